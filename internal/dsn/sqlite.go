@@ -1,0 +1,47 @@
+package dsn
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	_ "github.com/mattn/go-sqlite3" // registers the driver
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// parseSQLite drops the options: they belong to the application's driver, and
+// some, such as the journal mode, would change the file.
+func parseSQLite(path string, uri bool) (*Target, error) {
+	var options string
+	if _, err := os.Stat(path); err != nil || uri {
+		path, options, _ = strings.Cut(path, "?")
+	}
+	if uri {
+		path = unescape(path)
+	}
+	if path == "" || path == ":memory:" || strings.Contains(options, "mode=memory") {
+		return nil, errors.New("an in-memory SQLite database cannot be reached from another process: give the path of a file")
+	}
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	t := &Target{Engine: dialect.SQLite, Name: "sqlite:" + path, Driver: "sqlite3"}
+	t.Source = "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + "?mode=rw"
+	t.open = func() (*sql.DB, error) {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("the SQLite file %s does not exist: check the path, or for a server %s", path, forms)
+		}
+		return sql.Open(t.Driver, t.Source)
+	}
+	return t, nil
+}

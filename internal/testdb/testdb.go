@@ -1,0 +1,172 @@
+// Package testdb gives each test a database of its own, on SQLite and on every
+// server that a GORMFLAKE_TEST_* variable names.
+package testdb
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"gorm.io/driver/mysql"
+	"gorm.io/driver/postgres"
+	"gorm.io/driver/sqlite"
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/dsn"
+)
+
+// DB is an empty database that is dropped when its test ends.
+type DB struct {
+	*sql.DB
+	Engine dialect.Engine
+	// Name is the database's name on its server, or the SQLite file's path.
+	Name string
+	// URL is the database as the command takes it.
+	URL string
+	// Driver and Source are the arguments of sql.Open. Source ends in options,
+	// so a test can append "&name=value".
+	Driver, Source string
+}
+
+// Env returns the variable GORMFLAKE_TEST_<name>, and skips the test if it is unset.
+func Env(t testing.TB, name string) string {
+	t.Helper()
+	name = "GORMFLAKE_TEST_" + strings.ToUpper(name)
+	value := os.Getenv(name)
+	if value == "" {
+		t.Skipf("%s is not set; scripts/servers starts the servers", name)
+	}
+	return value
+}
+
+// Each runs test as a subtest on each of the engines, by default all four.
+func Each(t *testing.T, test func(t *testing.T, db *DB), engines ...dialect.Engine) {
+	t.Helper()
+	if len(engines) == 0 {
+		engines = []dialect.Engine{dialect.SQLite, dialect.MySQL, dialect.MariaDB, dialect.Postgres}
+	}
+	for _, engine := range engines {
+		t.Run(string(engine), func(t *testing.T) { test(t, New(t, engine)) })
+	}
+}
+
+// New creates a database, or skips the test if the engine has no server.
+func New(t testing.TB, engine dialect.Engine) *DB {
+	t.Helper()
+	if engine != dialect.SQLite {
+		return On(t, engine, Env(t, string(engine)))
+	}
+	path := filepath.Join(t.TempDir(), "test.db")
+	db := &DB{
+		Engine: engine, Name: path, URL: "sqlite:" + path,
+		Driver: "sqlite3", Source: path + "?_foreign_keys=1&_busy_timeout=20000&_synchronous=OFF",
+	}
+	db.DB = db.Connect(t, "")
+	require.NoError(t, db.PingContext(t.Context())) // creates the file
+	return db
+}
+
+// On creates a database on the server with the given DSN.
+func On(t testing.TB, engine dialect.Engine, server string) *DB {
+	t.Helper()
+	db := &DB{Engine: engine, Name: "gormflake_test_" + strings.ToLower(rand.Text()[:12])}
+	drop := "DROP DATABASE IF EXISTS " + db.Name
+	if engine == dialect.Postgres {
+		drop += " WITH (FORCE)"
+	}
+	admin := server
+	if engine.MySQLFamily() {
+		admin = withDatabase(t, server, "information_schema")
+	}
+	run := func(statement string) {
+		target, err := dsn.Parse(admin)
+		require.NoError(t, err)
+		conn, err := target.Open(context.Background())
+		require.NoError(t, err)
+		defer conn.Close()
+		_, err = conn.ExecContext(context.Background(), statement)
+		require.NoError(t, err)
+	}
+	run("CREATE DATABASE " + db.Name)
+	t.Cleanup(func() { run(drop) })
+
+	db.URL = withDatabase(t, server, db.Name)
+	target, err := dsn.Parse(db.URL)
+	require.NoError(t, err)
+	option := "parseTime=true"
+	if engine == dialect.Postgres {
+		option = "application_name=gormflake_test"
+	}
+	separator := "?"
+	if strings.Contains(target.Source[strings.LastIndex(target.Source, db.Name):], "?") {
+		separator = "&"
+	}
+	db.Driver, db.Source = target.Driver, target.Source+separator+option
+	db.DB = db.Connect(t, "")
+	return db
+}
+
+// withDatabase puts a name into a URL or a MySQL driver DSN.
+func withDatabase(t testing.TB, server, name string) string {
+	if strings.Contains(server, "dbname=") || strings.HasPrefix(server, "host=") {
+		u := url.URL{Scheme: "postgres", Path: "/" + name}
+		options := url.Values{}
+		for field := range strings.FieldsSeq(server) {
+			if key, value, _ := strings.Cut(field, "="); key != "dbname" {
+				options.Set(key, value)
+			}
+		}
+		u.RawQuery = options.Encode()
+		return u.String()
+	}
+	address, options, _ := strings.Cut(server, "?")
+	if slash := strings.LastIndex(address, "/"); slash > strings.Index(address, "://")+2 {
+		address = address[:slash]
+	}
+	require.NotEmpty(t, address)
+	return strings.TrimSuffix(address+"/"+name+"?"+options, "?")
+}
+
+// Connect opens another pool, as another process would, with extra driver
+// options such as "clientFoundRows=true". It is closed when the test ends.
+func (db *DB) Connect(t testing.TB, options string) *sql.DB {
+	t.Helper()
+	pool, err := sql.Open(db.Driver, strings.TrimSuffix(db.Source+"&"+options, "&"))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = pool.Close() })
+	return pool
+}
+
+// Dialector returns GORM's dialector for the engine, on the given pool.
+func Dialector(engine dialect.Engine, pool *sql.DB) gorm.Dialector {
+	switch {
+	case engine == dialect.SQLite:
+		return sqlite.New(sqlite.Config{Conn: pool})
+	case engine.MySQLFamily():
+		return mysql.New(mysql.Config{Conn: pool})
+	}
+	return postgres.New(postgres.Config{Conn: pool})
+}
+
+// Run executes statements, and fails the test on an error.
+func (db *DB) Run(t testing.TB, statements ...string) {
+	t.Helper()
+	for _, statement := range statements {
+		_, err := db.ExecContext(t.Context(), statement)
+		require.NoError(t, err, statement)
+	}
+}
+
+// Int returns the one integer that a query selects. Its placeholders are ?.
+func (db *DB) Int(t testing.TB, query string, args ...any) (n int64) {
+	t.Helper()
+	require.NoError(t, db.QueryRowContext(t.Context(), db.Engine.Bind(query), args...).Scan(&n), query)
+	return n
+}

@@ -1,0 +1,74 @@
+package sqllease
+
+import (
+	"context"
+	"database/sql"
+	"strconv"
+
+	"github.com/gormflake/gormflake/lease"
+)
+
+type workerTable struct{ table *table }
+
+func newWorkerTable(d *database) *workerTable {
+	return &workerTable{&table{database: d, name: "gormflake_workers", columns: []column{
+		{"worker", "INTEGER"}, {"ceiling_ms", "BIGINT"}, {"holder", "VARCHAR(200)"}, {"version", "BIGINT"},
+	}}}
+}
+
+func (t *workerTable) list(ctx context.Context, clause string) ([]lease.Worker, error) {
+	var workers []lease.Worker
+	err := t.table.scan(ctx, clause, func(rows *sql.Rows) error {
+		var w lease.Worker
+		err := rows.Scan(&w.ID, &w.Ceiling, &w.Holder, &w.Version)
+		workers = append(workers, w)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return workers, nil
+}
+
+func (t *workerTable) Workers(ctx context.Context) ([]lease.Worker, error) {
+	return t.list(ctx, "ORDER BY worker")
+}
+
+func (t *workerTable) Worker(ctx context.Context, id int) (lease.Worker, error) {
+	workers, err := t.list(ctx, "WHERE worker = "+strconv.Itoa(id))
+	if len(workers) == 0 {
+		return lease.Worker{ID: id}, err
+	}
+	return workers[0], nil
+}
+
+func (t *workerTable) SwapWorker(ctx context.Context, old int64, w lease.Worker) error {
+	return t.table.swap(ctx, old, w.ID, w.Ceiling, w.Holder, w.Version)
+}
+
+// spaceTable has one row, whose key is 1.
+type spaceTable struct{ table *table }
+
+func newSpaceTable(d *database) *spaceTable {
+	return &spaceTable{&table{database: d, name: "gormflake_space", columns: []column{
+		{"id", "INTEGER"}, {"format_version", "INTEGER"}, {"space_id", "VARCHAR(64)"}, {"merged", "TEXT"},
+		{"layout", "VARCHAR(255)"}, {"floor_id", "BIGINT"}, {"sealed", "INTEGER"}, {"store_role", "VARCHAR(16)"}, {"home", "TEXT"},
+		{"slice", "INTEGER"}, {"slices", "INTEGER"}, {"version", "BIGINT"},
+	}}}
+}
+
+func (t *spaceTable) Space(ctx context.Context) (lease.Space, error) {
+	var s lease.Space
+	err := t.table.scan(ctx, "WHERE id = 1", func(rows *sql.Rows) error {
+		return rows.Scan(new(int), &s.Format, &s.ID, &s.Merged, &s.Layout, &s.Floor, &s.Sealed, &s.Role, &s.Home, &s.Slice, &s.Slices, &s.Version)
+	})
+	return s, err
+}
+
+func (t *spaceTable) SwapSpace(ctx context.Context, old int64, s lease.Space) error {
+	sealed := 0
+	if s.Sealed {
+		sealed = 1
+	}
+	return t.table.swap(ctx, old, 1, s.Format, s.ID, s.Merged, s.Layout, s.Floor, sealed, string(s.Role), s.Home, s.Slice, s.Slices, s.Version)
+}

@@ -1,0 +1,76 @@
+// Package sqllease keeps leases in MySQL, MariaDB, PostgreSQL or SQLite.
+//
+// The records live in the tables gormflake_space and gormflake_workers, which
+// the first write creates; reading creates nothing. Where the tables exist,
+// SELECT, INSERT and UPDATE on them are the only privileges needed. Every write
+// is one statement, so the store needs no session state and a frozen process
+// holds no lock.
+//
+// SQLite is special in two ways. An in-memory database gets a store in memory,
+// because a background query could make the pool open a second, empty database.
+// For a file, the worker records live beside it in <real path>-gormflake,
+// because a background write would fail the application's transactions with
+// "database is locked".
+package sqllease
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/lease"
+)
+
+// New returns the store in db, whose engine it finds out itself. The store
+// borrows connections from db, which must reach the primary, and needs no closing.
+func New(ctx context.Context, db *sql.DB) (lease.Store, error) {
+	if db == nil {
+		return nil, errors.New("sqllease: the *sql.DB is nil")
+	}
+	engine, err := dialect.Detect(ctx, db)
+	if err != nil {
+		return nil, fmt.Errorf("sqllease: %w", err)
+	}
+	if engine == dialect.SQLite {
+		return newSQLite(ctx, db)
+	}
+	d := &database{db: db, engine: engine}
+	if engine.MySQLFamily() {
+		var name sql.NullString
+		if err := db.QueryRowContext(ctx, "SELECT DATABASE(), @@autocommit = 0").Scan(&name, &d.manualCommit); err != nil {
+			return nil, fmt.Errorf("sqllease: cannot query the database: %w", err)
+		}
+		if !name.Valid {
+			return nil, errors.New("sqllease: no database is selected: add its name to the DSN")
+		}
+	}
+	return &store{spaceTable: newSpaceTable(d), workerTable: newWorkerTable(d), database: d}, nil
+}
+
+type store struct {
+	*spaceTable
+	*workerTable
+	database *database
+}
+
+// Neither clock query depends on the connection's time zone.
+const (
+	mysqlClock    = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))"
+	postgresClock = "SELECT (EXTRACT(EPOCH FROM clock_timestamp()) * 1000000)::bigint"
+)
+
+func (s *store) Now(ctx context.Context) (time.Time, error) {
+	query := mysqlClock
+	if s.database.engine == dialect.Postgres {
+		query = postgresClock
+	}
+	var micros int64
+	err := s.database.read(ctx, func(q dialect.Querier) error { return q.QueryRowContext(ctx, query).Scan(&micros) })
+	if err != nil {
+		return time.Time{}, s.database.explain("read the database's clock", err)
+	}
+	return time.UnixMicro(micros), nil
+}

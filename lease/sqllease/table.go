@@ -1,0 +1,176 @@
+package sqllease
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/lease"
+)
+
+// database runs the store's statements on a pool.
+type database struct {
+	db           *sql.DB
+	engine       dialect.Engine
+	manualCommit bool // the DSN turned autocommit off
+}
+
+// read runs f in a transaction, which proxies that split reads from writes
+// send to the primary.
+func (d *database) read(ctx context.Context, f func(dialect.Querier) error) error {
+	if d.engine == dialect.SQLite {
+		return f(d.db) // BEGIN may be set to take the write lock
+	}
+	return d.transact(ctx, f)
+}
+
+func (d *database) write(ctx context.Context, f func(dialect.Querier) error) error {
+	if d.manualCommit {
+		return d.transact(ctx, f)
+	}
+	return f(d.db)
+}
+
+func (d *database) transact(ctx context.Context, f func(dialect.Querier) error) error {
+	tx, err := d.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if err := f(tx); err != nil {
+		_ = tx.Rollback() // f's error is the one that matters
+		return err
+	}
+	return tx.Commit()
+}
+
+func (d *database) explain(action string, err error) error {
+	if dialect.Closed(d.db) {
+		return lease.ErrClosed
+	}
+	return fmt.Errorf("sqllease: cannot %s: %w", action, err)
+}
+
+// column is a name and a type that all four engines accept.
+type column struct{ name, sqlType string }
+
+// table is a set of versioned records. Its first column is the key and its
+// last the version. It is created by the first write, and reads as empty before.
+type table struct {
+	*database
+	name    string
+	columns []column
+	found   atomic.Bool
+}
+
+func (t *table) names() []string {
+	names := make([]string, len(t.columns))
+	for i, c := range t.columns {
+		names[i] = c.name
+	}
+	return names
+}
+
+// exists asks the catalog until the table has been seen, and again after any
+// failure: errors cannot be told apart without importing the drivers.
+func (t *table) exists(ctx context.Context) (bool, error) {
+	if t.found.Load() {
+		return true, nil
+	}
+	var found bool
+	err := t.read(ctx, func(q dialect.Querier) (err error) {
+		found, err = t.engine.HasTable(ctx, q, t.name)
+		return err
+	})
+	t.found.Store(found)
+	return found, err
+}
+
+func (t *table) fail(action string, err error) error {
+	t.found.Store(false)
+	return t.explain(action+" "+t.name, err)
+}
+
+func (t *table) create(ctx context.Context) error {
+	if found, err := t.exists(ctx); found || err != nil {
+		return err
+	}
+	definitions := make([]string, len(t.columns))
+	for i, c := range t.columns {
+		definitions[i] = c.name + " " + c.sqlType + " NOT NULL"
+	}
+	ddl := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s, PRIMARY KEY (%s))", t.name, strings.Join(definitions, ", "), t.columns[0].name)
+	if t.engine.MySQLFamily() {
+		ddl += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
+	}
+	if _, err := t.db.ExecContext(ctx, ddl); err != nil {
+		// On PostgreSQL, IF NOT EXISTS fails when it loses a race.
+		if found, _ := t.exists(ctx); !found {
+			return fmt.Errorf("creating it failed (run `gormflake next` once as a user who may create tables, "+
+				"then grant SELECT, INSERT and UPDATE on the gormflake_* tables): %w", err)
+		}
+	}
+	return nil
+}
+
+// scan calls each for the rows that the clause selects.
+func (t *table) scan(ctx context.Context, clause string, each func(*sql.Rows) error) error {
+	found, err := t.exists(ctx)
+	if found {
+		err = t.read(ctx, func(q dialect.Querier) error {
+			rows, err := q.QueryContext(ctx, "SELECT "+strings.Join(t.names(), ", ")+" FROM "+t.name+" "+clause)
+			if err != nil {
+				return err
+			}
+			defer rows.Close()
+			for rows.Next() {
+				if err := each(rows); err != nil {
+					return err
+				}
+			}
+			return rows.Err()
+		})
+	}
+	if err != nil {
+		return t.fail("read", err)
+	}
+	return nil
+}
+
+// swap writes one value per column if the record's version is old. Matched and
+// changed rows are the same here, because the version always changes.
+func (t *table) swap(ctx context.Context, old int64, values ...any) error {
+	names := t.names()
+	var query string
+	if old == 0 {
+		query = fmt.Sprintf("INTO %s (%s) VALUES (?%s)", t.name, strings.Join(names, ", "), strings.Repeat(", ?", len(names)-1))
+		if t.engine.MySQLFamily() {
+			query = "INSERT IGNORE " + query
+		} else {
+			query = "INSERT " + query + " ON CONFLICT DO NOTHING"
+		}
+	} else {
+		query = fmt.Sprintf("UPDATE %s SET %s = ? WHERE %s = ? AND version = ?", t.name, strings.Join(names[1:], " = ?, "), names[0])
+		values = append(values[1:], values[0], old)
+	}
+	var changed int64
+	err := t.create(ctx)
+	if err == nil {
+		err = t.write(ctx, func(q dialect.Querier) error {
+			result, err := q.ExecContext(ctx, t.engine.Bind(query), values...)
+			if err == nil {
+				changed, err = result.RowsAffected()
+			}
+			return err
+		})
+	}
+	if err != nil {
+		return t.fail("write", err)
+	}
+	if changed == 0 {
+		return lease.ErrConflict
+	}
+	return nil
+}
