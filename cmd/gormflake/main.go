@@ -1,0 +1,95 @@
+// Command gormflake migrates auto-increment tables to snowflake IDs, and issues,
+// decodes and serves such IDs.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gormflake/gormflake/internal/dsn"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// usageError is a mistake in the command line that a command found itself.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// run returns the exit status: 0 done, 1 refused or failed, 2 wrong usage.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRootCommand()
+	root.SetArgs(append([]string{}, args...)) // cobra reads os.Args in place of nil
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	started := false // until then, an error is cobra's verdict on the command line
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(stderr, "gormflake:", dsn.Redact(strings.TrimPrefix(strings.TrimSpace(err.Error()), "snowflake: ")))
+	if !started || errors.As(err, new(usageError)) {
+		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		return 2
+	}
+	return 1
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "gormflake",
+		Short: "Snowflake IDs for new and legacy tables",
+		Long: `gormflake moves auto-increment tables onto snowflake IDs, above their current
+maximum, while old rows and old code keep working.
+
+A DSN is the one your application already has:
+  mysql://user:password@host:3306/db     user:password@tcp(host:3306)/db
+  jdbc:mysql://host/db?user=NAME         postgres://user:password@host/db
+  'host=HOST dbname=DB'                  sqlite:PATH, or just the path
+GORMFLAKE_DSN stands in for --dsn, and keeps the password out of the process list.
+
+Exit status: 0 done, 1 refused or failed, 2 wrong usage.`,
+		Example: `  gormflake migrate plan  --dsn mysql://app@db.internal/shop orders
+  gormflake migrate apply --dsn mysql://app@db.internal/shop orders
+  gormflake next --dsn shop.db -n 3
+  gormflake decode 847291837461729280`,
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(
+		newNextCommand(),
+		newDecodeCommand(),
+		newWorkersCommand(),
+	)
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// newLogger logs to the command's standard error.
+func newLogger(cmd *cobra.Command) *slog.Logger {
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+}

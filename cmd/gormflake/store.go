@@ -1,0 +1,41 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/gormflake/gormflake/internal/dsn"
+	"github.com/gormflake/gormflake/lease"
+	"github.com/gormflake/gormflake/lease/sqllease"
+)
+
+// openDatabase connects, and returns a name that holds no password.
+func openDatabase(ctx context.Context, text string) (db *sql.DB, name string, err error) {
+	target, err := dsn.Parse(text)
+	if err != nil {
+		return nil, "", err
+	}
+	db, err = target.Open(ctx)
+	return db, target.Name, err
+}
+
+// store is an open lease store.
+type store struct {
+	lease.Store
+	name  string
+	close func() error
+}
+
+// openStore connects to the lease store that a DSN names.
+func openStore(ctx context.Context, text string) (*store, error) {
+	db, name, err := openDatabase(ctx, text)
+	if err != nil {
+		return nil, err
+	}
+	leases, err := sqllease.New(ctx, db)
+	if err != nil {
+		_ = db.Close()
+		return nil, err
+	}
+	return &store{Store: leases, name: name, close: db.Close}, nil
+}

@@ -1,0 +1,38 @@
+// Package idtext reads decimal IDs strictly, so that a number which passed
+// through a float is refused and never taken for the ID next to it.
+package idtext
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// maxLength is far above any int64. It keeps a refusal quick and its message short.
+const maxLength = 64
+
+// Parse reads an optional minus sign and decimal digits.
+func Parse(text string) (int64, error) {
+	if len(text) > maxLength {
+		return 0, fmt.Errorf("a text of %d bytes is too long for an ID, which has at most 19 digits", len(text))
+	}
+	id, err := strconv.ParseInt(text, 10, 64)
+	if err == nil && text[0] != '+' {
+		return id, nil
+	}
+	digits := strings.TrimPrefix(text, "-")
+	switch {
+	case digits != "" && strings.Trim(digits, "0123456789") == "":
+		return 0, fmt.Errorf("%s does not fit a signed 64-bit integer, so it is not an ID", text)
+	case strings.ContainsAny(text, ".eE") && isFloat(text):
+		return 0, fmt.Errorf("%s is a floating-point number, so its last digits may be lost: "+
+			"fetch the ID again, and keep it as text in spreadsheets and JavaScript", text)
+	}
+	return 0, fmt.Errorf("%q is not an ID: it must be decimal digits only", text)
+}
+
+func isFloat(text string) bool {
+	_, err := strconv.ParseFloat(text, 64)
+	return err == nil || errors.Is(err, strconv.ErrRange)
+}
