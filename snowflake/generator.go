@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -44,7 +45,7 @@ type Generator struct {
 // records the ID space there. ctx covers the start only, which takes at most
 // 20 seconds.
 func New(ctx context.Context, store lease.Store, options ...Option) (*Generator, error) {
-	c := config{logger: slog.Default(), wall: time.Now}
+	c := config{logger: slog.Default(), wall: time.Now, seed: rand.Uint64()}
 	for _, option := range options {
 		option(&c)
 	}
@@ -80,9 +81,9 @@ func (g *Generator) start(ctx context.Context, c *config) error {
 		return err
 	}
 	g.space = space.ID
-	g.init(layout, clock, space.Floor)
+	g.init(layout, clock, space.Floor, rand.New(rand.NewPCG(c.seed, 1)))
 	g.keeper = &keeper{
-		store: g.store, issuer: &g.issuer, logger: c.logger,
+		store: g.store, issuer: &g.issuer, logger: c.logger, random: rand.New(rand.NewPCG(c.seed, 2)),
 		holder: newHolder(), pool: pool, space: space, storeNow: now,
 	}
 	return g.keeper.start(ctx)

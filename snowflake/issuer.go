@@ -44,6 +44,7 @@ type issuer struct {
 
 	mu       sync.Mutex
 	clock    clock
+	random   *rand.Rand
 	worker   int
 	from, to int64 // the ticks from <= t < to may be used
 	lead     int64 // how far ahead of the clock the grant or the floor made us start
@@ -54,8 +55,8 @@ type issuer struct {
 	failures, borrowed int64
 }
 
-func (s *issuer) init(l Layout, c clock, floor int64) {
-	s.layout, s.clock, s.floor = l, c, floor
+func (s *issuer) init(l Layout, c clock, floor int64, random *rand.Rand) {
+	s.layout, s.clock, s.floor, s.random = l, c, floor, random
 	s.shift = l.sequenceShift()
 	s.unit, s.mask = 1<<s.shift, l.maxSequence()<<s.shift
 	s.reserve, s.borrow = l.ticks(reserveTime), l.ticks(borrowTime)
@@ -141,7 +142,7 @@ func (s *issuer) advance(n int64) (first, count int64, wait time.Duration, err e
 	// when the last tick was spent early, and in the reserve.
 	var sequence int64
 	if tick == due && tick < reserveFrom {
-		sequence = rand.Int64N(l.maxSequence() + 1)
+		sequence = s.random.Int64N(l.maxSequence() + 1)
 	}
 	if tick > due && tick > nowTick {
 		s.borrowed++

@@ -29,6 +29,7 @@ type keeper struct {
 	store  lease.Store
 	issuer *issuer
 	logger *slog.Logger
+	random *mathrand.Rand
 	holder string
 	pool   pool
 	space  lease.Space
@@ -48,7 +49,7 @@ func newHolder() string {
 
 // run renews until ctx ends or the store is closed.
 func (k *keeper) run(ctx context.Context) {
-	for delay, retry := renewEvery, firstRetry; sleep(ctx, delay) == nil; {
+	for delay, retry := renewEvery, firstRetry; k.sleep(ctx, delay) == nil; {
 		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
 		err := k.renew(attempt)
 		cancel()
@@ -72,8 +73,8 @@ func (k *keeper) run(ctx context.Context) {
 }
 
 // sleep waits for a little less than d, so that generators fall out of step.
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d - mathrand.N(d/4+1))
+func (k *keeper) sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d - time.Duration(k.random.Int64N(int64(d/4))))
 	defer timer.Stop()
 	select {
 	case <-ctx.Done():

@@ -14,7 +14,10 @@ type config struct {
 	layout *Layout
 	pools  []func(Layout) (pool, error)
 	logger *slog.Logger
-	wall   func() time.Time // tests step it
+
+	// A simulation sets these, to step the wall clock and to replay a run.
+	wall func() time.Time
+	seed uint64
 }
 
 // WithLayout sets the layout of a new ID space, and refuses a space that has
@@ -45,6 +48,16 @@ func WithWorker(datacenter, machine int) Option {
 	})
 }
 
+// WithFixedWorker is [WithWorker] for the whole worker number, in any layout.
+func WithFixedWorker(worker int) Option {
+	return withPool(func(l Layout) (pool, error) {
+		if worker < 0 || worker >= l.workers() {
+			return pool{}, fmt.Errorf("worker %d is out of range: this layout has 0 to %d", worker, l.workers()-1)
+		}
+		return pool{lo: worker, hi: worker, fixed: true}, nil
+	})
+}
+
 // WithDatacenter takes any free worker of one datacenter.
 func WithDatacenter(n int) Option {
 	return withPool(func(l Layout) (pool, error) { return datacenterPool(l, n) })
@@ -67,7 +80,7 @@ func withPool(choose func(Layout) (pool, error)) Option {
 
 func datacenterPool(l Layout, n int) (pool, error) {
 	if l.DatacenterBits == 0 {
-		return pool{}, errors.New("this layout has no datacenter field: choose workers with WithWorkers")
+		return pool{}, errors.New("this layout has no datacenter field: choose workers with WithWorkers or WithFixedWorker")
 	}
 	if n < 0 || n >= 1<<l.DatacenterBits {
 		return pool{}, fmt.Errorf("datacenter %d is out of range: this layout has 0 to %d", n, 1<<l.DatacenterBits-1)
@@ -82,5 +95,5 @@ func (c *config) pool(l Layout) (pool, error) {
 	case 1:
 		return c.pools[0](l)
 	}
-	return pool{}, errors.New("give only one of WithWorker, WithDatacenter and WithWorkers")
+	return pool{}, errors.New("give only one of WithWorker, WithFixedWorker, WithDatacenter and WithWorkers")
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -58,7 +57,7 @@ func (k *keeper) start(ctx context.Context) error {
 				return err
 			}
 		}
-		if sleep(ctx, backoff) != nil {
+		if k.sleep(ctx, backoff) != nil {
 			if errors.Is(err, ctx.Err()) {
 				return err
 			}
@@ -101,13 +100,13 @@ func (k *keeper) catchUp(records []lease.Worker) {
 // start us in the future.
 func (k *keeper) choose(records []lease.Worker) (lease.Worker, error) {
 	byID := make(map[int]lease.Worker, len(records))
+	taken := map[int]bool{}
 	var held []lease.Worker
 	for _, w := range records {
 		if k.pool.lo <= w.ID && w.ID <= k.pool.hi {
 			byID[w.ID] = w
-			if !k.free(w) && !k.pool.fixed {
-				held = append(held, w)
-				byID[w.ID] = lease.Worker{ID: -1}
+			if !k.pool.fixed && !k.free(w) {
+				held, taken[w.ID] = append(held, w), true
 			}
 		}
 	}
@@ -117,7 +116,7 @@ func (k *keeper) choose(records []lease.Worker) (lease.Worker, error) {
 		switch w, written := byID[id]; {
 		case !written:
 			present = append(present, lease.Worker{ID: id})
-		case w.ID != id: // held
+		case taken[id]:
 		case w.Ceiling <= soon:
 			present = append(present, w)
 		default:
@@ -126,7 +125,7 @@ func (k *keeper) choose(records []lease.Worker) (lease.Worker, error) {
 	}
 	for _, candidates := range [][]lease.Worker{present, future} {
 		if len(candidates) > 0 {
-			return candidates[rand.IntN(len(candidates))], nil
+			return candidates[k.random.IntN(len(candidates))], nil
 		}
 	}
 	return lease.Worker{}, k.pool.fullError(held)
