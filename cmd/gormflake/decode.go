@@ -108,8 +108,8 @@ func wrapping(r rune) bool {
 // line decodes the IDs of one line. Its error is a failure to write.
 func (d *decoder) line(place, text string) error {
 	fields := strings.FieldsFunc(text, wrapping)
-	// 847,291,837,461,729,280 is one number in groups, and not six IDs.
-	if len(fields) > 1 && !slices.ContainsFunc(fields, func(f string) bool { return len(f) > 3 }) {
+	// A short piece means one number with separators, as in 847,291,837 or 8,47E+17, and not a list.
+	if len(fields) > 1 && slices.ContainsFunc(fields, func(f string) bool { return len(f) <= 4 }) {
 		fields = []string{strings.TrimFunc(text, wrapping)}
 	}
 	for _, field := range fields {
@@ -120,7 +120,7 @@ func (d *decoder) line(place, text string) error {
 		}
 		if err != nil {
 			d.failed++
-			_, err = fmt.Fprintf(d.errOut, "gormflake: %s: %s\n", place, dsn.Redact(err.Error()))
+			_, err = fmt.Fprintf(d.errOut, "gormflake: %s: %s\n", place, dsn.Redact(err.Error(), text))
 			return err
 		}
 		d.decoded++

@@ -44,7 +44,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(stderr, "gormflake:", dsn.Redact(strings.TrimPrefix(strings.TrimSpace(err.Error()), "snowflake: ")))
+	fmt.Fprintln(stderr, "gormflake:", dsn.Redact(strings.TrimPrefix(strings.TrimSpace(err.Error()), "snowflake: "), args...))
 	if !started || errors.As(err, new(usageError)) {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return 2

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -150,12 +151,23 @@ func unescape(text string) string {
 	return text
 }
 
-var (
-	userinfoSecret = regexp.MustCompile(`(://[^\s:/@]*|(?:^|[\s"'=])[\w.-]+):(?:[^\s/]|/[^\s/])\S*@`)
-	optionSecret   = regexp.MustCompile(`(?i)(password|pwd)\s*=\s*('(?:[^'\\]|\\.)*'|\S+)`)
-)
+// secrets match a password, with what marks it on either side.
+var secrets = []*regexp.Regexp{
+	regexp.MustCompile(`(?s)^(?:[^@]*?://)?[^:]*(:)(.+)(@)`),
+	regexp.MustCompile(`(?is)((?:password|pwd)\s*=\s*)('(?:[^'\\]|\\.)*'|\S+)()`),
+}
 
-// Redact masks passwords in a message that may quote a misplaced DSN.
-func Redact(message string) string {
-	return userinfoSecret.ReplaceAllString(optionSecret.ReplaceAllString(message, "$1=***"), "$1:***@")
+// Redact masks the passwords of inputs in a message, which may quote a DSN that
+// was typed where something else belongs.
+func Redact(message string, inputs ...string) string {
+	for _, input := range inputs {
+		for _, secret := range secrets {
+			if m := secret.FindStringSubmatch(input); m != nil {
+				found, masked := m[1]+m[2]+m[3], m[1]+"***"+m[3]
+				quoted := strconv.Quote(found)
+				message = strings.NewReplacer(found, masked, quoted[1:len(quoted)-1], masked).Replace(message)
+			}
+		}
+	}
+	return message
 }

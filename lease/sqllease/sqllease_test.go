@@ -1,8 +1,11 @@
 package sqllease_test
 
 import (
+	"os"
+	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -10,6 +13,7 @@ import (
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/lease/leasetest"
 	"github.com/gormflake/gormflake/lease/sqllease"
+	"github.com/gormflake/gormflake/snowflake"
 )
 
 func open(t *testing.T, db *testdb.DB, options string) lease.Store {
@@ -43,4 +47,112 @@ func TestConformance(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestConformanceBehindPgBouncer(t *testing.T) {
+	t.Parallel()
+	leasetest.Run(t, func(t *testing.T) func() lease.Store {
+		db := testdb.On(t, dialect.Postgres, testdb.Env(t, "pgbouncer"))
+		return func() lease.Store { return open(t, db, "default_query_exec_mode=simple_protocol") }
+	})
+}
+
+func TestReadingCreatesNothing(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
+		store := open(t, db, "")
+		_, err := store.Space(t.Context())
+		require.NoError(t, err)
+		_, err = store.Workers(t.Context())
+		require.NoError(t, err)
+		for _, table := range []string{"gormflake_space", "gormflake_workers"} {
+			found, err := db.Engine.HasTable(t.Context(), db, table)
+			require.NoError(t, err)
+			assert.False(t, found)
+		}
+		assert.NoFileExists(t, db.Name+"-gormflake")
+	})
+}
+
+func TestClosedPool(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
+		store, err := sqllease.New(t.Context(), db.DB)
+		require.NoError(t, err)
+		gen, err := snowflake.New(t.Context(), store)
+		require.NoError(t, err)
+		require.NoError(t, db.Close())
+		_, err = store.Now(t.Context())
+		require.ErrorIs(t, err, lease.ErrClosed)
+		require.ErrorIs(t, store.SwapWorker(t.Context(), 0, lease.Worker{Version: 1}), lease.ErrClosed)
+		require.NoError(t, gen.Close())
+	})
+}
+
+func TestFormat1Opens(t *testing.T) {
+	t.Parallel()
+	fixture, err := os.ReadFile("testdata/format1.sql")
+	require.NoError(t, err)
+	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
+		for _, statement := range strings.Split(strings.TrimSpace(string(fixture)), "\n")[1:] {
+			pool := db.DB
+			if db.Engine == dialect.SQLite && strings.Contains(statement, "gormflake_workers") {
+				pool = openSQLite(t, db.Name+"-gormflake")
+			}
+			_, err := pool.Exec(statement)
+			require.NoError(t, err)
+		}
+		store := open(t, db, "")
+		space, err := store.Space(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, lease.Space{
+			Format: 1, ID: "YHDHOXGMUCVXTS7DVKC7C2NTN7", Merged: "N2ZQ6VJ4TQXK5LW3RB7HFDC2PA", Layout: snowflake.Bwmarrin().String(),
+			Floor: 300000, Sealed: true, Role: lease.Home, Slice: 1, Slices: 3, Version: 5,
+		}, space)
+
+		gen, err := snowflake.New(t.Context(), store, snowflake.WithFixedWorker(7))
+		require.NoError(t, err)
+		id, err := gen.Next(t.Context())
+		require.NoError(t, err)
+		require.NoError(t, gen.Close())
+		parts, err := snowflake.Bwmarrin().Decode(id)
+		require.NoError(t, err)
+		assert.Equal(t, int64(3000000000000), parts.Time.UnixMilli(), "the stored ceiling binds")
+
+		db.Run(t, "UPDATE gormflake_space SET format_version = 2")
+		_, err = snowflake.New(t.Context(), open(t, db, ""))
+		require.ErrorContains(t, err, "stored in format 2")
+	})
+}
+
+func TestPrivileges(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
+		user := db.Name
+		db.Run(t, "CREATE TABLE orders (id INT)", "CREATE USER "+user, "GRANT SELECT ON orders TO "+user)
+		if db.Engine == dialect.Postgres {
+			db.Run(t, "REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+		}
+		limited := *db
+		if db.Engine == dialect.Postgres {
+			limited.Source += "&role=" + user
+		} else {
+			limited.Source = user + db.Source[strings.LastIndex(db.Source, "@tcp"):]
+		}
+		t.Cleanup(func() {
+			_, _ = db.Exec("DROP OWNED BY " + user) // PostgreSQL only
+			_, err := db.Exec("DROP USER " + user)
+			assert.NoError(t, err)
+		})
+		_, err := snowflake.New(t.Context(), open(t, &limited, ""))
+		require.ErrorContains(t, err, "as a user who may create tables")
+
+		gen, err := snowflake.New(t.Context(), open(t, db, ""))
+		require.NoError(t, err)
+		require.NoError(t, gen.Close())
+		db.Run(t, "GRANT SELECT, INSERT, UPDATE ON gormflake_space TO "+user, "GRANT SELECT, INSERT, UPDATE ON gormflake_workers TO "+user)
+		gen, err = snowflake.New(t.Context(), open(t, &limited, ""))
+		require.NoError(t, err)
+		require.NoError(t, gen.Close())
+	}, dialect.MySQL, dialect.MariaDB, dialect.Postgres)
 }
