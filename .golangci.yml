@@ -5,6 +5,7 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - forbidigo
     - gocritic
     - intrange
     - misspell
@@ -14,6 +15,11 @@ linters:
     - unconvert
     - unparam
     - usestdlibvars
+  settings:
+    forbidigo:
+      forbid:
+        - pattern: \.Skip(f|Now)?$
+          msg: skip through testdb.Env, which CI turns into a failure
   exclusions:
     presets:
       - std-error-handling

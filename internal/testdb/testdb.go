@@ -35,13 +35,15 @@ type DB struct {
 	Driver, Source string
 }
 
-// Env returns the variable GORMFLAKE_TEST_<name>, and skips the test if it is unset.
+// Env returns the variable GORMFLAKE_TEST_<name>. If it is unset, the test is
+// skipped, or fails where GORMFLAKE_TEST_REQUIRED is set.
 func Env(t testing.TB, name string) string {
 	t.Helper()
 	name = "GORMFLAKE_TEST_" + strings.ToUpper(name)
 	value := os.Getenv(name)
 	if value == "" {
-		t.Skipf("%s is not set; scripts/servers starts the servers", name)
+		require.Empty(t, os.Getenv("GORMFLAKE_TEST_REQUIRED"), "%s is not set, and no test may be skipped", name)
+		t.Skipf("%s is not set: see docs/architecture.md", name) //nolint:forbidigo // the one place that skips
 	}
 	return value
 }
