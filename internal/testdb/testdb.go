@@ -3,12 +3,8 @@
 package testdb
 
 import (
-	"context"
-	"crypto/rand"
 	"database/sql"
-	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -19,7 +15,6 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/dsn"
 )
 
 // DB is an empty database that is dropped when its test ends.
@@ -62,78 +57,19 @@ func Each(t *testing.T, test func(t *testing.T, db *DB), engines ...dialect.Engi
 // New creates a database, or skips the test if the engine has no server.
 func New(t testing.TB, engine dialect.Engine) *DB {
 	t.Helper()
-	if engine != dialect.SQLite {
-		return On(t, engine, Env(t, string(engine)))
+	if engine == dialect.SQLite {
+		return On(t, engine, t.TempDir())
 	}
-	path := filepath.Join(t.TempDir(), "test.db")
-	db := &DB{
-		Engine: engine, Name: path, URL: "sqlite:" + path,
-		Driver: "sqlite3", Source: path + "?_foreign_keys=1&_busy_timeout=20000&_synchronous=OFF",
-	}
-	db.DB = db.Connect(t, "")
-	require.NoError(t, db.PingContext(t.Context())) // creates the file
-	return db
+	return On(t, engine, Env(t, string(engine)))
 }
 
 // On creates a database on the server with the given DSN.
 func On(t testing.TB, engine dialect.Engine, server string) *DB {
 	t.Helper()
-	db := &DB{Engine: engine, Name: "gormflake_test_" + strings.ToLower(rand.Text()[:12])}
-	drop := "DROP DATABASE IF EXISTS " + db.Name
-	if engine == dialect.Postgres {
-		drop += " WITH (FORCE)"
-	}
-	admin := server
-	if engine.MySQLFamily() {
-		admin = withDatabase(t, server, "information_schema")
-	}
-	run := func(statement string) {
-		target, err := dsn.Parse(admin)
-		require.NoError(t, err)
-		conn, err := target.Open(context.Background())
-		require.NoError(t, err)
-		defer conn.Close()
-		_, err = conn.ExecContext(context.Background(), statement)
-		require.NoError(t, err)
-	}
-	run("CREATE DATABASE " + db.Name)
-	t.Cleanup(func() { run(drop) })
-
-	db.URL = withDatabase(t, server, db.Name)
-	target, err := dsn.Parse(db.URL)
+	db, drop, err := Create(engine, server)
 	require.NoError(t, err)
-	option := "parseTime=true"
-	if engine == dialect.Postgres {
-		option = "application_name=gormflake_test"
-	}
-	separator := "?"
-	if strings.Contains(target.Source[strings.LastIndex(target.Source, db.Name):], "?") {
-		separator = "&"
-	}
-	db.Driver, db.Source = target.Driver, target.Source+separator+option
-	db.DB = db.Connect(t, "")
+	t.Cleanup(func() { require.NoError(t, drop()) })
 	return db
-}
-
-// withDatabase puts a name into a URL or a MySQL driver DSN.
-func withDatabase(t testing.TB, server, name string) string {
-	if strings.Contains(server, "dbname=") || strings.HasPrefix(server, "host=") {
-		u := url.URL{Scheme: "postgres", Path: "/" + name}
-		options := url.Values{}
-		for field := range strings.FieldsSeq(server) {
-			if key, value, _ := strings.Cut(field, "="); key != "dbname" {
-				options.Set(key, value)
-			}
-		}
-		u.RawQuery = options.Encode()
-		return u.String()
-	}
-	address, options, _ := strings.Cut(server, "?")
-	if slash := strings.LastIndex(address, "/"); slash > strings.Index(address, "://")+2 {
-		address = address[:slash]
-	}
-	require.NotEmpty(t, address)
-	return strings.TrimSuffix(address+"/"+name+"?"+options, "?")
 }
 
 // Connect opens another pool, as another process would, with extra driver
