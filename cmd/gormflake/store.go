@@ -3,11 +3,14 @@ package main
 import (
 	"context"
 	"database/sql"
+	"strings"
 
 	"github.com/gormflake/gormflake/internal/dsn"
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/lease/sqllease"
 )
+
+const maxStoreDSN = 8192
 
 // openDatabase connects, and returns a name that holds no password.
 func openDatabase(ctx context.Context, text string) (db *sql.DB, name string, err error) {
@@ -24,10 +27,18 @@ type store struct {
 	lease.Store
 	name  string
 	close func() error
+	db    *sql.DB // nil for Redis and ZooKeeper
 }
 
 // openStore connects to the lease store that a DSN names.
 func openStore(ctx context.Context, text string) (*store, error) {
+	// A text that is too long goes on to dsn.Parse, which refuses it.
+	if m := remoteScheme.FindStringSubmatch(dsn.Clean(text)); m != nil && len(text) <= maxStoreDSN {
+		if scheme := strings.ToLower(m[1]); strings.HasPrefix(scheme, "redis") {
+			return openRedis(ctx, scheme, m[2])
+		}
+		return openZooKeeper(ctx, m[2])
+	}
 	db, name, err := openDatabase(ctx, text)
 	if err != nil {
 		return nil, err
@@ -37,5 +48,5 @@ func openStore(ctx context.Context, text string) (*store, error) {
 		_ = db.Close()
 		return nil, err
 	}
-	return &store{Store: leases, name: name, close: db.Close}, nil
+	return &store{Store: leases, name: name, close: db.Close, db: db}, nil
 }
