@@ -1,0 +1,136 @@
+// Package journal is the table gormflake_migrations, in which a database
+// records how far each of its tables has been migrated.
+package journal
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// Table is the journal's name.
+const Table = "gormflake_migrations"
+
+// Format is the version of the rows that this release writes.
+const Format = 1
+
+// Stage is how far a table has come.
+type Stage string
+
+// The stages, in order. A table has either Enabled or NoBand.
+const (
+	Legacy   Stage = "legacy"   // not in the journal
+	Started  Stage = "started"  // a migration or a rollback is under way, or was cut off
+	Widened  Stage = "widened"  // 64 bits wide, and not yet ready for snowflakes
+	NoBand   Stage = "no-band"  // takes snowflakes; legacy writers are not kept apart
+	Enabled  Stage = "enabled"  // takes snowflakes beside legacy writers
+	Finished Stage = "finished" // takes snowflakes only
+)
+
+// Kind is what a row describes.
+type Kind string
+
+// The kinds of row.
+const (
+	KindTable Kind = "table" // a migrated table
+	KindWork  Kind = "work"  // an unfinished change to a group of tables, under the name of its first
+)
+
+// Row is one entry. Schema is empty for the schema that holds the journal.
+type Row struct {
+	Kind         Kind
+	Schema, Name string
+	Stage        Stage
+	Detail       string // JSON, which belongs to package migrate
+}
+
+// Read returns every row, or none if there is no journal.
+func Read(ctx context.Context, db dialect.Querier, engine dialect.Engine) ([]Row, error) {
+	return read(ctx, db, engine, "ORDER BY kind, schema_name, table_name")
+}
+
+// StageOf returns the stage of a table, named as TABLE or SCHEMA.TABLE without
+// quotes. It runs no statement that fails where there is no journal.
+func StageOf(ctx context.Context, db dialect.Querier, engine dialect.Engine, table string) (Stage, error) {
+	schema, name, qualified := strings.Cut(table, ".")
+	if !qualified {
+		schema, name = "", table
+	}
+	rows, err := read(ctx, db, engine, "WHERE kind = ? AND LOWER(table_name) = LOWER(?)", string(KindTable), name)
+	stage := Legacy
+	for _, row := range rows {
+		if row.Schema == schema && row.Name == name {
+			return row.Stage, nil
+		}
+		if row.Schema == schema || row.Schema == "" {
+			stage = row.Stage
+		}
+	}
+	return stage, err
+}
+
+func read(ctx context.Context, db dialect.Querier, engine dialect.Engine, clause string, args ...any) ([]Row, error) {
+	if found, err := engine.HasTable(ctx, db, Table); !found || err != nil {
+		return nil, err
+	}
+	rows, err := db.QueryContext(ctx, engine.Bind("SELECT format_version, kind, schema_name, table_name, stage, detail FROM "+Table+" "+clause), args...)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", Table, err)
+	}
+	defer rows.Close()
+	var all []Row
+	for rows.Next() {
+		var r Row
+		var format int
+		if err := rows.Scan(&format, &r.Kind, &r.Schema, &r.Name, &r.Stage, &r.Detail); err != nil {
+			return nil, fmt.Errorf("cannot read %s: %w", Table, err)
+		}
+		if format > Format {
+			return nil, fmt.Errorf("%s has format %d, and this release of gormflake knows %d: upgrade gormflake", Table, format, Format)
+		}
+		all = append(all, r)
+	}
+	return all, rows.Err()
+}
+
+// Create returns the statement that creates the journal.
+func Create(engine dialect.Engine) string {
+	text, options := "TEXT", ""
+	if engine.MySQLFamily() {
+		text, options = "LONGTEXT", " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin"
+	}
+	return "CREATE TABLE IF NOT EXISTS " + Table + " (kind VARCHAR(16) NOT NULL, schema_name VARCHAR(64) NOT NULL, table_name VARCHAR(128) NOT NULL, " +
+		"format_version INTEGER NOT NULL, stage VARCHAR(16) NOT NULL, detail " + text + " NOT NULL, PRIMARY KEY (kind, schema_name, table_name))" + options
+}
+
+// Put returns the statement that stores the row. It has no placeholders, so
+// that it can stand in a script.
+func (r Row) Put(engine dialect.Engine) string {
+	values := fmt.Sprintf("INTO %s (kind, schema_name, table_name, format_version, stage, detail) VALUES ('%s', %s, %s, %d, '%s', %s)",
+		Table, r.Kind, Literal(engine, r.Schema), Literal(engine, r.Name), Format, r.Stage, Literal(engine, r.Detail))
+	if engine == dialect.Postgres {
+		return "INSERT " + values + " ON CONFLICT (kind, schema_name, table_name) DO UPDATE " +
+			"SET format_version = excluded.format_version, stage = excluded.stage, detail = excluded.detail"
+	}
+	return "REPLACE " + values
+}
+
+// Delete returns the statement that removes the row.
+func (r Row) Delete(engine dialect.Engine) string {
+	return fmt.Sprintf("DELETE FROM %s WHERE kind = '%s' AND schema_name = %s AND table_name = %s",
+		Table, r.Kind, Literal(engine, r.Schema), Literal(engine, r.Name))
+}
+
+// Literal quotes text so that it reads the same whatever the session makes of backslashes.
+func Literal(engine dialect.Engine, text string) string {
+	quoted := "'" + strings.ReplaceAll(text, "'", "''") + "'"
+	switch {
+	case !strings.Contains(text, `\`) || engine == dialect.SQLite:
+		return quoted
+	case engine == dialect.Postgres:
+		return "E" + strings.ReplaceAll(quoted, `\`, `\\`)
+	}
+	return fmt.Sprintf("_utf8mb4 X'%x'", text)
+}
