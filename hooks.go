@@ -1,0 +1,157 @@
+package gormflake
+
+import (
+	"errors"
+	"fmt"
+
+	"gorm.io/gorm"
+)
+
+// fillCallback is on every database that has the plugin.
+const fillCallback = "gormflake:fill"
+
+// register places each callback before one of GORM's, since After puts a
+// callback at the end of the whole chain.
+func (p *Plugin) register(db *gorm.DB) error {
+	const begin, commit = "gorm:begin_transaction", "gorm:commit_or_rollback_transaction"
+	create, update := db.Callback().Create(), db.Callback().Update()
+	var err error
+	if len(p.sources) > 0 && create.Get(begin) != nil {
+		err = create.Before(begin).Register("gormflake:fill_from_sources", p.fillFromSources)
+	}
+	return errors.Join(err,
+		create.Before("gorm:before_create").Register(fillCallback, p.fillBeforeHooks),
+		create.Before("gorm:save_before_associations").Register("gormflake:before_insert", p.beforeInsert),
+		create.Before("gorm:save_after_associations").Register("gormflake:after_insert", p.afterInsert),
+		create.After(commit).Register("gormflake:finish", p.finish),
+		update.Before("gorm:save_before_associations").Register("gormflake:watch_associations", p.watchAssociations),
+		update.After(commit).Register("gormflake:finish", p.finish),
+	)
+}
+
+// fillFromSources runs before the default transaction takes a connection, which
+// a source may need for itself.
+func (p *Plugin) fillFromSources(db *gorm.DB) {
+	if c := p.begin(db); c != nil {
+		p.fill(db, c, func(f *field) bool { return f.source != nil && !f.afterHooks })
+	}
+}
+
+func (p *Plugin) fillBeforeHooks(db *gorm.DB) {
+	if c := p.begin(db); c != nil {
+		p.fill(db, c, func(f *field) bool { return !f.afterHooks })
+	}
+}
+
+// begin returns the creation of a Create, or nil if the plugin has no part in it.
+func (p *Plugin) begin(db *gorm.DB) *creation {
+	stmt := db.Statement
+	if db.Error != nil || stmt.SQL.Len() > 0 { // Raw supplied the SQL
+		return nil
+	}
+	if c := creationOf(stmt); c != nil {
+		return c
+	}
+	m := p.models.ofStatement(stmt)
+	switch {
+	case m == nil:
+		return nil
+	case m.err != nil:
+		fail(db, m.err)
+		return nil
+	case len(m.fields) == 0:
+		p.watchAssociations(db)
+		return nil
+	}
+	r := rowsOf(stmt)
+	if r.count == 0 || fail(db, r.validate()) {
+		return nil
+	}
+	return newCreation(r, m.fields)
+}
+
+// watchAssociations gives a creation to a statement that fills nothing itself,
+// so that its failure reaches the associations that it saved.
+func (p *Plugin) watchAssociations(db *gorm.DB) {
+	stmt := db.Statement
+	if db.Error != nil || stmt.Schema == nil {
+		return
+	}
+	if r := structRows(stmt, stmt.ReflectValue); r.holdAny(p.models.of(stmt.Schema).associations) {
+		newCreation(r, nil)
+	}
+}
+
+func (p *Plugin) fill(db *gorm.DB, c *creation, due func(*field) bool) {
+	for _, f := range c.fields {
+		if !due(f) {
+			continue
+		}
+		gen, err := p.running()
+		if db.AddError(err) != nil {
+			return
+		}
+		source := f.source
+		if source == nil {
+			source = gen
+		}
+		if err := c.fill(f, source); err != nil {
+			fail(db, f.explain(err))
+			return
+		}
+	}
+}
+
+// beforeInsert runs after the model's hooks, which may have emptied a field or
+// changed the statement's clauses.
+func (p *Plugin) beforeInsert(db *gorm.DB) {
+	c := creationOf(db.Statement)
+	if c == nil || db.Error != nil {
+		return
+	}
+	s := c.stmt.Schema
+	hooked := s != nil && (s.BeforeCreate || s.BeforeSave)
+	p.fill(db, c, func(f *field) bool { return f.afterHooks || hooked })
+	if db.Error != nil || fail(db, c.selectFilled()) || len(c.fields) == 0 {
+		return
+	}
+	//INSERT
+}
+
+// afterInsert makes the rows hold their stored IDs before children refer to them.
+func (p *Plugin) afterInsert(db *gorm.DB) {
+	c := creationOf(db.Statement)
+	if c == nil {
+		return
+	}
+	if c.selects != nil {
+		c.stmt.Selects = c.selects
+	}
+	//AFTER
+	c.durable = db.Error == nil && !inTransaction(c.stmt)
+}
+
+// finish runs last, when the default transaction has ended.
+func (p *Plugin) finish(db *gorm.DB) {
+	c := creationOf(db.Statement)
+	if c == nil {
+		return
+	}
+	c.stmt.Settings.Delete(creationKey)
+	if c.parent != nil {
+		c.parent.children = append(c.parent.children, c)
+	} else if earlier := p.batches.add(c); db.Error != nil {
+		c.children = append(c.children, earlier...)
+	}
+	if db.Error != nil {
+		c.undo()
+	}
+}
+
+// fail ends the statement with err, and reports whether there was one.
+func fail(db *gorm.DB, err error) bool {
+	if err != nil {
+		_ = db.AddError(fmt.Errorf("gormflake: %w", err))
+	}
+	return err != nil
+}

@@ -1,0 +1,125 @@
+package gormflake
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
+)
+
+// model is what the plugin knows about a GORM model. It is kept apart from the
+// schema, which goroutines share and nobody may change.
+type model struct {
+	// fields are the filled ones, the key first. A model that did not opt in has none.
+	fields []*field
+	// associations lead, directly or not, to a model that opted in.
+	associations []*schema.Field
+	// err says why the model is refused.
+	err error
+}
+
+// models caches the models of one database.
+type models struct {
+	sources  map[string]Source
+	listed   map[reflect.Type]bool
+	bySchema sync.Map // *schema.Schema to *model
+	byTable  sync.Map // table name to *model, for those that opted in
+}
+
+// list takes in the arguments of WithModels.
+func (ms *models) list(db *gorm.DB, values []any) error {
+	ms.listed = map[reflect.Type]bool{}
+	schemas := make([]*schema.Schema, len(values))
+	for i, value := range values {
+		stmt := gorm.Statement{DB: db}
+		if err := stmt.Parse(value); err != nil {
+			return fmt.Errorf("WithModels: %T is not a model: pass a pointer to a struct: %w", value, err)
+		}
+		schemas[i], ms.listed[stmt.Schema.ModelType] = stmt.Schema, true
+	}
+	for _, s := range schemas {
+		switch m := ms.of(s); {
+		case m.err != nil:
+			return m.err
+		case len(m.fields) == 0 && s.PrioritizedPrimaryField == nil:
+			return fmt.Errorf("WithModels: %s has no single primary key: tag the field to fill with `gorm:\"snowflake\"`", s.Name)
+		}
+	}
+	return nil
+}
+
+func (ms *models) of(s *schema.Schema) *model {
+	if m, ok := ms.bySchema.Load(s); ok {
+		return m.(*model)
+	}
+	m := &model{}
+	m.fields, m.err = ms.fields(s)
+	for _, rel := range relations(s) {
+		if ms.reachesFilled(rel.FieldSchema, map[*schema.Schema]bool{}) {
+			m.associations = append(m.associations, rel.Field)
+		}
+	}
+	cached, _ := ms.bySchema.LoadOrStore(s, m)
+	return cached.(*model)
+}
+
+func (ms *models) fields(s *schema.Schema) (fields []*field, err error) {
+	for _, sf := range s.Fields {
+		f, err := newField(sf, ms.listed[s.ModelType])
+		if err != nil {
+			return nil, err
+		}
+		if f == nil {
+			continue
+		}
+		if f.source = ms.sources[f.sourceName]; f.source == nil && f.sourceName != "" {
+			return nil, f.explain(fmt.Errorf("the tag names the source %q, and the plugin has %q: register it with gormflake.WithSource, "+
+				"or correct the tag to snowflake or snowflake:false", f.sourceName, slices.Sorted(maps.Keys(ms.sources))))
+		}
+		if f.isKey() {
+			fields = slices.Insert(fields, 0, f)
+		} else {
+			fields = append(fields, f)
+		}
+	}
+	return fields, nil
+}
+
+func (ms *models) reachesFilled(s *schema.Schema, seen map[*schema.Schema]bool) bool {
+	if seen[s] {
+		return false
+	}
+	seen[s] = true
+	if fields, _ := ms.fields(s); len(fields) > 0 {
+		return true
+	}
+	return slices.ContainsFunc(relations(s), func(rel *schema.Relationship) bool { return ms.reachesFilled(rel.FieldSchema, seen) })
+}
+
+// relations returns the associations that GORM saves with a row of s.
+func relations(s *schema.Schema) []*schema.Relationship {
+	r := &s.Relationships
+	return slices.Concat(r.BelongsTo, r.HasOne, r.HasMany, r.Many2Many)
+}
+
+// ofStatement returns nil for a statement that names only a table, if no model
+// that opted in is known to be stored there.
+func (ms *models) ofStatement(stmt *gorm.Statement) *model {
+	if stmt.Schema != nil {
+		return ms.of(stmt.Schema)
+	}
+	if m, ok := ms.byTable.Load(stmt.Table); ok {
+		return m.(*model)
+	}
+	for s := range parsedSchemas(stmt) {
+		if m := ms.of(s); len(m.fields) > 0 || m.err != nil {
+			ms.byTable.Store(stmt.Table, m)
+			return m
+		}
+	}
+	return nil
+}

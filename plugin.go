@@ -1,0 +1,175 @@
+package gormflake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/gormflake/gormflake/lease"
+	"github.com/gormflake/gormflake/lease/sqllease"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+// startTimeout bounds Initialize.
+const startTimeout = 25 * time.Second
+
+var errNotRegistered = errors.New("gormflake: the plugin is not registered: call db.Use first, and check its error")
+
+// Plugin fills the IDs of the rows that GORM creates in one database. Once
+// registered, it is safe for concurrent use.
+type Plugin struct {
+	config
+	lifecycle sync.Mutex // orders Initialize and Close
+	generator atomic.Pointer[snowflake.Generator]
+	closed    atomic.Bool
+
+	models  models
+	batches batches
+}
+
+// New returns a plugin to register with [gorm.DB.Use].
+func New(options ...Option) *Plugin {
+	p := &Plugin{config: config{logger: slog.Default(), sources: map[string]Source{}}}
+	for _, option := range options {
+		option(&p.config)
+	}
+	p.models.sources = p.sources
+	return p
+}
+
+// Name implements [gorm.Plugin].
+func (p *Plugin) Name() string { return "gormflake" }
+
+// Initialize implements [gorm.Plugin]. It leases a worker from the database, or
+// joins the database to the space of a shared generator, in 25 seconds at most.
+func (p *Plugin) Initialize(db *gorm.DB) error {
+	p.lifecycle.Lock()
+	defer p.lifecycle.Unlock()
+	if err := p.start(db); err != nil {
+		return fmt.Errorf("gormflake: %w", err)
+	}
+	return nil
+}
+
+func (p *Plugin) start(db *gorm.DB) error {
+	switch {
+	case p.err != nil:
+		return p.err
+	case p.closed.Load():
+		return errors.New("the plugin is closed: make another with New")
+	case p.generator.Load() != nil:
+		return errors.New("this plugin serves a database already: give each database its own, and share the IDs with WithGenerator")
+	case p.shared != nil && p.layout != nil && p.layout.String() != p.shared.Layout().String():
+		return fmt.Errorf("WithLayout asks for %s and the generator has %s: leave WithLayout out", p.layout, p.shared.Layout())
+	}
+	if err := p.models.list(db, p.listed); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(db.Statement.Context, startTimeout)
+	defer cancel()
+	gen, err := p.openGenerator(ctx, db)
+	if err != nil {
+		return err
+	}
+	p.generator.Store(gen)
+	if err := p.register(db); err != nil {
+		return errors.Join(err, p.stop())
+	}
+	return nil
+}
+
+func (p *Plugin) openGenerator(ctx context.Context, db *gorm.DB) (*snowflake.Generator, error) {
+	if p.shared != nil && lease.IsMemory(p.shared.Store()) {
+		return p.shared, nil
+	}
+	pool, err := db.DB()
+	if err != nil {
+		return nil, fmt.Errorf("GORM's connection pool does not reveal its *sql.DB: give it a GetDBConn method: %w", err)
+	}
+	store, err := sqllease.New(ctx, pool)
+	if err != nil {
+		return nil, err
+	}
+	if p.shared != nil {
+		return p.shared, p.shared.Join(ctx, store)
+	}
+	options := []snowflake.Option{snowflake.WithLogger(p.logger)}
+	if p.layout != nil {
+		options = append(options, snowflake.WithLayout(*p.layout))
+	}
+	gen, err := snowflake.New(ctx, store, options...)
+	if errors.Is(err, snowflake.ErrNotHome) {
+		err = fmt.Errorf("%w (make a generator on the home's store, and pass it to gormflake.WithGenerator)", err)
+	}
+	return gen, err
+}
+
+// Generator returns the generator, for its layout and figures or to share it.
+// It is nil until the plugin is registered.
+func (p *Plugin) Generator() *snowflake.Generator { return p.generator.Load() }
+
+func (p *Plugin) running() (*snowflake.Generator, error) {
+	gen := p.generator.Load()
+	switch {
+	case p.closed.Load():
+		return nil, fmt.Errorf("gormflake: Close was called on the plugin: %w", snowflake.ErrClosed)
+	case gen == nil:
+		return nil, errNotRegistered
+	}
+	return gen, nil
+}
+
+// Next returns an ID ahead of an insert. A row that is given it keeps it.
+func (p *Plugin) Next(ctx context.Context) (SnowflakeID, error) {
+	gen, err := p.running()
+	if err != nil {
+		return 0, err
+	}
+	id, err := gen.Next(ctx)
+	return SnowflakeID(id), err
+}
+
+// CreatedBetween returns a scope that selects the rows whose primary key was
+// issued at or after from and before to. A zero time leaves that end open.
+//
+// A legacy key holds no time. Rows from before a migration count as made just
+// after the layout's epoch, and rows in the legacy band are never selected.
+func (p *Plugin) CreatedBetween(from, to time.Time) func(*gorm.DB) *gorm.DB {
+	return func(db *gorm.DB) *gorm.DB {
+		gen := p.generator.Load()
+		if gen == nil {
+			_ = db.AddError(errNotRegistered)
+			return db
+		}
+		end := to
+		if end.IsZero() {
+			end = gen.Layout().End()
+		}
+		lo, hi := gen.Layout().Range(from, end)
+		return db.Where(clause.And(clause.Gte{Column: clause.PrimaryColumn, Value: lo}, clause.Lt{Column: clause.PrimaryColumn, Value: hi}))
+	}
+}
+
+// Close stops filling IDs and hands the lease back, unless the generator came
+// from [WithGenerator]. It is optional: renewal also stops when the *sql.DB is
+// closed. Further calls do nothing.
+func (p *Plugin) Close() error {
+	p.lifecycle.Lock()
+	defer p.lifecycle.Unlock()
+	return p.stop()
+}
+
+func (p *Plugin) stop() error {
+	p.closed.Store(true)
+	if gen := p.generator.Load(); gen != nil && gen != p.shared {
+		return gen.Close()
+	}
+	return nil
+}
