@@ -32,7 +32,7 @@ const startTimeout = staleAfter + 12*time.Second
 type Generator struct {
 	issuer
 	store lease.Store
-	space string
+	space lease.Space // as it was at the start
 
 	keeper    *keeper
 	stop      context.CancelFunc
@@ -80,10 +80,10 @@ func (g *Generator) start(ctx context.Context, c *config) error {
 	if err != nil {
 		return err
 	}
-	g.space = space.ID
+	g.space = space
 	g.init(layout, clock, space.Floor, rand.New(rand.NewPCG(c.seed, 1)))
 	g.keeper = &keeper{
-		store: g.store, issuer: &g.issuer, logger: c.logger, random: rand.New(rand.NewPCG(c.seed, 2)),
+		store: &timedStore{g.store, requestTimeout}, issuer: &g.issuer, logger: c.logger, random: rand.New(rand.NewPCG(c.seed, 2)),
 		holder: newHolder(), pool: pool, space: space, storeNow: now,
 	}
 	return g.keeper.start(ctx)

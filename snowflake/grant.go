@@ -31,12 +31,19 @@ func (s *issuer) prolong(to int64) {
 	s.until.Store(0)
 }
 
+// raiseFloor asks for a renewal at once if the floor has cut into the reserve.
 func (s *issuer) raiseFloor(floor int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if floor > s.floor {
-		s.floor = floor
-		s.startAt(s.from)
+	if floor <= s.floor {
+		return
+	}
+	s.floor = floor
+	if s.startAt(s.from); s.reserveLeft() < s.reserve {
+		select {
+		case s.hungry <- struct{}{}:
+		default:
+		}
 	}
 }
 

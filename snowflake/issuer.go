@@ -35,7 +35,8 @@ type issuer struct {
 	layout          Layout
 	unit, mask      int64 // the sequence's lowest bit, and all its bits
 	shift           int
-	reserve, borrow int64 // in ticks
+	reserve, borrow int64         // in ticks
+	hungry          chan struct{} // wakes the keeper
 
 	_     [64]byte     // keeps the contended words off the cache line of the constants
 	last  atomic.Int64 // the last ID issued
@@ -57,7 +58,7 @@ type issuer struct {
 
 func (s *issuer) init(l Layout, c clock, floor int64, random *rand.Rand) {
 	s.layout, s.clock, s.floor, s.random = l, c, floor, random
-	s.shift = l.sequenceShift()
+	s.shift, s.hungry = l.sequenceShift(), make(chan struct{}, 1)
 	s.unit, s.mask = 1<<s.shift, l.maxSequence()<<s.shift
 	s.reserve, s.borrow = l.ticks(reserveTime), l.ticks(borrowTime)
 	s.last.Store(s.mask) // tick 0 counts as spent, so no ID is zero

@@ -1,6 +1,7 @@
 package snowflake
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"log/slog"
 	mathrand "math/rand/v2"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/gormflake/gormflake/lease"
@@ -18,15 +20,14 @@ const (
 	// leadTime keeps timestamps fresh through one failed renewal.
 	leadTime = 5 * time.Second
 	// staleAfter is how long a version must stand still before its holder counts as dead.
-	staleAfter     = 4 * renewEvery
-	requestTimeout = 3 * time.Second
-	firstRetry     = 100 * time.Millisecond
+	staleAfter = 4 * renewEvery
+	firstRetry = 100 * time.Millisecond
 )
 
 // keeper does all of a generator's writing to the store. One goroutine uses it
 // at a time: New, then the renewer, then Close.
 type keeper struct {
-	store  lease.Store
+	store  *timedStore
 	issuer *issuer
 	logger *slog.Logger
 	random *mathrand.Rand
@@ -39,6 +40,8 @@ type keeper struct {
 	displaced bool         // someone else has written the record since
 	storeNow  time.Time    // the earlier of our clock and the store's, at the last look
 	jumped    bool         // the store's clock is ahead, unconfirmed
+
+	lastWrite atomic.Pointer[lease.Worker] // held, for other goroutines
 }
 
 // newHolder is unique by its random part; the rest is for people.
@@ -50,9 +53,7 @@ func newHolder() string {
 // run renews until ctx ends or the store is closed.
 func (k *keeper) run(ctx context.Context) {
 	for delay, retry := renewEvery, firstRetry; k.sleep(ctx, delay) == nil; {
-		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
-		err := k.renew(attempt)
-		cancel()
+		err := k.renew(ctx)
 		if ctx.Err() != nil {
 			return
 		}
@@ -63,6 +64,9 @@ func (k *keeper) run(ctx context.Context) {
 			k.logger.Warn("gormflake: the lease was not renewed; IDs come from its reserve meanwhile", "worker", k.held.ID, "error", err)
 		case err == nil && previous != nil:
 			k.logger.Info("gormflake: the lease is renewed again", "worker", k.held.ID)
+		}
+		if err == nil {
+			k.store.timeout = requestTimeout
 		}
 		if err != nil || k.issuer.low() {
 			delay, retry = retry, min(2*retry, renewEvery)
@@ -80,34 +84,32 @@ func (k *keeper) sleep(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-timer.C:
-		return nil
+	case <-k.issuer.hungry:
 	}
+	return nil
 }
 
 func (k *keeper) renew(ctx context.Context) error {
 	if err := k.readClock(ctx); err != nil {
 		return err
 	}
-	if !k.displaced {
-		if err := k.raise(ctx, k.held, k.held.Ceiling); !errors.Is(err, lease.ErrConflict) {
-			return err
-		}
-	}
-	if err := k.checkSpace(ctx); err != nil {
-		return err
-	}
+	// The swap alone would not do: after a failover, another's write can have our version.
 	current, err := k.store.Worker(ctx, k.held.ID)
 	if err != nil {
 		return err
 	}
-	if current.Version < k.held.Version {
-		k.logger.Error("gormflake: the store has lost writes (a restore or a failover?); rewriting the lease. "+
-			"Generators that started since may have repeated IDs", "worker", k.held.ID, "version", current.Version, "expected", k.held.Version)
+	if !k.displaced && k.owns(current) {
+		return k.raise(ctx, k.held, k.held.Ceiling)
+	}
+	if err := k.checkSpace(ctx); err != nil {
+		return err
+	}
+	if k.forgotten(current) {
 		// Below our run, the forgotten writes may have granted ticks to others.
 		return k.raise(ctx, current, max(current.Ceiling, k.runStart))
 	}
 	if !k.displaced && current.Holder != "" && current.Holder != k.holder {
-		k.logger.Warn("gormflake: another generator took this worker; no ID is repeated", "worker", k.held.ID, "by", current.Holder)
+		k.logger.Warn("gormflake: another generator took this worker", "worker", k.held.ID, "by", current.Holder)
 	}
 	k.displaced = true
 	if !k.pool.fixed {
@@ -118,6 +120,22 @@ func (k *keeper) renew(ctx context.Context) error {
 		return k.raise(ctx, current, current.Ceiling)
 	}
 	return fmt.Errorf("worker %d is also given to %s: give each process its own, or none", current.ID, current.Holder)
+}
+
+// owns reports whether nobody else has written the record since our last grant.
+// It may be one version ahead, by a write of ours whose reply was lost.
+func (k *keeper) owns(current lease.Worker) bool {
+	return current == k.held || current.Holder == k.holder && current.Version == k.held.Version+1
+}
+
+// forgotten reports, and logs, that the store no longer has our last grant.
+func (k *keeper) forgotten(current lease.Worker) bool {
+	if current.Version > k.held.Version || current == k.held {
+		return false
+	}
+	k.logger.Error("gormflake: the store has lost writes (a restore or a failover?); rewriting the lease. "+
+		"Generators that started since may have repeated IDs", "worker", k.held.ID, "version", current.Version, "expected", k.held.Version)
+	return true
 }
 
 func (k *keeper) readClock(ctx context.Context) error {
@@ -150,7 +168,7 @@ func (k *keeper) raise(ctx context.Context, old lease.Worker, from int64) error 
 		start = k.runStart
 	}
 	next.Ceiling = max(k.issuer.wanted(start), from)
-	if old.ID == k.held.ID && old.Version < k.held.Version {
+	if old.ID == k.held.ID && old.Version <= k.held.Version {
 		next.Ceiling, next.Version = max(next.Ceiling, k.held.Ceiling), k.held.Version+1
 	}
 	next, err := k.swap(ctx, old.Version, next)
@@ -159,10 +177,17 @@ func (k *keeper) raise(ctx context.Context, old lease.Worker, from int64) error 
 	}
 	// A move of the space demotes this store and then reads the ceilings. We
 	// write and then read the role. So either it sees this grant or we see it.
+	before := k.space.Version
 	if err := k.checkSpace(ctx); err != nil {
 		return err
 	}
+	if k.space.Version != before { // the space may have moved away and back, which fenced the record
+		if stored, err := k.store.Worker(ctx, next.ID); err != nil || stored != next {
+			return cmp.Or(err, lease.ErrConflict)
+		}
+	}
 	k.held, k.runStart, k.displaced = next, start, false
+	k.lastWrite.Store(&next)
 	if unbroken {
 		k.issuer.prolong(next.Ceiling)
 	} else {
@@ -194,13 +219,17 @@ func (k *keeper) swap(ctx context.Context, old int64, next lease.Worker) (lease.
 func (k *keeper) release(ctx context.Context, lastTick int64) error {
 	ceiling := min(max(k.issuer.layout.millis(lastTick+1), k.runStart), k.held.Ceiling)
 	current, err := k.store.Worker(ctx, k.held.ID)
-	// Close may have cut off a renewal that the store applied.
-	if err != nil || current.Holder != k.holder || current != k.held && current.Version != k.held.Version+1 {
+	switch {
+	case err != nil:
 		return err
-	}
-	err = k.store.SwapWorker(ctx, current.Version, lease.Worker{ID: current.ID, Ceiling: ceiling, Version: current.Version + 1})
-	if errors.Is(err, lease.ErrConflict) {
+	case k.forgotten(current):
+		ceiling = max(ceiling, current.Ceiling)
+	case !k.owns(current):
 		return nil
 	}
-	return err
+	free := lease.Worker{ID: current.ID, Ceiling: ceiling, Version: max(current.Version, k.held.Version) + 1}
+	if err := k.store.SwapWorker(ctx, current.Version, free); !errors.Is(err, lease.ErrConflict) {
+		return err
+	}
+	return nil
 }

@@ -270,48 +270,36 @@ func TestAllWorkersStartTogetherWithoutAStorm(t *testing.T) {
 	})
 }
 
-func TestHolderRewritesWhatARestoreLost(t *testing.T) {
+func TestSlowStoreStillRenews(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		var current atomic.Pointer[lease.Store]
-		original, restored := lease.NewMemory(), lease.NewMemory()
-		current.Store(&original)
-		log := new(logBook)
-		g := start(t, swappable{&current}, snowflake.WithFixedWorker(4), snowflake.WithLayout(snowflake.JSSafe()), log.option())
-		time.Sleep(time.Minute)
-		lost, _ := original.Worker(t.Context(), 4)
-		space, _ := original.Space(t.Context())
-
-		current.Store(&restored)
-		time.Sleep(3 * time.Second)
-		rewritten, _ := restored.Worker(t.Context(), 4)
-		assert.GreaterOrEqual(t, rewritten.Ceiling, lost.Ceiling)
-		assert.Greater(t, rewritten.Version, lost.Version)
-		again, _ := restored.Space(t.Context())
-		assert.Equal(t, space, again)
-		assert.Contains(t, log.String(), "lost writes")
-		assert.WithinDuration(t, time.Now(), decode(t, g, next(t, g)).Time, 10*time.Millisecond)
+		var delay atomic.Int64
+		g := start(t, &network{Store: lease.NewMemory(), offset: new(atomic.Int64), carry: func(ctx context.Context, r request) error {
+			select {
+			case <-time.After(time.Duration(delay.Load())):
+				return r.apply()
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}})
+		for _, d := range []time.Duration{1100 * time.Millisecond, 7 * time.Second} {
+			delay.Store(int64(d))
+			time.Sleep(time.Hour)
+			assert.WithinDuration(t, time.Now(), decode(t, g, next(t, g)).Time, time.Minute, "with %v a request", d)
+		}
 	})
 }
 
-// swappable is a store whose contents a test replaces.
-type swappable struct{ current *atomic.Pointer[lease.Store] }
-
-func (s swappable) store() lease.Store                             { return *s.current.Load() }
-func (s swappable) Now(ctx context.Context) (time.Time, error)     { return s.store().Now(ctx) }
-func (s swappable) Space(ctx context.Context) (lease.Space, error) { return s.store().Space(ctx) }
-
-func (s swappable) Workers(ctx context.Context) ([]lease.Worker, error) {
-	return s.store().Workers(ctx)
-}
-
-func (s swappable) Worker(ctx context.Context, id int) (lease.Worker, error) {
-	return s.store().Worker(ctx, id)
-}
-
-func (s swappable) SwapWorker(ctx context.Context, old int64, next lease.Worker) error {
-	return s.store().SwapWorker(ctx, old, next)
-}
-
-func (s swappable) SwapSpace(ctx context.Context, old int64, next lease.Space) error {
-	return s.store().SwapSpace(ctx, old, next)
+func TestCloseAfterOthersHeldTheWorkerHandsNothingBack(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store := lease.NewMemory()
+		g := start(t, store, snowflake.WithFixedWorker(1))
+		// Another generator came and went, and then a claim of ours landed unanswered.
+		record, _ := store.Worker(t.Context(), 1)
+		old := record.Version
+		record.Ceiling, record.Version = record.Ceiling+60_000, old+2
+		require.NoError(t, store.SwapWorker(t.Context(), old, record))
+		require.NoError(t, g.Close())
+		after, _ := store.Worker(t.Context(), 1)
+		assert.Equal(t, record, after)
+	})
 }

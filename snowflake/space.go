@@ -59,8 +59,10 @@ func usableLayout(space lease.Space, asked *Layout, now time.Time) (Layout, erro
 	case l.EpochMillis > now.UnixMilli():
 		return l, fmt.Errorf("the layout's epoch (%s) is in the future, by the store's clock (%s): choose an earlier one",
 			stamp(time.UnixMilli(l.EpochMillis)), stamp(now))
-	case max(l.tickAt(now.UnixMilli()), l.tickOf(space.Floor)+1) >= l.endTick():
+	case l.tickAt(now.UnixMilli()) >= l.endTick():
 		return l, exhausted(l)
+	case l.tickOf(space.Floor)+1 >= l.endTick():
+		return l, fmt.Errorf("%w: no ID of it is above the space's floor, %d", ErrExhausted, space.Floor)
 	}
 	return l, nil
 }
@@ -105,22 +107,11 @@ func (k *keeper) checkSpace(ctx context.Context) error {
 
 // Join records, in the store of a database that will receive the generator's
 // IDs, that it belongs to the generator's ID space. From then on it cannot start
-// leases of its own. Join refuses a database of another space.
+// leases of its own. Join refuses a database of another space, and a copy of the
+// home that it can recognise.
 func (g *Generator) Join(ctx context.Context, database lease.Store) error {
 	for {
-		space, err := database.Space(ctx)
-		switch {
-		case err != nil:
-		case space.Version == 0:
-			err = database.SwapSpace(ctx, 0, lease.Space{
-				Format: lease.Format, ID: g.space, Layout: g.layout.String(), Role: lease.Member, Version: 1,
-			})
-		case space.Format > lease.Format:
-			err = space.CheckFormat()
-		case space.ID != g.space:
-			err = fmt.Errorf("the database belongs to the ID space %s and the generator to %s, so their IDs could collide: "+
-				"use a generator of the database's space, or merge the two with `gormflake migrate apply --dsn THIS --store HOME`", space.ID, g.space)
-		}
+		err := g.join(ctx, database)
 		if err == nil {
 			return nil
 		}
@@ -128,6 +119,46 @@ func (g *Generator) Join(ctx context.Context, database lease.Store) error {
 			return fmt.Errorf("snowflake: %w", err)
 		}
 	}
+}
+
+func (g *Generator) join(ctx context.Context, database lease.Store) error {
+	space, err := database.Space(ctx)
+	switch {
+	case err != nil:
+		return err
+	case space.Version == 0:
+		// The database may be the home itself, emptied, which must not become a member.
+		restored := g.restoreSpace(ctx)
+		err := database.SwapSpace(ctx, 0, lease.Space{
+			Format: lease.Format, ID: g.space.ID, Layout: g.space.Layout, Role: lease.Member, Version: 1,
+		})
+		if restored && errors.Is(err, lease.ErrConflict) {
+			return nil
+		}
+		return err
+	case space.Format > lease.Format:
+		return space.CheckFormat()
+	case space.ID != g.space.ID:
+		return fmt.Errorf("the database belongs to the ID space %s and the generator to %s, so their IDs could collide: "+
+			"use a generator of the database's space, or merge the two with `gormflake migrate apply --dsn THIS --store HOME`", space.ID, g.space.ID)
+	case space.Role != lease.Home:
+		return nil
+	}
+	ours := g.keeper.lastWrite.Load()
+	stored, err := database.Worker(ctx, ours.ID)
+	if err == nil && stored.Version < ours.Version {
+		err = errors.New("the database claims to be the home of the ID space but lacks this generator's lease, so it is a copy " +
+			"that could grant the same IDs: run `gormflake migrate apply --dsn THIS --store HOME`")
+	}
+	return err
+}
+
+// restoreSpace rewrites the home's record if it is gone, and reports whether it did.
+func (g *Generator) restoreSpace(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	space, err := g.store.Space(ctx)
+	return err == nil && space.Version == 0 && g.store.SwapSpace(ctx, 0, g.space) == nil
 }
 
 // CheckMax returns an error if id, the highest key of a table outside the legacy

@@ -50,6 +50,18 @@ func TestIDsAreAboveTheFloor(t *testing.T) {
 	})
 }
 
+func TestFloorSeenByCheckMaxBindsAtOnce(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store := lease.NewMemory()
+		g := start(t, store)
+		floor, began := idAt(time.Now().Add(time.Hour)), time.Now()
+		editSpace(t, store, func(s *lease.Space) { s.Floor = floor })
+		require.NoError(t, g.CheckMax(t.Context(), floor))
+		assert.Greater(t, next(t, g), floor)
+		assert.Less(t, time.Since(began), 10*time.Millisecond, "on the fake clock")
+	})
+}
+
 func TestJoin(t *testing.T) {
 	home, member := lease.NewMemory(), lease.NewMemory()
 	g := start(t, home)

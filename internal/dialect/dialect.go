@@ -85,15 +85,23 @@ func (e Engine) Bind(query string) string {
 // HasTable reports whether an unqualified name resolves to a table. MySQL and
 // MariaDB hide tables on which the user has no privilege.
 func (e Engine) HasTable(ctx context.Context, db Querier, name string) (bool, error) {
-	query := "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?"
-	switch e {
-	case SQLite:
-		query = "SELECT COUNT(*) FROM sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
-	case Postgres:
+	return e.HasTableIn(ctx, db, "", name)
+}
+
+// HasTableIn is HasTable in the given schema, unless that is empty.
+func (e Engine) HasTableIn(ctx context.Context, db Querier, schema, name string) (bool, error) {
+	query, args := "SELECT COUNT(*) FROM information_schema.tables WHERE table_name = ? AND table_schema = DATABASE()", []any{name}
+	switch {
+	case e == SQLite:
+		query = "SELECT COUNT(*) FROM " + e.Quote(schema, "sqlite_master") + " WHERE type = 'table' AND name = ? COLLATE NOCASE"
+	case e == Postgres && schema == "":
 		query = "SELECT COUNT(*) FROM pg_catalog.pg_class WHERE relname = $1 AND pg_catalog.pg_table_is_visible(oid)"
-	case MySQL, MariaDB:
+	case e == Postgres:
+		query, args = "SELECT COUNT(*) FROM pg_catalog.pg_tables WHERE tablename = $1 AND schemaname = $2", append(args, schema)
+	case schema != "":
+		query, args = strings.Replace(query, "DATABASE()", "?", 1), append(args, schema)
 	}
 	var n int
-	err := db.QueryRowContext(ctx, query, name).Scan(&n)
+	err := db.QueryRowContext(ctx, query, args...).Scan(&n)
 	return n > 0, err
 }

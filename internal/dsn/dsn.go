@@ -115,13 +115,21 @@ func (t *Target) Open(ctx context.Context) (*sql.DB, error) {
 	return db, nil
 }
 
-var queryOnly = regexp.MustCompile(`^[^:/@?]*(:\d+)?(/[^@?]*)?\?[^@]*=`)
+// upToOptions matches a well-formed address and the name of its first option.
+var upToOptions = regexp.MustCompile(`^(?:[^/?]*@)?(?:\[[^\]]*\]|[^:/@?]*)(?::\d+)?(?:/[^@?]*)?\?[\w.-]+=`)
 
 // SplitURL parses what follows "://". Unlike url.Parse it takes a password as
 // people type it, with @, #, / or ? unescaped, and its error repeats nothing.
 func SplitURL(rest string) (*url.URL, error) {
 	var user *url.Userinfo
-	if at := strings.LastIndex(rest, "@"); at >= 0 && !queryOnly.MatchString(rest) {
+	at := strings.LastIndex(rest, "@")
+	if address := upToOptions.FindString(rest); address != "" && at >= len(address) {
+		if strings.Contains(rest[at:], "/") { // a guess could send the password to the wrong host
+			return nil, errors.New("the DSN can be read in two ways: in its password and options, write @ as %40 and ? as %3F")
+		}
+		at = strings.LastIndex(address, "@")
+	}
+	if at >= 0 {
 		name, password, hasPassword := strings.Cut(rest[:at], ":")
 		if user = url.User(unescape(name)); hasPassword {
 			user = url.UserPassword(unescape(name), unescape(password))

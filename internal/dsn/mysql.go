@@ -46,7 +46,7 @@ func mysqlTarget(config *mysql.Config) (*Target, error) {
 }
 
 func parseMySQLURL(rest string, jdbc bool) (*Target, error) {
-	if driverForm.MatchString(rest[max(strings.LastIndex(rest, "@"), 0):]) && !queryOnly.MatchString(rest) {
+	if driverForm.MatchString(rest[max(strings.LastIndex(rest, "@"), 0):]) && !upToOptions.MatchString(rest) {
 		return parseMySQL(rest) // mysql://user@tcp(host)/db
 	}
 	u, err := SplitURL(rest)

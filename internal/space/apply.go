@@ -1,6 +1,7 @@
 package space
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,13 +31,16 @@ func (p *Plan) Apply(ctx context.Context) error {
 	first := p.want[s.home]
 	if len(sources) > 0 && s.home.record.Role != lease.Home {
 		first.Role, first.Home = lease.Arriving, s.home.Name
+		if s.home.record.Role == lease.Arriving {
+			first.Home = s.home.record.Home // pairs the two ends, however the address is spelt today
+		}
 	}
 	if err := s.home.ensure(ctx, first); err != nil {
 		return err
 	}
 	for _, n := range sources {
 		leaving := p.want[n]
-		leaving.Role, leaving.Sealed = lease.Leaving, n.record.Sealed
+		leaving.Role, leaving.Sealed, leaving.Home = lease.Leaving, n.record.Sealed, cmp.Or(first.Home, leaving.Home)
 		// Written even when it stands already: a SQLite store may not have told its generators.
 		if err := n.write(ctx, leaving); err != nil {
 			return err

@@ -30,6 +30,9 @@ func (s *Survey) Plan(layout snowflake.Layout, floor int64, reslice ...int) (*Pl
 	if s.Sealed && layout.String() != s.Layout.String() {
 		return nil, fmt.Errorf("the ID space has issued IDs in the layout %s, which cannot change to %s: leave the layout out", s.Layout, layout)
 	}
+	if last, _ := layout.Range(layout.End().Add(-layout.Tick), layout.End()); max(floor, s.Floor) >= last {
+		return nil, fmt.Errorf("no ID of the layout %s is above %d: choose another layout", layout, max(floor, s.Floor))
+	}
 	home := lease.Space{
 		Format: lease.Format, Layout: layout.String(), Floor: max(floor, s.Floor), Sealed: s.Sealed, Role: lease.Home,
 	}

@@ -6,6 +6,7 @@
 package space
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -137,25 +138,33 @@ func (s *Survey) checkComplete() error {
 		if n.record.Version == 0 || n.record.Role == lease.Home {
 			continue
 		}
-		partner := lease.Arriving
-		if n.record.Role == lease.Arriving {
-			partner = lease.Leaving
-		}
 		found := s.find(func(o *node) bool {
 			related := o.record.ID == n.record.ID || slices.Contains(strings.Fields(o.record.Merged), n.record.ID)
-			return related && (o.record.Role == lease.Home || o.record.Role == partner)
+			return related && (o.record.Role == lease.Home || partners(n.record, o.record))
 		})
 		switch {
 		case found != nil:
 		case n.record.Role == lease.Arriving:
 			return fmt.Errorf("a move of leases to %s has not finished: run the same command again, with the store that they come from", n.Name)
-		case n.record.Home != "":
-			return fmt.Errorf("%s belongs to an ID space whose leases are in %s: add that with --store, or as another --dsn", n.Name, n.record.Home)
 		default:
-			return fmt.Errorf("%s belongs to an ID space whose leases are in another store: add that with --store, or as another --dsn", n.Name)
+			return fmt.Errorf("%s belongs to an ID space whose leases are in %s: add that with --store, or as another --dsn. "+
+				`If it has lost them, see "A lost home" in docs/operating.md`, n.Name, cmp.Or(n.record.Home, "another store"))
 		}
 	}
 	return nil
+}
+
+// partners reports whether the other record stands in for a home during a move.
+// The two ends of one move name the same destination; an abandoned one differs.
+func partners(record, other lease.Space) bool {
+	switch record.Role {
+	case lease.Arriving:
+		return other.Role == lease.Leaving && other.Home == record.Home
+	case lease.Leaving:
+		return other.Role == lease.Arriving && other.Home == record.Home
+	default:
+		return other.Role == lease.Arriving
+	}
 }
 
 // readLayout takes the layout that IDs were issued in, or else the home's.

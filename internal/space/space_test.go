@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gormflake/gormflake/internal/space"
+	"github.com/gormflake/gormflake/internal/testlease"
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -19,14 +20,7 @@ import (
 func fresh(name string) space.Node { return space.Node{Name: name, Store: lease.NewMemory()} }
 
 func clone(t *testing.T, from space.Node, name string) space.Node {
-	n := fresh(name)
-	require.NoError(t, n.Store.SwapSpace(t.Context(), 0, record(t, from)))
-	workers, err := from.Store.Workers(t.Context())
-	require.NoError(t, err)
-	for _, w := range workers {
-		require.NoError(t, n.Store.SwapWorker(t.Context(), 0, w))
-	}
-	return n
+	return space.Node{Name: name, Store: testlease.Clone(t, from.Store)}
 }
 
 func record(t *testing.T, n space.Node) lease.Space {
@@ -225,16 +219,68 @@ func TestMoveKilledAtEveryWrite(t *testing.T) {
 func TestClaimDuringAMoveGrantsNothing(t *testing.T) {
 	a, target := fresh("a"), fresh("target")
 	mustUnite(t, 0, nil, a)
-	_, err := snowflake.New(t.Context(), beforeSwap{a.Store, func() { mustUnite(t, 0, &target, a) }})
+	_, err := snowflake.New(t.Context(), &aroundSwap{a.Store, func() { mustUnite(t, 0, &target, a) }, func() {}})
 	require.ErrorIs(t, err, snowflake.ErrNotHome)
 }
 
-type beforeSwap struct {
-	lease.Store
-	do func()
+func TestClaimAcrossAMoveAndBackIsFenced(t *testing.T) {
+	a, b := fresh("a"), fresh("b")
+	var granted lease.Worker
+	g := generator(t, space.Node{Store: &aroundSwap{a.Store, func() {
+		mustUnite(t, 0, &b, a)
+		generator(t, b, snowflake.WithFixedWorker(1))
+		granted, _ = b.Store.Worker(t.Context(), 1)
+	}, func() { mustUnite(t, 0, &a, a, b) }}}, snowflake.WithFixedWorker(1))
+	id, err := g.Next(t.Context())
+	require.NoError(t, err)
+	parts, _ := g.Layout().Decode(id)
+	assert.GreaterOrEqual(t, parts.Time.UnixMilli(), granted.Ceiling)
 }
 
-func (b beforeSwap) SwapWorker(ctx context.Context, old int64, next lease.Worker) error {
-	b.do()
-	return b.Store.SwapWorker(ctx, old, next)
+// aroundSwap runs two functions around the first write of a worker.
+type aroundSwap struct {
+	lease.Store
+	before, after func()
+}
+
+func (s *aroundSwap) SwapWorker(ctx context.Context, old int64, next lease.Worker) error {
+	if s.before != nil {
+		s.before()
+		defer s.after()
+		s.before = nil
+	}
+	return s.Store.SwapWorker(ctx, old, next)
+}
+
+func TestAbandonedMoveCannotMakeASecondHome(t *testing.T) {
+	a, b, c := fresh("a"), fresh("b"), fresh("c")
+	mustUnite(t, 0, nil, a)
+	for writes, target := range []*space.Node{&c, &b} {
+		_, err := unite(t.Context(), 0, target, space.Node{Name: a.Name, Store: dying{a.Store, &writes}})
+		require.ErrorIs(t, err, errKilled)
+	}
+	require.Equal(t, lease.Home, record(t, b).Role)
+	_, err := unite(t.Context(), 0, &c, a)
+	require.ErrorContains(t, err, "leases are in b")
+	mustUnite(t, 0, &c, a, b)
+	assert.Equal(t, lease.Member, record(t, b).Role)
+}
+
+// The home's holder has a grant that overlaps the other store's, and a Close
+// that would lower the ceiling into it.
+func TestMergeDisplacesTheHomesHolder(t *testing.T) {
+	a, b := fresh("a"), fresh("b")
+	generator(t, b, snowflake.WithFixedWorker(1))
+	granted, _ := b.Store.Worker(t.Context(), 1)
+	holder := generator(t, a, snowflake.WithFixedWorker(1))
+	mustUnite(t, 0, &a, a, b)
+	require.NoError(t, holder.Close())
+	after, _ := a.Store.Worker(t.Context(), 1)
+	assert.GreaterOrEqual(t, after.Ceiling, granted.Ceiling)
+}
+
+func TestFloorAboveTheLayoutIsRefused(t *testing.T) {
+	band, _ := snowflake.Default().Band()
+	_, err := unite(t.Context(), band-1, nil, fresh("a"))
+	require.ErrorContains(t, err, "no ID of the layout")
 }

@@ -1,6 +1,7 @@
 package sqllease
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -88,7 +89,7 @@ func (s *fileStore) Space(ctx context.Context) (lease.Space, error) {
 		return lease.Space{}, err
 	}
 	s.mu.Lock()
-	space, fresh := s.cached, s.cached.Version != 0 && s.stamp == stamp
+	space, fresh := s.cached, s.cached.Version != 0 && s.stamp == stamp && stamp != unsettled
 	s.mu.Unlock()
 	if fresh {
 		return space, nil
@@ -105,13 +106,27 @@ func (s *fileStore) remember(space lease.Space, stamp int32) {
 	s.cached, s.stamp = space, stamp
 }
 
+// unsettled is the stamp while the space is being written, and stays if the writer dies.
+const unsettled = 2
+
 func (s *fileStore) SwapSpace(ctx context.Context, old int64, next lease.Space) error {
 	defer s.remember(lease.Space{}, 0)
-	if err := s.space.SwapSpace(ctx, old, next); err != nil || old == 0 { // nobody caches an absent record
+	if old == 0 { // nobody caches an absent record
+		return s.space.SwapSpace(ctx, old, next)
+	}
+	if err := s.setStamp(ctx, unsettled); err != nil {
 		return err
 	}
+	err := s.space.SwapSpace(ctx, old, next)
+	if err != nil && !errors.Is(err, lease.ErrConflict) {
+		return err
+	}
+	return cmp.Or(s.setStamp(ctx, rand.Int32()|1), err)
+}
+
+func (s *fileStore) setStamp(ctx context.Context, stamp int32) error {
 	return s.side(ctx, true, func(d *database) error {
-		_, err := d.db.ExecContext(ctx, fmt.Sprintf("PRAGMA user_version = %d", rand.Int32()|1))
+		_, err := d.db.ExecContext(ctx, fmt.Sprintf("PRAGMA user_version = %d", stamp))
 		return err
 	})
 }

@@ -65,6 +65,16 @@ func TestRenewalLeavesTheMainFileAlone(t *testing.T) {
 	space, err := store.Space(ctx)
 	require.NoError(t, err)
 	assert.Equal(t, int64(9), space.Floor, "another process's write is seen")
+
+	// A writer that dies between the two files leaves the side file saying so.
+	db.Run(t, "CREATE TRIGGER dies BEFORE UPDATE ON gormflake_space BEGIN SELECT RAISE(ABORT, 'killed'); END")
+	require.Error(t, open(t, db, "").SwapSpace(ctx, 2, lease.Space{Floor: 10, Version: 3}))
+	_, err = store.Space(ctx)
+	require.NoError(t, err)
+	db.Run(t, "DROP TRIGGER dies", "UPDATE gormflake_space SET floor_id = 10")
+	space, err = store.Space(ctx)
+	require.NoError(t, err)
+	assert.Equal(t, int64(10), space.Floor)
 }
 
 func TestSideFile(t *testing.T) {

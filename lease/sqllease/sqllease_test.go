@@ -74,6 +74,55 @@ func TestReadingCreatesNothing(t *testing.T) {
 	})
 }
 
+func TestSwitchingTenantsDoesNotMoveTheStore(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
+		pool := db.Connect(t, "")
+		pool.SetMaxOpenConns(1)
+		store, err := sqllease.New(t.Context(), pool)
+		require.NoError(t, err)
+		use := "CREATE SCHEMA tenant; SET search_path = tenant"
+		if db.Engine.MySQLFamily() {
+			use = "USE " + testdb.New(t, db.Engine).Name
+		}
+		_, err = pool.Exec(use)
+		require.NoError(t, err)
+		require.NoError(t, store.SwapWorker(t.Context(), 0, lease.Worker{Version: 1}))
+		require.NoError(t, store.SwapWorker(t.Context(), 1, lease.Worker{Version: 2}))
+		assert.Equal(t, int64(2), db.Int(t, "SELECT version FROM gormflake_workers"))
+	}, dialect.MySQL, dialect.MariaDB, dialect.Postgres)
+}
+
+func TestSearchPaths(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, dialect.Postgres)
+	db.Run(t, "CREATE SCHEMA app", `CREATE SCHEMA "a?b"`)
+	create := func(path string) error {
+		return open(t, db, "search_path="+path).SwapSpace(t.Context(), 0, lease.Space{Version: 1})
+	}
+	require.NoError(t, create("app,public"))
+	require.ErrorIs(t, create("public"), lease.ErrConflict, "paths that include public share one store")
+	require.NoError(t, create("%22a%3Fb%22"))
+	_, err := sqllease.New(t.Context(), db.Connect(t, "search_path=missing"))
+	require.ErrorContains(t, err, "no schema of the search_path exists")
+}
+
+// This is the remedy that docs/operating.md gives for a lost home.
+func TestMemberCanBeMadeTheHomeByHand(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
+		lost, err := snowflake.New(t.Context(), lease.NewMemory(), snowflake.WithLayout(snowflake.JSSafe()))
+		require.NoError(t, err)
+		require.NoError(t, lost.Join(t.Context(), open(t, db, "")))
+		require.NoError(t, lost.Close())
+		db.Run(t, "UPDATE gormflake_space SET store_role = 'home', sealed = 1, version = version + 1")
+		gen, err := snowflake.New(t.Context(), open(t, db, ""))
+		require.NoError(t, err)
+		assert.Equal(t, snowflake.JSSafe(), gen.Layout())
+		require.NoError(t, gen.Close())
+	})
+}
+
 func TestClosedPool(t *testing.T) {
 	t.Parallel()
 	testdb.Each(t, func(t *testing.T, db *testdb.DB) {

@@ -16,6 +16,9 @@ type database struct {
 	db           *sql.DB
 	engine       dialect.Engine
 	manualCommit bool // the DSN turned autocommit off
+	// schema is named in every statement, because the application may run USE
+	// or SET search_path on the connections that we borrow. It is empty on SQLite.
+	schema string
 }
 
 // read runs f in a transaction, which proxies that split reads from writes
@@ -73,6 +76,8 @@ func (t *table) names() []string {
 	return names
 }
 
+func (t *table) quoted() string { return t.engine.Quote(t.schema, t.name) }
+
 // exists asks the catalog until the table has been seen, and again after any
 // failure: errors cannot be told apart without importing the drivers.
 func (t *table) exists(ctx context.Context) (bool, error) {
@@ -81,7 +86,7 @@ func (t *table) exists(ctx context.Context) (bool, error) {
 	}
 	var found bool
 	err := t.read(ctx, func(q dialect.Querier) (err error) {
-		found, err = t.engine.HasTable(ctx, q, t.name)
+		found, err = t.engine.HasTableIn(ctx, q, t.schema, t.name)
 		return err
 	})
 	t.found.Store(found)
@@ -101,7 +106,7 @@ func (t *table) create(ctx context.Context) error {
 	for i, c := range t.columns {
 		definitions[i] = c.name + " " + c.sqlType + " NOT NULL"
 	}
-	ddl := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s, PRIMARY KEY (%s))", t.name, strings.Join(definitions, ", "), t.columns[0].name)
+	ddl := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s, PRIMARY KEY (%s))", t.quoted(), strings.Join(definitions, ", "), t.columns[0].name)
 	if t.engine.MySQLFamily() {
 		ddl += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
 	}
@@ -120,7 +125,7 @@ func (t *table) scan(ctx context.Context, clause string, each func(*sql.Rows) er
 	found, err := t.exists(ctx)
 	if found {
 		err = t.read(ctx, func(q dialect.Querier) error {
-			rows, err := q.QueryContext(ctx, "SELECT "+strings.Join(t.names(), ", ")+" FROM "+t.name+" "+clause)
+			rows, err := q.QueryContext(ctx, "SELECT "+strings.Join(t.names(), ", ")+" FROM "+t.quoted()+" "+clause)
 			if err != nil {
 				return err
 			}
@@ -143,23 +148,22 @@ func (t *table) scan(ctx context.Context, clause string, each func(*sql.Rows) er
 // changed rows are the same here, because the version always changes.
 func (t *table) swap(ctx context.Context, old int64, values ...any) error {
 	names := t.names()
-	var query string
+	var verb, rest string
 	if old == 0 {
-		query = fmt.Sprintf("INTO %s (%s) VALUES (?%s)", t.name, strings.Join(names, ", "), strings.Repeat(", ?", len(names)-1))
-		if t.engine.MySQLFamily() {
-			query = "INSERT IGNORE " + query
-		} else {
-			query = "INSERT " + query + " ON CONFLICT DO NOTHING"
+		verb, rest = "INSERT IGNORE INTO", fmt.Sprintf("(%s) VALUES (?%s)", strings.Join(names, ", "), strings.Repeat(", ?", len(names)-1))
+		if !t.engine.MySQLFamily() {
+			verb, rest = "INSERT INTO", rest+" ON CONFLICT DO NOTHING"
 		}
 	} else {
-		query = fmt.Sprintf("UPDATE %s SET %s = ? WHERE %s = ? AND version = ?", t.name, strings.Join(names[1:], " = ?, "), names[0])
+		verb, rest = "UPDATE", fmt.Sprintf("SET %s = ? WHERE %s = ? AND version = ?", strings.Join(names[1:], " = ?, "), names[0])
 		values = append(values[1:], values[0], old)
 	}
+	query := verb + " " + t.quoted() + " " + t.engine.Bind(rest)
 	var changed int64
 	err := t.create(ctx)
 	if err == nil {
 		err = t.write(ctx, func(q dialect.Querier) error {
-			result, err := q.ExecContext(ctx, t.engine.Bind(query), values...)
+			result, err := q.ExecContext(ctx, query, values...)
 			if err == nil {
 				changed, err = result.RowsAffected()
 			}
