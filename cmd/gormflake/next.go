@@ -37,7 +37,7 @@ The first use creates the gormflake_* tables there.`,
 		if err != nil {
 			return err
 		}
-		defer s.close()
+		defer s.Close()
 		gen, err := snowflake.New(cmd.Context(), s.Store, layout.options(cmd)...)
 		if err != nil {
 			return err

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"database/sql"
+	"io"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dsn"
@@ -25,9 +26,9 @@ func openDatabase(ctx context.Context, text string) (db *sql.DB, name string, er
 // store is an open lease store.
 type store struct {
 	lease.Store
-	name  string
-	close func() error
-	db    *sql.DB // nil for Redis and ZooKeeper
+	io.Closer
+	name string
+	db   *sql.DB // nil for Redis and ZooKeeper
 }
 
 // openStore connects to the lease store that a DSN names.
@@ -48,5 +49,5 @@ func openStore(ctx context.Context, text string) (*store, error) {
 		_ = db.Close()
 		return nil, err
 	}
-	return &store{Store: leases, name: name, close: db.Close, db: db}, nil
+	return &store{Store: leases, name: name, Closer: db, db: db}, nil
 }

@@ -96,7 +96,7 @@ func openRedis(ctx context.Context, scheme, rest string) (*store, error) {
 		return nil, fmt.Errorf("cannot use %s: %s; check that the server is running, and the DSN's address and password",
 			name, strings.TrimPrefix(err.Error(), "redislease: "))
 	}
-	return &store{Store: leases, name: name, close: client.Close}, nil
+	return &store{Store: leases, name: name, Closer: client}, nil
 }
 
 // newRedisClient takes several hosts for a Cluster, and asks a single one whether it is part of one.
@@ -132,5 +132,5 @@ func openZooKeeper(ctx context.Context, rest string) (*store, error) {
 	if err != nil {
 		return nil, errors.New(strings.TrimPrefix(err.Error(), "zklease: "))
 	}
-	return &store{Store: leases, name: "zk://" + strings.Join(hosts, ",") + root, close: leases.Close}, nil
+	return &store{Store: leases, name: "zk://" + strings.Join(hosts, ",") + root, Closer: leases}, nil
 }

@@ -36,7 +36,7 @@ lost the store) or free. CEILING is the time up to which it has been granted.`,
 		if err != nil {
 			return err
 		}
-		defer s.close()
+		defer s.Close()
 		record, err := s.Space(ctx)
 		if err = cmp.Or(err, record.CheckFormat()); err != nil {
 			return err
