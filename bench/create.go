@@ -1,0 +1,189 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	bwmarrin "github.com/bwmarrin/snowflake"
+	"github.com/google/uuid"
+	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
+
+	"github.com/gormflake/gormflake"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/testdb"
+)
+
+// Payload is the columns that all contenders share.
+type Payload struct {
+	Customer string `gorm:"size:40"`
+	Cents    int64
+}
+
+type (
+	filledOrder struct {
+		ID gormflake.SnowflakeID
+		Payload
+	}
+	presetOrder struct {
+		ID int64 `gorm:"autoIncrement:false"`
+		Payload
+	}
+	serialOrder struct {
+		ID int64
+		Payload
+	}
+	hookedOrder struct {
+		ID int64 `gorm:"autoIncrement:false"`
+		Payload
+		node *bwmarrin.Node
+	}
+	uuidOrder struct {
+		ID string `gorm:"size:36"`
+		Payload
+	}
+)
+
+func (o *hookedOrder) BeforeCreate(*gorm.DB) error {
+	o.ID = o.node.Generate().Int64()
+	return nil
+}
+
+// inserter times one Create of n rows. Making the rows is not timed.
+type inserter struct {
+	name   string
+	create func(n int) (time.Duration, error)
+}
+
+func newInserter[Row any](name string, db *gorm.DB, row func() Row) inserter {
+	err := db.AutoMigrate(new(Row))
+	return inserter{name, func(n int) (time.Duration, error) {
+		if err != nil {
+			return 0, err
+		}
+		rows := make([]Row, n)
+		for i := range rows {
+			rows[i] = row()
+		}
+		start := time.Now()
+		if n == 1 {
+			err = db.Create(&rows[0]).Error
+		} else {
+			err = db.Create(&rows).Error
+		}
+		return time.Since(start), err
+	}}
+}
+
+func measureCreate(ctx context.Context, out io.Writer, e effort) error {
+	dir, err := os.MkdirTemp("", "gormflake-bench")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	for _, engine := range []dialect.Engine{dialect.SQLite, dialect.MySQL, dialect.MariaDB, dialect.Postgres} {
+		variable := "GORMFLAKE_TEST_" + strings.ToUpper(string(engine))
+		server := os.Getenv(variable)
+		if engine == dialect.SQLite {
+			server = dir
+		}
+		if server == "" {
+			fmt.Fprintf(out, "\nCreate on %s is left out: %s is not set\n", engine, variable)
+			continue
+		}
+		db, drop, err := testdb.Create(engine, server)
+		if err == nil {
+			fmt.Fprintf(out, "\nCreate on %s\n", engine)
+			err = errors.Join(measureEngine(ctx, out, e, db), drop())
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", engine, err)
+		}
+	}
+	return nil
+}
+
+func measureEngine(ctx context.Context, out io.Writer, e effort, db *testdb.DB) error {
+	bare, err1 := gorm.Open(testdb.Dialector(db.Engine, db.DB), &gorm.Config{Logger: logger.Discard})
+	plugged, err2 := gorm.Open(testdb.Dialector(db.Engine, db.DB), &gorm.Config{Logger: logger.Discard})
+	bwmarrin.NodeBits, bwmarrin.StepBits = 10, 12
+	node, err3 := bwmarrin.NewNode(1)
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return err
+	}
+	plugin := gormflake.New()
+	if err := plugged.Use(plugin); err != nil {
+		return err
+	}
+	defer plugin.Close()
+	first, err := plugin.Next(ctx)
+	if err != nil {
+		return err
+	}
+
+	payload, preset := Payload{Customer: "customer 1234", Cents: 4999}, int64(first)
+	inserters := []inserter{
+		newInserter("IDs set beforehand, no plugin", bare, func() presetOrder { preset++; return presetOrder{preset, payload} }),
+		newInserter("gormflake", plugged, func() filledOrder { return filledOrder{Payload: payload} }),
+		newInserter("auto-increment", bare, func() serialOrder { return serialOrder{Payload: payload} }),
+		newInserter("a hook that calls bwmarrin", bare, func() hookedOrder { return hookedOrder{Payload: payload, node: node} }),
+		newInserter("UUIDv4 as text, set beforehand", bare, func() uuidOrder { return uuidOrder{uuid.NewString(), payload} }),
+	}
+	single, err1 := rates(inserters, 1, e)
+	batch, err2 := rates(inserters, 1000, e)
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprintln(table, "\trows/s, single\t× preset\trows/s, 1,000 a batch\t× preset\t")
+	for i, in := range inserters {
+		fmt.Fprintf(table, "%s\t%.0f\t%.3f\t%.0f\t%.3f\t\n", in.name, single[i], single[i]/single[0], batch[i], batch[i]/batch[0])
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+
+	without, err1 := allocations(inserters[2])
+	with, err2 := allocations(newInserter("", plugged, func() serialOrder { return serialOrder{Payload: payload} }))
+	fmt.Fprintf(out, "  A model that did not opt in: %.0f allocations a Create with the plugin, %.0f without\n", with, without)
+	return errors.Join(err1, err2)
+}
+
+// rates returns rows a second, from the median time of a Create. Turns are one
+// Create long and shuffled, since a difference of 1% is below the drift over a second.
+func rates(inserters []inserter, size int, e effort) ([]float64, error) {
+	times := make([][]float64, len(inserters))
+	for start := time.Now(); len(times[0]) < e.rounds || time.Since(start) < 2*time.Duration(e.rounds)*e.span; {
+		for _, i := range rand.Perm(len(inserters)) {
+			took, err := inserters[i].create(size)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", inserters[i].name, err)
+			}
+			times[i] = append(times[i], took.Seconds())
+		}
+	}
+	result := make([]float64, len(inserters))
+	for i := range result {
+		result[i] = float64(size) / median(times[i])
+	}
+	return result, nil
+}
+
+func allocations(in inserter) (float64, error) {
+	counts := make([]float64, 51)
+	for i := range counts {
+		before := mallocs()
+		if _, err := in.create(1); err != nil {
+			return 0, err
+		}
+		counts[i] = float64(mallocs() - before)
+	}
+	return median(counts), nil
+}

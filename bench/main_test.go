@@ -1,0 +1,20 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// The benchmark must keep working. What it measures is no concern of a test.
+func TestEveryTableIsPrinted(t *testing.T) {
+	var out strings.Builder
+	require.NoError(t, run(t.Context(), &out, effort{rounds: 1, span: time.Millisecond}, ""))
+	for _, want := range []string{"Sustained", "sonyflake", "burst", "16 goroutines", "Fill", "Create on sqlite", "did not opt in"} {
+		assert.Contains(t, out.String(), want)
+	}
+	assert.NotRegexp(t, "NaN|Inf", out.String())
+}
