@@ -1,0 +1,196 @@
+package segment
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+const (
+	maxTagLength = 128
+	// Leaf's rule: a range should last from one to two periods.
+	period  = 15 * time.Minute
+	maxSize = 1_000_000
+)
+
+// tag is a row of the table. Its max_id is the first ID that nobody owns.
+// One goroutine at a time reserves from it.
+type tag struct {
+	pool        *dialect.Pool
+	table, name string
+
+	floor      int64 // the highest value of the WithAbove columns
+	last       span
+	reserved   int
+	reservedAt time.Time
+}
+
+func openTag(ctx context.Context, db *sql.DB, name string, c *config) (*tag, error) {
+	switch {
+	case db == nil:
+		return nil, errors.New("the *sql.DB is nil")
+	case c.table == "":
+		return nil, errors.New("the table's name is empty: give one, or leave WithTable out")
+	case c.step != nil && (*c.step < 1 || *c.step > math.MaxInt32):
+		return nil, fmt.Errorf("the step is %d, and must be from 1 to %d", *c.step, math.MaxInt32)
+	case name == "" || utf8.RuneCountInString(name) > maxTagLength || !utf8.ValidString(name) || strings.Contains(name, "\x00"):
+		return nil, fmt.Errorf("%w: a tag is text of 1 to %d characters", ErrUnknownTag, maxTagLength)
+	}
+	pool, err := dialect.NewPool(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	t := &tag{pool: pool, table: c.table, name: name}
+	if t.intrusive() {
+		var path string
+		if err := db.QueryRowContext(ctx, "SELECT file FROM pragma_database_list WHERE name = 'main'").Scan(&path); err != nil {
+			return nil, fmt.Errorf("cannot find the SQLite file: %w", err)
+		}
+		if path == "" {
+			return nil, errors.New("a second connection to an in-memory SQLite database would find it empty: call SetMaxOpenConns(1) first")
+		}
+	}
+	for _, above := range c.above {
+		if err := t.raiseFloor(ctx, above[0], above[1]); err != nil {
+			return nil, err
+		}
+	}
+	if c.step != nil {
+		return t, t.create(ctx, *c.step)
+	}
+	if found, err := t.hasTable(ctx); found || err != nil {
+		return t, err
+	}
+	return nil, fmt.Errorf("%w %q: there is no table %s; create it, or use segment.WithCreate", ErrUnknownTag, name, t.table)
+}
+
+// statement puts the table's name between two pieces of SQL.
+func (t *tag) statement(before, after string) string {
+	return before + " " + t.pool.Engine.Quote(t.table) + " " + t.pool.Engine.Bind(after)
+}
+
+func (t *tag) queryRow(ctx context.Context, query string, args []any, into ...any) error {
+	return t.pool.Read(ctx, func(q dialect.Querier) error { return q.QueryRowContext(ctx, query, args...).Scan(into...) })
+}
+
+func (t *tag) hasTable(ctx context.Context) (found bool, err error) {
+	err = t.pool.Read(ctx, func(q dialect.Querier) (err error) {
+		found, err = t.pool.Engine.HasTable(ctx, q, t.table)
+		return err
+	})
+	return found, err
+}
+
+func (t *tag) raiseFloor(ctx context.Context, table, column string) error {
+	quote := t.pool.Engine.Quote
+	var highest any
+	// Unqualified, SQLite would take an unknown column for a string.
+	query := "SELECT MAX(" + quote("t", column) + ") FROM " + quote(strings.Split(table, ".")...) + " t"
+	if err := t.queryRow(ctx, query, nil, &highest); err != nil {
+		return fmt.Errorf("cannot read the highest %s of %s: %w", column, table, err)
+	}
+	switch n := highest.(type) {
+	case nil:
+	case int64:
+		t.floor = max(t.floor, n)
+	case uint64:
+		t.floor = max(t.floor, int64(min(n, math.MaxInt64)))
+	default: // as text, 99 is above 100
+		return fmt.Errorf("%s of %s is not an integer column: leave WithAbove out, and set the tag's max_id above its values", column, table)
+	}
+	return nil
+}
+
+// create writes only what is missing, so that it needs no privilege otherwise.
+func (t *tag) create(ctx context.Context, step int) error {
+	insert := t.statement("INSERT INTO", "(biz_tag, max_id, step) VALUES (?, 1, ?) ON CONFLICT DO NOTHING")
+	onUpdate, options := "", ""
+	if t.pool.Engine.MySQLFamily() {
+		insert = t.statement("INSERT INTO", "(biz_tag, max_id, step) VALUES (?, 1, ?) ON DUPLICATE KEY UPDATE step = step")
+		onUpdate, options = " ON UPDATE CURRENT_TIMESTAMP", " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
+	}
+	found, err := t.hasTable(ctx)
+	if !found && err == nil {
+		_, err = t.pool.Write(ctx, t.statement("CREATE TABLE IF NOT EXISTS",
+			"(biz_tag varchar(128) NOT NULL DEFAULT '', max_id bigint NOT NULL DEFAULT 1, step int NOT NULL, description varchar(256), "+
+				"update_time timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP"+onUpdate+", PRIMARY KEY (biz_tag))"+options))
+		// On PostgreSQL, IF NOT EXISTS fails when it loses a race.
+		found, _ = t.hasTable(ctx)
+	}
+	if found {
+		if _, _, err = t.read(ctx); errors.Is(err, ErrUnknownTag) {
+			_, err = t.pool.Write(ctx, insert, t.name, step)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("cannot create the tag %q in %s: %w", t.name, t.table, err)
+	}
+	return nil
+}
+
+func (t *tag) read(ctx context.Context) (maxID, step int64, err error) {
+	var stored string
+	switch err := t.queryRow(ctx, t.statement("SELECT biz_tag, max_id, step FROM", "WHERE biz_tag = ?"), []any{t.name}, &stored, &maxID, &step); {
+	case errors.Is(err, sql.ErrNoRows):
+		return 0, 0, refusef("%w %q: add its row to %s, with a max_id above every ID in use", ErrUnknownTag, t.name, t.table)
+	case err != nil:
+		return 0, 0, fmt.Errorf("cannot read the tag %q in %s: %w", t.name, t.table, err)
+	case stored != t.name: // MySQL ignores case and accents, and Leaf does not
+		return 0, 0, refusef("%w %q: %s spells it %q", ErrUnknownTag, t.name, t.table, stored)
+	case step < 1:
+		return 0, 0, refusef("the tag %q has the step %d: set it to 1 or more", t.name, step)
+	}
+	return maxID, step, nil
+}
+
+// reserve moves max_id by compare-and-swap. Unlike Leaf's transaction, with
+// which it interleaves safely, that leaves no lock in a frozen process's hands.
+func (t *tag) reserve(ctx context.Context, need int64) (span, error) {
+	for {
+		maxID, step, err := t.read(ctx)
+		if err != nil {
+			return span{}, err
+		}
+		if maxID < t.last.to {
+			return span{}, refusef("the max_id of the tag %q went back from %d to %d (a restore or a failover?), so IDs would repeat: "+
+				"set it above every range that any process holds", t.name, t.last.to, maxID)
+		}
+		below := max(maxID-1, t.floor, 0)
+		size := min(t.size(step, need), math.MaxInt64-1-below)
+		if size < 1 {
+			return span{}, refusef("the tag %q has used up the 64-bit integers", t.name)
+		}
+		got := span{below + 1, below + 1 + size}
+		changed, err := t.pool.Write(ctx,
+			t.statement("UPDATE", "SET max_id = ?, update_time = CURRENT_TIMESTAMP WHERE biz_tag = ? AND max_id = ?"), got.to, t.name, maxID)
+		if err != nil {
+			return span{}, fmt.Errorf("cannot update the tag %q in %s: %w", t.name, t.table, err)
+		}
+		if changed > 0 {
+			t.last, t.reservedAt = got, time.Now()
+			t.reserved++
+			return got, nil
+		}
+	}
+}
+
+// size is how many IDs to reserve, if a caller is short of need.
+func (t *tag) size(step, need int64) int64 {
+	size := t.last.to - t.last.from
+	switch age := time.Since(t.reservedAt); {
+	case t.reserved < 2:
+		size = step
+	case age < period:
+		size *= 2
+	case age >= 2*period:
+		size /= 2
+	}
+	return max(min(max(size, need), maxSize), step)
+}
