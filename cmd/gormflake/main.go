@@ -78,6 +78,7 @@ Exit status: 0 done, 1 refused or failed, 2 wrong usage.`,
 		newNextCommand(),
 		newDecodeCommand(),
 		newWorkersCommand(),
+		newServeCommand(),
 	)
 	return root
 }

@@ -106,7 +106,7 @@ func moveCeilings(ctx context.Context, from, home *node) error {
 			continue
 		}
 		for _, n := range []*node{from, home} {
-			if err := fence(ctx, n.Store, w.ID, w.Ceiling); err != nil {
+			if err := Fence(ctx, n.Store, w.ID, w.Ceiling); err != nil {
 				return fmt.Errorf("%s: %w", n.Name, err)
 			}
 		}
@@ -114,10 +114,10 @@ func moveCeilings(ctx context.Context, from, home *node) error {
 	return nil
 }
 
-// fence raises a ceiling and clears the holder. A live holder is displaced even
+// Fence raises a ceiling and clears the holder. A live holder is displaced even
 // if its ceiling is high enough: its grant may overlap the other store's, and
 // its Close would lower the ceiling again.
-func fence(ctx context.Context, store lease.Store, id int, ceiling int64) error {
+func Fence(ctx context.Context, store lease.Store, id int, ceiling int64) error {
 	for {
 		w, err := store.Worker(ctx, id)
 		if err != nil || w.Holder == "" && w.Ceiling >= ceiling {

@@ -1,0 +1,135 @@
+//go:build unix
+
+package main
+
+import (
+	"bufio"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/internal/testkv"
+)
+
+// serveVariable makes the test binary the command itself.
+const serveVariable = "GORMFLAKE_TEST_BE_SERVER"
+
+func init() {
+	if os.Getenv(serveVariable) != "" {
+		go func() { // a test that dies leaves no server behind
+			_, _ = io.Copy(io.Discard, os.Stdin)
+			os.Exit(1)
+		}()
+		main()
+	}
+}
+
+// service is `gormflake serve` in a process of its own, on a free port.
+type service struct {
+	*exec.Cmd
+	url string
+}
+
+func startService(t *testing.T, args ...string) *service {
+	t.Helper()
+	s := &service{Cmd: exec.Command(os.Args[0], append([]string{"serve", "--listen", "0"}, args...)...)}
+	s.Env = append(os.Environ(), serveVariable+"=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+	_, err := s.StdinPipe()
+	require.NoError(t, err)
+	log, err := s.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, s.Start())
+	t.Cleanup(func() { _ = s.stop(syscall.SIGKILL) })
+	var printed string
+	for lines := bufio.NewScanner(log); s.url == "" && lines.Scan(); {
+		printed += lines.Text() + "\n"
+		s.url = regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(lines.Text())
+	}
+	require.NotEmpty(t, s.url, printed)
+	go func() { _, _ = io.Copy(io.Discard, log) }()
+	return s
+}
+
+func (s *service) stop(signal syscall.Signal) error {
+	_ = s.Process.Signal(signal)
+	return s.Wait()
+}
+
+// get returns the body of a 200, and "" for anything else.
+func (s *service) get(path, token string) string {
+	request, _ := http.NewRequest(http.MethodGet, s.url+path, nil)
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := (&http.Client{Timeout: time.Minute}).Do(request)
+	if err != nil {
+		return ""
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode != http.StatusOK {
+		return ""
+	}
+	return string(body)
+}
+
+func TestServe(t *testing.T) {
+	db := testdb.New(t, dialect.SQLite)
+	db.Run(t, "CREATE TABLE leaf_alloc (biz_tag, max_id, step, update_time)", "INSERT INTO leaf_alloc VALUES ('orders', 7, 100, 0)")
+	t.Setenv(tokenVariable, "secret\n")
+	s := startService(t, "--dsn", db.URL, "--layout", "leaf", "--workers", "600")
+	assert.Empty(t, s.get("/api/snowflake/get/x", "wrong"))
+	assert.Contains(t, s.get("/v1/decode/"+s.get("/api/snowflake/get/x", "secret"), "secret"), `"worker":600`)
+	assert.Equal(t, "7", s.get("/api/segment/get/orders", "secret"))
+	require.NoError(t, s.stop(syscall.SIGTERM))
+	assert.Regexp(t, `\n600 +free `, execute(t, "", "workers", "--dsn", db.URL).stdout)
+
+	t.Run("leases in ZooKeeper", func(t *testing.T) {
+		s := startService(t, "--dsn", testkv.NewZooKeeper(t).URL(), "--segments", db.URL)
+		assert.Equal(t, "107", s.get("/api/segment/get/orders", "secret"))
+	})
+}
+
+func TestServeRefusals(t *testing.T) {
+	assert.Equal(t, "127.0.0.1:8080", newServeCommand().Flag("listen").DefValue)
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer taken.Close()
+	db := testdb.New(t, dialect.SQLite)
+	refused := func(status int, message string, args ...string) {
+		r := execute(t, "", append([]string{"serve", "--dsn", db.URL, "--listen", "127.0.0.1:0"}, args...)...)
+		assert.Equal(t, status, r.status, r.stderr)
+		assert.Contains(t, r.stderr, message)
+	}
+	refused(2, "must be HOST:PORT", "--listen", "localhost")
+	refused(2, "must be HOST:PORT", "--listen", "")
+	refused(2, "must be a number or a range", "--workers", "9-1")
+	refused(1, "choose another address", "--listen", taken.Addr().String())
+	refused(1, "out of range", "--workers", "1-5000")
+	refused(1, "out of range", "--workers", "5000", "--ordered")
+	t.Setenv(tokenVariable, " ")
+	refused(2, "set but empty")
+	assert.Zero(t, db.Int(t, "SELECT COUNT(*) FROM sqlite_master"), "a refusal writes nothing")
+}
+
+func FuzzParseWorkers(f *testing.F) {
+	for _, seed := range []string{"3", "0-7", "-1", "1--2", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if lo, hi, ok := parseWorkers(text); ok {
+			require.True(t, 0 <= lo && lo <= hi)
+			require.Empty(t, strings.Trim(text, "0123456789+-"))
+		}
+	})
+}

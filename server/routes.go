@@ -1,0 +1,187 @@
+package server
+
+import (
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/idtext"
+	"github.com/gormflake/gormflake/source/segment"
+)
+
+// Responses share these values, which saves allocating them for each.
+var (
+	noStore   = []string{"no-store"} // an ID from a cache would be a duplicate
+	plainText = []string{"text/plain;charset=UTF-8"}
+	jsonType  = []string{"application/json"}
+)
+
+const leafSnowflakes = "/api/snowflake/get/"
+
+// scheme is a kind of ID that the server gives.
+type scheme int
+
+const (
+	snowflakeScheme scheme = iota
+	segmentScheme
+)
+
+func (s *Server) newRoutes() *http.ServeMux {
+	mux := http.NewServeMux()
+	for pattern, handler := range map[string]http.HandlerFunc{
+		leafSnowflakes + "{key}": s.one(snowflakeScheme),
+		"/api/segment/get/{key}": s.one(segmentScheme),
+		"/v1/ids":                s.batch(snowflakeScheme),
+		"/v1/segments/{key}/ids": s.batch(segmentScheme),
+		"/v1/decode/{id}":        s.decode,
+		"/metrics":               s.metrics.handler.ServeHTTP,
+		"/healthz":               s.health(func(r report) bool { return r.Status != unavailable }),
+		"/readyz":                s.health(report.ready),
+		"/": func(w http.ResponseWriter, _ *http.Request) {
+			s.fail(w, http.StatusNotFound, errors.New("no such route: there are /api/snowflake/get/KEY, /api/segment/get/KEY, "+
+				"/v1/ids, /v1/segments/KEY/ids, /v1/decode/ID, /healthz, /readyz and /metrics"))
+		},
+	} {
+		mux.Handle(pattern, handler)
+	}
+	return mux
+}
+
+// ServeHTTP implements [http.Handler].
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header()["Cache-Control"] = noStore
+	if !s.authorized(r) && r.URL.Path != "/healthz" && r.URL.Path != "/readyz" {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		s.fail(w, http.StatusUnauthorized, errors.New("the token is missing or wrong: send the header Authorization: Bearer TOKEN"))
+		return
+	}
+	s.routes.ServeHTTP(w, r)
+}
+
+func (s *Server) authorized(r *http.Request) bool {
+	if s.token == "" {
+		return true
+	}
+	kind, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return strings.EqualFold(kind, "Bearer") && subtle.ConstantTimeCompare([]byte(strings.TrimSpace(token)), []byte(s.token)) == 1
+}
+
+func (s *Server) source(r *http.Request, of scheme) (source, error) {
+	if of == segmentScheme {
+		return s.tags.source(r.Context(), r.PathValue("key"))
+	}
+	return s.snowflakes, nil
+}
+
+// one answers as Leaf does: any method, and a bare decimal.
+func (s *Server) one(of scheme) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var id int64
+		from, err := s.source(r, of)
+		if err == nil {
+			id, err = from.Next(r.Context())
+		}
+		if err != nil {
+			s.failToIssue(w, err)
+			return
+		}
+		s.metrics.issued[of].Inc()
+		w.Header()["Content-Type"] = plainText
+		_, _ = w.Write(strconv.AppendInt(make([]byte, 0, 20), id, 10))
+	}
+}
+
+func (s *Server) batch(of scheme) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet && r.Method != http.MethodPost {
+			w.Header().Set("Allow", "GET, POST")
+			s.fail(w, http.StatusMethodNotAllowed, errors.New("use GET or POST"))
+			return
+		}
+		count, err := readCount(r.URL.RawQuery)
+		if r.ContentLength > 0 { // a count in it would go unnoticed
+			err = errors.New("this route takes no body: give the count as ?count=N")
+		}
+		if err != nil {
+			s.fail(w, http.StatusBadRequest, err)
+			return
+		}
+		ids := make([]int64, count)
+		from, err := s.source(r, of)
+		if err == nil {
+			err = from.Fill(r.Context(), ids)
+		}
+		if err != nil {
+			s.failToIssue(w, err)
+			return
+		}
+		s.metrics.issued[of].Add(float64(count))
+		texts := make([]string, count)
+		for i, id := range ids {
+			texts[i] = strconv.FormatInt(id, 10)
+		}
+		reply(w, http.StatusOK, struct {
+			IDs     []string `json:"ids"`
+			Ordered bool     `json:"ordered"`
+		}{texts, s.ordered && of == snowflakeScheme})
+	}
+}
+
+func readCount(query string) (int, error) {
+	if query == "" {
+		return 1, nil
+	}
+	values, err := url.ParseQuery(query)
+	if err != nil || len(values) != 1 || len(values["count"]) != 1 {
+		return 0, errors.New("the only parameter is count, as in ?count=100")
+	}
+	count, err := strconv.Atoi(values.Get("count"))
+	if err != nil || count < 1 || count > MaxCount {
+		return 0, fmt.Errorf("count must be a whole number from 1 to %d", MaxCount)
+	}
+	return count, nil
+}
+
+func (s *Server) decode(w http.ResponseWriter, r *http.Request) {
+	id, err := idtext.Parse(r.PathValue("id"))
+	if err != nil {
+		s.fail(w, http.StatusBadRequest, err)
+		return
+	}
+	parts, err := s.snowflakes.Layout().Decode(id)
+	if err != nil {
+		s.fail(w, http.StatusBadRequest, err)
+		return
+	}
+	reply(w, http.StatusOK, struct {
+		ID       int64  `json:"id,string"`
+		Time     string `json:"time"`
+		Worker   int    `json:"worker"`
+		Sequence int    `json:"sequence"`
+	}{id, parts.Time.Format("2006-01-02T15:04:05.000Z07:00"), parts.Worker, parts.Sequence})
+}
+
+func (s *Server) failToIssue(w http.ResponseWriter, err error) {
+	if errors.Is(err, segment.ErrUnknownTag) {
+		s.fail(w, http.StatusNotFound, err)
+		return
+	}
+	w.Header().Set("Retry-After", "1")
+	s.fail(w, http.StatusServiceUnavailable, err)
+}
+
+func (s *Server) fail(w http.ResponseWriter, status int, err error) {
+	s.metrics.failures.WithLabelValues(strconv.Itoa(status)).Inc()
+	reply(w, status, map[string]string{"error": err.Error()})
+}
+
+func reply[T any](w http.ResponseWriter, status int, body T) {
+	w.Header()["Content-Type"] = jsonType
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
+}
