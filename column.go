@@ -1,17 +1,94 @@
 package gormflake
 
 import (
+	"errors"
+	"slices"
+	"strings"
+
 	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/internal/dialect"
 )
 
-// GormDBDataType gives AutoMigrate the column's type.
+// GormDBDataType gives AutoMigrate a 64-bit integer without auto-increment. It
+// follows an existing column where a change would do harm, and on MySQL takes
+// the signedness of the key that it refers to. A type tag overrides it.
 func (SnowflakeID) GormDBDataType(db *gorm.DB, f *schema.Field) string {
-	if f.DataType != schema.Int {
+	if tagged := f.TagSettings; tagged["TYPE"] != "" || tagged["GENERATED"] != "" || f.AutoIncrement && tagged["AUTOINCREMENT"] != "" {
 		return ""
 	}
-	if db.Name() == "sqlite" {
+	switch engineOf(db) {
+	case dialect.SQLite: // any change rebuilds the table, and dropping the old copy cascades
+		if column, _ := existingColumn(db, f); strings.Contains(column.Type, "int") {
+			return column.Type
+		}
 		return "integer"
+	case dialect.MySQL:
+		sqlType := "bigint"
+		if unsigned(db, f, nil) {
+			sqlType += " unsigned"
+		}
+		if column, _ := existingColumn(db, f); column.AutoIncrement {
+			sqlType += " AUTO_INCREMENT"
+		}
+		return sqlType
+	default:
+		return "bigint"
 	}
-	return "bigint"
+}
+
+func existingColumn(db *gorm.DB, f *schema.Field) (catalog.Column, bool) {
+	// A table that cannot be read counts as missing: the DDL will report why.
+	columns, _ := tableNamed(db, f.Schema.Table).Columns(db.Statement.Context)
+	column, ok := columns[strings.ToLower(f.DBName)]
+	return column, ok
+}
+
+// unsigned reports whether f's column on MySQL is or will be unsigned. via are
+// the foreign keys that led here, which may form a cycle.
+func unsigned(db *gorm.DB, f *schema.Field, via []*schema.Field) bool {
+	if column, ok := existingColumn(db, f); ok {
+		return strings.Contains(column.Type, "unsigned")
+	}
+	if keys := referents(f); len(keys) > 0 && !slices.Contains(via, f) {
+		return unsigned(db, keys[0], append(via, f))
+	}
+	return f.DataType == schema.Uint || strings.Contains(strings.ToLower(string(f.DataType)), "unsigned")
+}
+
+// CreateClauses makes a Create fail that would leave the field empty because
+// the plugin was never registered. GORM calls it.
+func (SnowflakeID) CreateClauses(f *schema.Field) []clause.Interface {
+	if f != f.Schema.PrioritizedPrimaryField && f.TagSettings[tagKey] == "" && f.TagSettings[afterHooksKey] == "" {
+		return nil
+	}
+	return []clause.Interface{pluginGuard{f}}
+}
+
+// pluginGuard is a clause that adds no SQL.
+type pluginGuard struct{ field *schema.Field }
+
+func (pluginGuard) Name() string               { return "" }
+func (pluginGuard) Build(clause.Builder)       {}
+func (pluginGuard) MergeClause(*clause.Clause) {}
+
+func (g pluginGuard) ModifyStatement(stmt *gorm.Statement) {
+	if stmt.SQL.Len() > 0 || stmt.Callback().Create().Get(fillCallback) != nil {
+		return
+	}
+	f, err := newField(g.field, false)
+	if fail(stmt.DB, err) || f == nil {
+		return
+	}
+	r := rowsOf(stmt)
+	for i := range r.count {
+		if _, empty := r.id(i, f); empty {
+			fail(stmt.DB, f.explain(errors.New("nothing fills this SnowflakeID: call db.Use(gormflake.New()) and check its error, "+
+				"or tag the field `gorm:\"snowflake:false\"`")))
+			return
+		}
+	}
 }

@@ -6,24 +6,35 @@ import (
 	"slices"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/internal/dialect"
 )
 
-// creationKey finds a statement's creation among its settings. GORM copies the
-// settings to the statements that save associations, which so find their parent.
+// creationKey finds a creation among its statement's clauses, which cost nothing
+// to look through. One with associations is in the settings too, because GORM
+// copies those to the statements that save them.
 const creationKey = "gormflake:creation"
+
+// lastInsertIDKey is where GORM reports the new key to a map without a model.
+const lastInsertIDKey = "@id"
 
 // creation is the plugin's state for one statement, from its first callback to its last.
 type creation struct {
 	rows
-	fields []*field
+	model  *model
+	fields []*field // the model's, less any that Omit names
 	filled []cell
 	// parent saves these rows as an association, and children are saved by this one.
 	parent   *creation
 	children []*creation
 
-	selects []string // the caller's, if widened
-	repeats bool     // a row is in the batch twice
-	durable bool     // the rows were inserted outside a transaction
+	insertion *insertion     // for maps and upserts
+	schema    *schema.Schema // the statement's own
+	selects   []string       // the caller's, if widened
+	repeats   bool           // a row is in the batch twice
+	durable   bool           // the rows were inserted outside a transaction
 
 	// A single row needs no further allocation.
 	oneCell [1]cell
@@ -37,21 +48,36 @@ type cell struct {
 	id    int64
 }
 
-func newCreation(r rows, fields []*field) *creation {
-	c := &creation{rows: r, fields: fields}
+func newCreation(r rows, m *model) *creation {
+	c := &creation{rows: r, model: m, fields: m.fields, schema: r.stmt.Schema}
 	c.filled = c.oneCell[:0]
-	if inherited, ok := r.stmt.Settings.Swap(creationKey, c); ok {
+	r.stmt.Clauses[creationKey] = clause.Clause{Expression: c}
+	if inherited, ok := r.stmt.Settings.Load(creationKey); ok {
 		c.parent = inherited.(*creation)
+	}
+	if len(m.associations) > 0 {
+		r.stmt.Settings.Store(creationKey, c)
 	}
 	return c
 }
 
+// Build lets a creation pass for a clause. GORM builds only those that it knows.
+func (*creation) Build(clause.Builder) {}
+
 // creationOf returns nil for a statement that the plugin leaves alone.
 func creationOf(stmt *gorm.Statement) *creation {
-	if c, ok := stmt.Settings.Load(creationKey); ok && c.(*creation).stmt == stmt {
-		return c.(*creation)
+	if c, ok := stmt.Clauses[creationKey].Expression.(*creation); ok && c.stmt == stmt {
+		return c
 	}
 	return nil
+}
+
+// end removes the creation from its statement, which a caller may use again.
+func (c *creation) end() {
+	delete(c.stmt.Clauses, creationKey)
+	if len(c.model.associations) > 0 {
+		c.stmt.Settings.Delete(creationKey)
+	}
 }
 
 // fill gives IDs, drawn in one call, to the rows in which f is empty.
@@ -90,14 +116,34 @@ func (c *creation) fill(f *field, source Source) error {
 	return nil
 }
 
-// unfill empties a cell, unless a hook has put another value there.
-func (c *creation) unfill(cell cell) bool {
+// holds is false for a cell in which a hook has put another value.
+func (c *creation) holds(cell cell) bool {
 	id, empty := c.id(cell.row, cell.field)
-	if ours := !empty && id == cell.id; !ours {
+	return !empty && id == cell.id
+}
+
+// unfill empties a cell that holds its ID, and reports whether it did.
+func (c *creation) unfill(cell cell) bool {
+	if !c.holds(cell) {
 		return false
 	}
 	c.set(cell.row, cell.field, 0)
+	if c.maps != nil && cell.field.isKey() {
+		delete(c.maps[cell.row], lastInsertIDKey)
+	}
 	return true
+}
+
+// reportKeys keeps code working that reads lastInsertIDKey. PostgreSQL never had it.
+func (c *creation) reportKeys() {
+	if len(c.fields) == 0 || !c.fields[0].isKey() || engineOf(c.stmt.DB) == dialect.Postgres {
+		return
+	}
+	for i, row := range c.maps {
+		if id, _ := c.id(i, c.fields[0]); id != 0 {
+			row[lastInsertIDKey] = id
+		}
+	}
 }
 
 // selectFilled makes Select and Omit agree with what was filled: the rows hold

@@ -1,7 +1,6 @@
 package gormflake
 
 import (
-	"iter"
 	"reflect"
 	"runtime"
 	"strings"
@@ -14,25 +13,25 @@ import (
 // This file holds the two facts that GORM has and does not offer. Should a
 // release hide them, these functions find nothing, and a test fails.
 
-// parsedSchemas yields the models of the statement's table that GORM has met,
-// in AutoMigrate or any query.
-func parsedSchemas(stmt *gorm.Statement) iter.Seq[*schema.Schema] {
-	return func(yield func(*schema.Schema) bool) {
-		private := reflect.ValueOf(stmt.Config).Elem().FieldByName("cacheStore")
-		if !private.IsValid() || private.Type() != reflect.TypeFor[*sync.Map]() {
-			return
-		}
-		cache := (*sync.Map)(private.UnsafePointer())
-		cache.Range(func(_, value any) bool {
-			s, ok := value.(*schema.Schema)
-			// A generated join table has no type name, and GORM may still be writing to it.
-			if !ok || s.ModelType.Name() == "" || s.Table[strings.LastIndexByte(s.Table, '.')+1:] != stmt.Table {
-				return true
-			}
-			s, err := schema.Parse(reflect.New(s.ModelType).Interface(), cache, stmt.NamingStrategy) // waits for a parse under way
-			return err != nil || yield(s)
-		})
+var schemaCache, _ = reflect.TypeFor[gorm.Config]().FieldByName("cacheStore")
+
+// findParsedSchema calls found, until it returns true, for the models of the
+// statement's table that GORM has met, in AutoMigrate or any query.
+func findParsedSchema(stmt *gorm.Statement, found func(*schema.Schema) bool) {
+	if schemaCache.Type != reflect.TypeFor[*sync.Map]() {
+		return
 	}
+	cache := (*sync.Map)(reflect.ValueOf(stmt.Config).Elem().FieldByIndex(schemaCache.Index).UnsafePointer())
+	cache.Range(func(_, value any) bool {
+		s, ok := value.(*schema.Schema)
+		// A generated join table has no type name, and GORM may still be writing to it.
+		if !ok || s.ModelType.Name() == "" || s.Table[strings.LastIndexByte(s.Table, '.')+1:] != stmt.Table {
+			return true
+		}
+		// This waits for a parse that is under way.
+		s, err := schema.Parse(reflect.Zero(reflect.PointerTo(s.ModelType)).Interface(), cache, stmt.NamingStrategy)
+		return err != nil || !found(s)
+	})
 }
 
 // calledInBatches reports whether the running callback serves one batch of

@@ -21,7 +21,8 @@ func (p *Plugin) register(db *gorm.DB) error {
 	}
 	return errors.Join(err,
 		create.Before("gorm:before_create").Register(fillCallback, p.fillBeforeHooks),
-		create.Before("gorm:save_before_associations").Register("gormflake:before_insert", p.beforeInsert),
+		create.Before("gorm:save_before_associations").Register("gormflake:fill_after_hooks", p.fillAfterHooks),
+		create.Before("gorm:create").Register("gormflake:before_insert", p.beforeInsert),
 		create.Before("gorm:save_after_associations").Register("gormflake:after_insert", p.afterInsert),
 		create.After(commit).Register("gormflake:finish", p.finish),
 		update.Before("gorm:save_before_associations").Register("gormflake:watch_associations", p.watchAssociations),
@@ -67,7 +68,7 @@ func (p *Plugin) begin(db *gorm.DB) *creation {
 	if r.count == 0 || fail(db, r.validate()) {
 		return nil
 	}
-	return newCreation(r, m.fields)
+	return newCreation(r, m)
 }
 
 // watchAssociations gives a creation to a statement that fills nothing itself,
@@ -77,8 +78,8 @@ func (p *Plugin) watchAssociations(db *gorm.DB) {
 	if db.Error != nil || stmt.Schema == nil {
 		return
 	}
-	if r := structRows(stmt, stmt.ReflectValue); r.holdAny(p.models.of(stmt.Schema).associations) {
-		newCreation(r, nil)
+	if m, r := p.models.of(stmt.Schema), structRows(stmt, stmt.ReflectValue); r.holdAny(m.associations) {
+		newCreation(r, m)
 	}
 }
 
@@ -102,9 +103,9 @@ func (p *Plugin) fill(db *gorm.DB, c *creation, due func(*field) bool) {
 	}
 }
 
-// beforeInsert runs after the model's hooks, which may have emptied a field or
-// changed the statement's clauses.
-func (p *Plugin) beforeInsert(db *gorm.DB) {
+// fillAfterHooks also fills what a hook has emptied, and is the last moment at
+// which a refusal leaves nothing written.
+func (p *Plugin) fillAfterHooks(db *gorm.DB) {
 	c := creationOf(db.Statement)
 	if c == nil || db.Error != nil {
 		return
@@ -115,7 +116,21 @@ func (p *Plugin) beforeInsert(db *gorm.DB) {
 	if db.Error != nil || fail(db, c.selectFilled()) || len(c.fields) == 0 {
 		return
 	}
-	//INSERT
+	if !db.DryRun && !p.standalone {
+		_ = db.AddError(p.checkTable(c.stmt, c.fields))
+	}
+}
+
+func (p *Plugin) beforeInsert(db *gorm.DB) {
+	stmt := db.Statement
+	switch c := creationOf(stmt); {
+	case c == nil || db.Error != nil || len(c.fields) == 0:
+	case c.maps != nil || isUpsert(stmt):
+		c.insertion = intercept(c)
+	case db.DryRun || p.standalone: // a mock expects the SQL that it got before
+	case len(stmt.Selects)+len(stmt.Omits) == 0 && stmt.Clauses["RETURNING"].Expression == nil: // these name the real schema's fields
+		stmt.Schema = c.model.lean
+	}
 }
 
 // afterInsert makes the rows hold their stored IDs before children refer to them.
@@ -124,10 +139,19 @@ func (p *Plugin) afterInsert(db *gorm.DB) {
 	if c == nil {
 		return
 	}
+	if c.stmt.Schema == c.model.lean {
+		c.stmt.Schema = c.schema
+	}
 	if c.selects != nil {
 		c.stmt.Selects = c.selects
 	}
-	//AFTER
+	if in := c.insertion; in != nil {
+		c.insertion = nil
+		in.release()
+		if db.Error == nil && !db.DryRun && in.sent != nil {
+			fail(db, in.settle(p.standalone))
+		}
+	}
 	c.durable = db.Error == nil && !inTransaction(c.stmt)
 }
 
@@ -137,7 +161,10 @@ func (p *Plugin) finish(db *gorm.DB) {
 	if c == nil {
 		return
 	}
-	c.stmt.Settings.Delete(creationKey)
+	c.end()
+	if c.stmt.Schema == nil && db.Error == nil && !db.DryRun {
+		c.reportKeys()
+	}
 	if c.parent != nil {
 		c.parent.children = append(c.parent.children, c)
 	} else if earlier := p.batches.add(c); db.Error != nil {

@@ -18,6 +18,8 @@ type model struct {
 	fields []*field
 	// associations lead, directly or not, to a model that opted in.
 	associations []*schema.Field
+	// lean stands in for the schema during a plain INSERT.
+	lean *schema.Schema
 	// err says why the model is refused.
 	err error
 }
@@ -27,7 +29,6 @@ type models struct {
 	sources  map[string]Source
 	listed   map[reflect.Type]bool
 	bySchema sync.Map // *schema.Schema to *model
-	byTable  sync.Map // table name to *model, for those that opted in
 }
 
 // list takes in the arguments of WithModels.
@@ -57,7 +58,9 @@ func (ms *models) of(s *schema.Schema) *model {
 		return m.(*model)
 	}
 	m := &model{}
-	m.fields, m.err = ms.fields(s)
+	if m.fields, m.err = ms.fields(s); len(m.fields) > 0 {
+		m.lean = leanSchema(s, m.fields)
+	}
 	for _, rel := range relations(s) {
 		if ms.reachesFilled(rel.FieldSchema, map[*schema.Schema]bool{}) {
 			m.associations = append(m.associations, rel.Field)
@@ -112,14 +115,12 @@ func (ms *models) ofStatement(stmt *gorm.Statement) *model {
 	if stmt.Schema != nil {
 		return ms.of(stmt.Schema)
 	}
-	if m, ok := ms.byTable.Load(stmt.Table); ok {
-		return m.(*model)
-	}
-	for s := range parsedSchemas(stmt) {
-		if m := ms.of(s); len(m.fields) > 0 || m.err != nil {
-			ms.byTable.Store(stmt.Table, m)
-			return m
+	var m *model
+	findParsedSchema(stmt, func(s *schema.Schema) bool {
+		if candidate := ms.of(s); len(candidate.fields) > 0 || candidate.err != nil {
+			m = candidate
 		}
-	}
-	return nil
+		return m != nil
+	})
+	return m
 }

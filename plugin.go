@@ -29,8 +29,11 @@ type Plugin struct {
 	lifecycle sync.Mutex // orders Initialize and Close
 	generator atomic.Pointer[snowflake.Generator]
 	closed    atomic.Bool
+	// standalone means the memory store, and so a database that may be a mock.
+	standalone bool
 
 	models  models
+	checked checkedTables
 	batches batches
 }
 
@@ -40,7 +43,9 @@ func New(options ...Option) *Plugin {
 	for _, option := range options {
 		option(&p.config)
 	}
+	p.standalone = p.shared != nil && lease.IsMemory(p.shared.Store())
 	p.models.sources = p.sources
+	p.checked.passed, p.checked.warned = map[checkID]bool{}, map[checkID]bool{}
 	return p
 }
 
@@ -86,7 +91,7 @@ func (p *Plugin) start(db *gorm.DB) error {
 }
 
 func (p *Plugin) openGenerator(ctx context.Context, db *gorm.DB) (*snowflake.Generator, error) {
-	if p.shared != nil && lease.IsMemory(p.shared.Store()) {
+	if p.standalone {
 		return p.shared, nil
 	}
 	pool, err := db.DB()

@@ -58,6 +58,14 @@ func (r *rows) at(i int) reflect.Value {
 	return reflect.Indirect(r.structs.Index(i))
 }
 
+// address is equal for two entries that are one struct or map.
+func (r *rows) address(i int) uintptr {
+	if r.maps != nil {
+		return reflect.ValueOf(r.maps[i]).Pointer()
+	}
+	return r.at(i).UnsafeAddr()
+}
+
 // validate returns an error unless the methods below can read every row.
 func (r *rows) validate() error {
 	for i, row := range r.maps {
@@ -134,8 +142,8 @@ func (r *rows) mapKey(i int, f *field) string {
 
 // holdAny reports whether a struct row has one of the fields set.
 func (r *rows) holdAny(fields []*schema.Field) bool {
-	for i := range r.count - len(r.maps) {
-		for _, f := range fields {
+	for _, f := range fields {
+		for i := range r.count - len(r.maps) {
 			if v := peek(r.at(i), f); v.IsValid() && !v.IsZero() {
 				return true
 			}

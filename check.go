@@ -1,0 +1,152 @@
+package gormflake
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/internal/catalog"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/journal"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+// checkedTables are those that passed the check of their first insert. No lock
+// is held during a check, since its holder may be waiting for a connection.
+type checkedTables struct {
+	mu     sync.RWMutex
+	passed map[checkID]bool
+	warned map[checkID]bool
+}
+
+type checkID struct {
+	name, expr string
+	model      *field
+	pool       *sql.DB // with dbresolver, one name is a table in each source
+}
+
+func (t *checkedTables) has(id checkID) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.passed[id]
+}
+
+// add reports whether a warning about the table would be its first.
+func (t *checkedTables) add(id checkID, table string, warning bool) (first bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.passed[id] = true
+	id = checkID{name: table, pool: id.pool}
+	first = warning && !t.warned[id]
+	t.warned[id] = t.warned[id] || warning
+	return first
+}
+
+// checkTable refuses a table that is not ready for the IDs, until it is.
+func (p *Plugin) checkTable(stmt *gorm.Statement, fields []*field) error {
+	id := checkID{model: fields[0]}
+	id.name, id.expr = targetOf(stmt)
+	if stmt.Plugins["gorm:db_resolver"] != nil {
+		id.pool, _ = stmt.DB.DB()
+	}
+	if p.checked.has(id) || engineOf(stmt.DB) == "" {
+		return nil
+	}
+	check := tableCheck{Table: tableOf(stmt), gen: p.Generator()}
+	if check.Engine == dialect.SQLite && inTransaction(stmt) {
+		// A transaction that reads before it writes cannot wait for another writer.
+		takeLock := fmt.Sprintf("INSERT INTO %s (%s) SELECT NULL WHERE 0", check.SQL, check.Engine.Quote(fields[0].DBName))
+		if _, err := check.DB.ExecContext(stmt.Context, takeLock); err != nil {
+			return err
+		}
+	}
+	columns, err := check.Columns(stmt.Context)
+	if err != nil || len(columns) == 0 { // the INSERT reports a missing table
+		return err
+	}
+	for _, f := range fields {
+		if err := check.field(stmt.Context, f, columns[strings.ToLower(f.DBName)]); err != nil {
+			return fmt.Errorf("gormflake: %w", f.explain(err))
+		}
+	}
+	if p.checked.add(id, check.Name, check.warning != "") {
+		p.logger.WarnContext(stmt.Context, "gormflake: "+check.warning, "table", check.Name)
+	}
+	return nil
+}
+
+type tableCheck struct {
+	catalog.Table
+	gen     *snowflake.Generator
+	warning string
+}
+
+func (t *tableCheck) remedy() string { return "run `gormflake migrate apply --dsn DSN " + t.Name + "`" }
+
+func (t *tableCheck) field(ctx context.Context, f *field, column catalog.Column) error {
+	soleKey := f.isKey() && len(f.Schema.PrimaryFields) == 1
+	switch narrow := column.Narrow(t.Engine); {
+	case narrow && soleKey:
+		return fmt.Errorf("the column %s.%s is %s, too narrow for a 64-bit ID: %s", t.Name, f.DBName, column.Type, t.remedy())
+	case narrow:
+		return fmt.Errorf("the column %s.%s is %s, too narrow for a 64-bit ID: change it to BIGINT "+
+			"(`gormflake migrate apply` widens only a single-column key)", t.Name, f.DBName, column.Type)
+	case column.GeneratedAlways:
+		return fmt.Errorf("the column %s.%s is GENERATED ALWAYS, so it takes no ID: %s", t.Name, f.DBName, t.remedy())
+	case !soleKey || f.source != nil || column.Hidden: // no index to read, not our IDs, or no right to
+		return nil
+	}
+	highest, err := t.highest(ctx, f.DBName)
+	if err == nil {
+		if err := t.gen.CheckMax(ctx, highest); err != nil {
+			return fmt.Errorf("new IDs would sort below rows of %s, and could collide with them: %s, "+
+				"or use the layout and store that made those keys (%w)", t.Name, t.remedy(), err)
+		}
+		err = t.band(ctx, f, column)
+	}
+	if err != nil && t.Engine.MySQLFamily() && ctx.Err() == nil { // a user may be allowed to insert and not to read
+		t.warning, err = "the table's keys could not be checked: "+err.Error(), nil
+	}
+	return err
+}
+
+// highest returns the highest key outside the legacy band.
+func (t *tableCheck) highest(ctx context.Context, column string) (int64, error) {
+	lo, hi := t.gen.Layout().Band()
+	highest, err := t.Extreme(ctx, "MAX", column, math.MaxInt64)
+	if lo <= highest && highest <= hi {
+		return t.Extreme(ctx, "MAX", column, lo-1)
+	}
+	return highest, err
+}
+
+// band sets the warning if an auto-increment writer could take the next snowflake.
+func (t *tableCheck) band(ctx context.Context, f *field, column catalog.Column) error {
+	if t.Engine == dialect.Postgres { // an insert does not move its sequences
+		return nil
+	}
+	counter, err := t.Counter(ctx, column)
+	if lo, _ := t.gen.Layout().Band(); err != nil || counter >= lo || counter == 0 && t.Engine.MySQLFamily() {
+		return err
+	}
+	const danger = ", so a writer that relies on auto-increment can collide with snowflake IDs: "
+	switch stage, err := journal.StageOf(ctx, t.DB, t.Engine, t.Name); {
+	case stage == journal.Enabled:
+		t.warning = "the table has lost its legacy band" + danger + t.remedy() + " again"
+		return nil
+	case err != nil || counter == 0 || stage == journal.NoBand || stage == journal.Finished:
+		return err
+	case stage == journal.Legacy && f.AutoIncrement && f.IndirectFieldType != idType:
+		// AutoMigrate gives this model a counter even in a new table, which has no small keys.
+		if lowest, err := t.Extreme(ctx, "MIN", f.DBName, math.MaxUint32); lowest == 0 {
+			return err
+		}
+	}
+	t.warning = "the table has no legacy band" + danger + t.remedy() + ", with --no-band if there is no such writer"
+	return nil
+}

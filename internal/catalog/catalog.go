@@ -1,0 +1,153 @@
+// Package catalog tells the plugin what it must know about a table that it
+// writes to. It runs on the connection of the caller's transaction, so it only
+// reads, and on PostgreSQL, where a failure would abort that transaction, a
+// missing table or privilege is never an error.
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+)
+
+// Table is a table on a connection.
+type Table struct {
+	DB     dialect.Querier
+	Engine dialect.Engine
+	// Name is TABLE or SCHEMA.TABLE without quotes, and SQL the same for a query.
+	Name, SQL string
+}
+
+// Column describes a column.
+type Column struct {
+	// Type is in lower case, such as "bigint(20) unsigned".
+	Type string
+	// AutoIncrement is set on MySQL and MariaDB only.
+	AutoIncrement bool
+	// GeneratedAlways marks a PostgreSQL identity, which takes no value.
+	GeneratedAlways bool
+	// Hidden means that the user is known to lack the right to read it.
+	Hidden bool
+}
+
+// Columns returns the columns by their lower-case names. A missing table has
+// none, or on MySQL and MariaDB is an error.
+func (t Table) Columns(ctx context.Context) (map[string]Column, error) {
+	query, args := "SHOW COLUMNS FROM "+t.SQL, []any(nil)
+	switch t.Engine {
+	case dialect.SQLite:
+		query, args = "SELECT name AS field, type FROM pragma_table_info(?)", []any{t.Name}
+	case dialect.Postgres:
+		query, args = `SELECT attname AS field, format_type(atttypid, atttypmod) AS type, attidentity::text AS identity,
+			NOT has_column_privilege(attrelid, attnum, 'SELECT') AS hidden
+			FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped`, []any{t.SQL}
+	case dialect.MySQL, dialect.MariaDB:
+	}
+	records, err := t.query(ctx, query, args...)
+	columns := make(map[string]Column, len(records))
+	for _, r := range records {
+		columns[strings.ToLower(r["field"])] = Column{
+			Type:            strings.ToLower(r["type"]),
+			AutoIncrement:   strings.Contains(r["extra"], "auto_increment"),
+			GeneratedAlways: r["identity"] == "a",
+			Hidden:          r["hidden"] == "true",
+		}
+	}
+	return columns, err
+}
+
+var (
+	narrowType = regexp.MustCompile(`^((tiny|small|medium)?int(eger)?|float|double|real)\b`)
+	sizedType  = regexp.MustCompile(`^(?:decimal|numeric|(?:var)?char|character(?: varying)?)\((\d+)(?:,(\d+))?\)`)
+	sqliteReal = regexp.MustCompile(`real|floa|doub`)
+)
+
+// Narrow reports whether the column would refuse, clamp or round a 63-bit integer.
+func (c Column) Narrow(engine dialect.Engine) bool {
+	if engine == dialect.SQLite {
+		return !strings.Contains(c.Type, "int") && sqliteReal.MatchString(c.Type)
+	}
+	if size := sizedType.FindStringSubmatch(c.Type); size != nil {
+		digits, _ := strconv.Atoi(size[1])
+		scale, _ := strconv.Atoi(size[2])
+		return digits-scale < len("9223372036854775807")
+	}
+	return narrowType.MatchString(c.Type)
+}
+
+// Extreme returns a column's MIN or MAX, up to a limit. It is 0 without rows.
+func (t Table) Extreme(ctx context.Context, function, column string, limit int64) (int64, error) {
+	column = t.Engine.Quote(column)
+	var extreme sql.NullInt64
+	err := t.DB.QueryRowContext(ctx, "SELECT "+function+"("+column+") FROM "+t.SQL+
+		" WHERE "+column+" <= "+strconv.FormatInt(limit, 10)).Scan(&extreme)
+	return extreme.Int64, err
+}
+
+// The table's options follow its columns, on a line that starts with a bracket.
+var mysqlCounter = regexp.MustCompile(`(?m)^\) (?:ENGINE=\w+ )?AUTO_INCREMENT=(\d+)`)
+
+// Counter returns the next auto-increment key on MySQL, MariaDB or SQLite, or 0
+// if the table has no counter. key is its key column.
+func (t Table) Counter(ctx context.Context, key Column) (int64, error) {
+	if t.Engine == dialect.SQLite {
+		return t.sqliteCounter(ctx)
+	}
+	if !key.AutoIncrement {
+		return 0, nil
+	}
+	records, err := t.query(ctx, "SHOW CREATE TABLE "+t.SQL) // information_schema may be a day old
+	for _, r := range records {
+		if found := mysqlCounter.FindStringSubmatch(r["create table"]); found != nil {
+			next, _ := strconv.ParseInt(found[1], 10, 64) // an unsigned counter is clamped
+			return next, nil
+		}
+	}
+	return 1, err
+}
+
+func (t Table) sqliteCounter(ctx context.Context) (int64, error) {
+	declared, err := t.query(ctx, "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE AND sql LIKE '%AUTOINCREMENT%' "+
+		"AND EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'sqlite_sequence')", t.Name)
+	if len(declared) == 0 {
+		return 0, err
+	}
+	var last sql.NullInt64
+	err = t.DB.QueryRowContext(ctx, "SELECT MAX(seq) FROM sqlite_sequence WHERE name = ? COLLATE NOCASE", t.Name).Scan(&last)
+	return min(last.Int64, math.MaxInt64-1) + 1, err
+}
+
+// query returns rows as text by lower-case column name, since the columns of
+// SHOW differ between releases. NULL is empty.
+func (t Table) query(ctx context.Context, query string, args ...any) ([]map[string]string, error) {
+	rows, err := t.DB.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	names, err := rows.Columns()
+	if err != nil {
+		return nil, err
+	}
+	values, targets := make([]sql.NullString, len(names)), make([]any, len(names))
+	for i := range values {
+		targets[i] = &values[i]
+	}
+	var records []map[string]string
+	for rows.Next() {
+		if err := rows.Scan(targets...); err != nil {
+			return nil, err
+		}
+		record := make(map[string]string, len(names))
+		for i, name := range names {
+			record[strings.ToLower(name)] = values[i].String
+		}
+		records = append(records, record)
+	}
+	return records, rows.Err()
+}
