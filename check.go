@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"sync"
-
-	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -16,45 +13,22 @@ import (
 	"github.com/gormflake/gormflake/snowflake"
 )
 
-// checkedTables are those that passed the check of their first insert. No lock
-// is held during a check, since its holder may be waiting for a connection.
-type checkedTables struct {
-	mu     sync.RWMutex
-	passed map[checkID]bool
-	warned map[checkID]bool
-}
-
+// checkID names a table as one model writes to it.
 type checkID struct {
 	name, expr string
-	model      *field
+	model      *model
 	pool       *sql.DB // with dbresolver, one name is a table in each source
 }
 
-func (t *checkedTables) has(id checkID) bool {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	return t.passed[id]
-}
-
-// add reports whether a warning about the table would be its first.
-func (t *checkedTables) add(id checkID, table string, warning bool) (first bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.passed[id] = true
-	id = checkID{name: table, pool: id.pool}
-	first = warning && !t.warned[id]
-	t.warned[id] = t.warned[id] || warning
-	return first
-}
-
-// checkTable refuses a table that is not ready for the IDs, until it is.
-func (p *Plugin) checkTable(stmt *gorm.Statement, fields []*field) error {
-	id := checkID{model: fields[0]}
+// checkTable refuses a table that is not ready for the IDs, until it is. No lock
+// keeps two checks apart, since its holder could be waiting for a connection.
+func (p *Plugin) checkTable(c *creation) error {
+	stmt, fields, id := c.stmt, c.model.fields, checkID{model: c.model}
 	id.name, id.expr = targetOf(stmt)
 	if stmt.Plugins["gorm:db_resolver"] != nil {
 		id.pool, _ = stmt.DB.DB()
 	}
-	if p.checked.has(id) || engineOf(stmt.DB) == "" {
+	if p.checked.get(id) || engineOf(stmt.DB) == "" {
 		return nil
 	}
 	check := tableCheck{Table: tableOf(stmt), gen: p.Generator()}
@@ -74,7 +48,8 @@ func (p *Plugin) checkTable(stmt *gorm.Statement, fields []*field) error {
 			return fmt.Errorf("gormflake: %w", f.explain(err))
 		}
 	}
-	if p.checked.add(id, check.Name, check.warning != "") {
+	p.checked.add(id, true)
+	if check.warning != "" && p.warned.add(checkID{name: check.Name, pool: id.pool}, true) {
 		p.logger.WarnContext(stmt.Context, "gormflake: "+check.warning, "table", check.Name)
 	}
 	return nil

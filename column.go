@@ -84,6 +84,9 @@ func (g pluginGuard) ModifyStatement(stmt *gorm.Statement) {
 		return
 	}
 	r := rowsOf(stmt)
+	if r.count == 0 || fail(stmt.DB, r.validate()) {
+		return
+	}
 	for i := range r.count {
 		if _, empty := r.id(i, f); empty {
 			fail(stmt.DB, f.explain(errors.New("nothing fills this SnowflakeID: call db.Use(gormflake.New()) and check its error, "+

@@ -63,6 +63,7 @@ var writePaths = map[string]func(db *gorm.DB, orders []Order) error{
 	},
 	"Omit":       func(db *gorm.DB, o []Order) error { return db.Omit("Note").Create(&o).Error },
 	"Table":      func(db *gorm.DB, o []Order) error { return db.Table("orders").Create(&o).Error },
+	"Returning":  func(db *gorm.DB, o []Order) error { return db.Clauses(clause.Returning{}).Create(&o).Error },
 	"batch size": inSession(gorm.Session{CreateBatchSize: 2}),
 	"SkipHooks":  inSession(gorm.Session{SkipHooks: true}),
 	"prepared":   inSession(gorm.Session{PrepareStmt: true}),
@@ -164,6 +165,11 @@ func TestATableAloneIsFilledOnceItsModelIsKnown(t *testing.T) {
 	require.NoError(t, migrated.Table("archive").Create(row).Error)
 	migrated.requireRow(t, row["id"], "archive")
 
+	require.NoError(t, listed.Table("archive").Create(&Tagged{}).Error)
+	row = map[string]any{"name": "older"}
+	require.NoError(t, listed.Table("archive").Create(row).Error)
+	listed.requireRow(t, row["id"], "archive WHERE name = 'older'")
+
 	raw.Run(t, "CREATE TABLE notes (id integer PRIMARY KEY, name text)")
 	require.NoError(t, migrated.Table("notes").Create(map[string]any{"name": "plain"}).Error)
 	require.EqualValues(t, 1, raw.Int(t, "SELECT id FROM notes"))
@@ -221,7 +227,7 @@ func TestOnlyTheFirstPlainInsertPaysForQueries(t *testing.T) {
 func TestAFailedCreateEmptiesWhatItFilled(t *testing.T) {
 	each(t, func(t *testing.T, db app) {
 		require.NoError(t, db.Create(&Order{Code: "taken"}).Error)
-		for _, name := range []string{"slice", "ptr slice", "array", "batches", "generic batch", "batch size", "prepared", "no tx", "nested tx"} {
+		for _, name := range []string{"slice", "ptr slice", "array", "batches", "generic batch", "batch size", "prepared", "no tx", "nested tx", "Returning"} {
 			fresh := func() []Order {
 				orders := newOrders(name, 5)
 				orders[1].ID, orders[1].Items[0].OrderID, orders[1].Items[1].OrderID, orders[4].Code = 7, 7, 7, "taken"
@@ -287,6 +293,8 @@ func TestAFailureReachesTheAssociations(t *testing.T) {
 		require.ErrorIs(t, db.Create(&plain).Error, errRefused)
 		require.Zero(t, plain.Order.ID)
 		require.Zero(t, plain.OrderID)
+
+		require.Error(t, db.Clauses(clause.Returning{}).Create(&[]PlainRefused{{ID: 1, Order: Order{Code: "a"}}, {ID: 1, Order: Order{Code: "b"}}}).Error)
 
 		require.ErrorIs(t, db.Session(&gorm.Session{SkipDefaultTransaction: true}).Create(row).Error, errRefused)
 		db.requireRow(t, row.ID, "refuseds")

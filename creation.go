@@ -25,32 +25,29 @@ type creation struct {
 	rows
 	model  *model
 	fields []*field // the model's, less any that Omit names
-	filled []cell
+	// drawn has, for each of the model's fields, nothing or the ID drawn for each
+	// row. That is 0 where the caller set one.
+	drawn [][]int64
 	// parent saves these rows as an association, and children are saved by this one.
 	parent   *creation
 	children []*creation
 
-	insertion *insertion     // for maps and upserts
-	schema    *schema.Schema // the statement's own
-	selects   []string       // the caller's, if widened
-	repeats   bool           // a row is in the batch twice
-	durable   bool           // the rows were inserted outside a transaction
+	insertion *insertion // for maps and upserts
+	// The statement's own schema and selection, while others stand in.
+	schema  *schema.Schema
+	selects []string
 
-	// A single row needs no further allocation.
-	oneCell [1]cell
-	oneID   [1]int64
-}
+	repeats bool // a row is in the batch twice
+	durable bool // the rows were inserted outside a transaction
 
-// cell is a field that was filled.
-type cell struct {
-	field *field
-	row   int
-	id    int64
+	// One row with one filled field needs no further allocation.
+	oneField [1][]int64
+	oneRow   [2]int64
 }
 
 func newCreation(r rows, m *model) *creation {
 	c := &creation{rows: r, model: m, fields: m.fields, schema: r.stmt.Schema}
-	c.filled = c.oneCell[:0]
+	c.drawn = append(c.oneField[:0], make([][]int64, len(m.fields))...)
 	r.stmt.Clauses[creationKey] = clause.Clause{Expression: c}
 	if inherited, ok := r.stmt.Settings.Load(creationKey); ok {
 		c.parent = inherited.(*creation)
@@ -82,56 +79,62 @@ func (c *creation) end() {
 
 // fill gives IDs, drawn in one call, to the rows in which f is empty.
 func (c *creation) fill(f *field, source Source) error {
-	start := len(c.filled)
+	wanted := 0
 	for i := range c.count {
-		if _, empty := c.id(i, f); !empty {
-			continue
+		if _, empty := c.id(i, f); empty {
+			wanted++
 		}
-		if !c.settable(i) {
-			return fmt.Errorf("the row was passed by value, so it cannot receive its ID: %w", gorm.ErrInvalidValue)
-		}
-		c.filled = append(slices.Grow(c.filled, c.count-i), cell{field: f, row: i})
 	}
-	cells := c.filled[start:]
-	if len(cells) == 0 {
+	if wanted == 0 {
 		return nil
 	}
-	ids := slices.Grow(c.oneID[:0], len(cells))[:len(cells)]
-	ids[0] = 0
+	if !c.settable() {
+		return fmt.Errorf("the row was passed by value, so it cannot receive its ID: %w", gorm.ErrInvalidValue)
+	}
+	space := c.oneRow[:]
+	if c.count > 1 || c.oneRow[0] != 0 {
+		space = make([]int64, wanted+c.count)
+	}
+	ids := space[:wanted:wanted]
 	if err := source.Fill(c.stmt.Context, ids); err != nil {
 		return fmt.Errorf("cannot draw an ID: %w", err)
 	}
 	if lowest := slices.Min(ids); lowest <= 0 {
 		return fmt.Errorf("the source %q gave the ID %d: a Source must fill in positive IDs", f.sourceName, lowest)
 	}
-	for i := range cells {
-		cell := &cells[i]
-		if id, empty := c.id(cell.row, f); empty {
-			cell.id = ids[i]
-			c.set(cell.row, f, cell.id)
-		} else {
-			cell.id, c.repeats = id, true
+	if c.drawn[f.index] == nil {
+		c.drawn[f.index] = space[wanted:]
+	}
+	for i := 0; i < c.count && len(ids) > 0; i++ {
+		if c.setIfEmpty(i, f, ids[0]) {
+			c.drawn[f.index][i], ids = ids[0], ids[1:]
 		}
 	}
+	c.repeats = c.repeats || len(ids) > 0
 	return nil
 }
 
-// holds is false for a cell in which a hook has put another value.
-func (c *creation) holds(cell cell) bool {
-	id, empty := c.id(cell.row, cell.field)
-	return !empty && id == cell.id
+// drawnID returns the ID that a row was given, or 0 if it has one from the
+// caller or a hook.
+func (c *creation) drawnID(row int, f *field) int64 {
+	if drawn := c.drawn[f.index]; drawn != nil {
+		if id, _ := c.id(row, f); id == drawn[row] {
+			return id
+		}
+	}
+	return 0
 }
 
-// unfill empties a cell that holds its ID, and reports whether it did.
-func (c *creation) unfill(cell cell) bool {
-	if !c.holds(cell) {
-		return false
+// unfill takes back the ID that a row was given, and returns it or 0.
+func (c *creation) unfill(row int, f *field) int64 {
+	id := c.drawnID(row, f)
+	if id != 0 {
+		c.set(row, f, 0)
+		if c.maps != nil && f.isKey() {
+			delete(c.maps[row], lastInsertIDKey)
+		}
 	}
-	c.set(cell.row, cell.field, 0)
-	if c.maps != nil && cell.field.isKey() {
-		delete(c.maps[cell.row], lastInsertIDKey)
-	}
-	return true
+	return id
 }
 
 // reportKeys keeps code working that reads lastInsertIDKey. PostgreSQL never had it.
@@ -155,15 +158,16 @@ func (c *creation) selectFilled() error {
 	}
 	columns, restricted := stmt.SelectAndOmitColumns(true, false)
 	for _, f := range c.fields {
-		ofField := func(cell cell) bool { return cell.field == f }
 		switch selected, named := columns[f.DBName]; {
 		case selected:
 		case named && f.PrimaryKey:
 			return f.explain(errors.New("Omit leaves out a key that gormflake fills: drop the Omit, and zero the field to get a new ID"))
 		case named:
-			c.filled = slices.DeleteFunc(c.filled, func(cell cell) bool { return ofField(cell) && c.unfill(cell) })
+			for row := range c.count {
+				c.unfill(row, f)
+			}
 			c.fields = slices.DeleteFunc(slices.Clone(c.fields), func(other *field) bool { return other == f })
-		case restricted && (f.PrimaryKey || slices.ContainsFunc(c.filled, ofField)):
+		case restricted && (f.PrimaryKey || c.drawn[f.index] != nil):
 			if c.selects == nil {
 				c.selects = stmt.Selects
 			}

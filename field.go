@@ -20,6 +20,7 @@ var idType = reflect.TypeFor[SnowflakeID]()
 // field is a field that the plugin fills.
 type field struct {
 	*schema.Field
+	index      int    // among the model's filled fields
 	sourceName string // empty for the generator
 	source     Source
 	afterHooks bool

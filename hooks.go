@@ -117,7 +117,7 @@ func (p *Plugin) fillAfterHooks(db *gorm.DB) {
 		return
 	}
 	if !db.DryRun && !p.standalone {
-		_ = db.AddError(p.checkTable(c.stmt, c.fields))
+		_ = db.AddError(p.checkTable(c))
 	}
 }
 
@@ -125,10 +125,10 @@ func (p *Plugin) beforeInsert(db *gorm.DB) {
 	stmt := db.Statement
 	switch c := creationOf(stmt); {
 	case c == nil || db.Error != nil || len(c.fields) == 0:
-	case c.maps != nil || isUpsert(stmt):
+	case c.maps != nil || isUpsert(stmt) || stmt.Clauses["RETURNING"].Expression != nil:
 		c.insertion = intercept(c)
 	case db.DryRun || p.standalone: // a mock expects the SQL that it got before
-	case len(stmt.Selects)+len(stmt.Omits) == 0 && stmt.Clauses["RETURNING"].Expression == nil: // these name the real schema's fields
+	case len(stmt.Selects)+len(stmt.Omits) == 0: // these name the real schema's fields
 		stmt.Schema = c.model.lean
 	}
 }

@@ -105,17 +105,20 @@ func (in *insertion) keepStoredIDs() {
 	}
 	conflict.DoUpdates = slices.Clone(conflict.DoUpdates)
 	for i, update := range conflict.DoUpdates {
-		var drawn []any
-		var key bool
-		for _, cell := range in.filled {
-			if cell.field.DBName == update.Column.Name {
-				drawn, key = append(drawn, cell.id), cell.field.PrimaryKey
+		k := slices.IndexFunc(in.fields, func(f *field) bool { return f.DBName == update.Column.Name })
+		if k < 0 {
+			continue
+		}
+		var drawn []int64
+		for _, row := range in.sent {
+			if id := in.drawnID(row, in.fields[k]); id != 0 {
+				drawn = append(drawn, id)
 			}
 		}
 		var proposed any = clause.Column{Table: "excluded", Name: update.Column.Name}
 		source, _ := update.Value.(clause.Column)
 		copies := proposed == source
-		if len(drawn) == 0 || !copies && !key {
+		if len(drawn) == 0 || !copies && !in.fields[k].PrimaryKey {
 			continue
 		}
 		if engineOf(in.stmt.DB).MySQLFamily() {
@@ -126,7 +129,7 @@ func (in *insertion) keepStoredIDs() {
 		}
 		stored := clause.Column{Table: clause.CurrentTable, Name: update.Column.Name}
 		conflict.DoUpdates[i].Value = stored
-		if len(drawn) < in.count {
+		if len(drawn) < len(in.sent) {
 			conflict.DoUpdates[i].Value = gorm.Expr("CASE WHEN ? IN ? THEN ? ELSE ? END", proposed, drawn, stored, update.Value)
 		}
 	}
@@ -196,7 +199,7 @@ func (in *insertion) copyDefaults(i int, returned *rows, j int) {
 		return
 	}
 	for _, column := range in.returning {
-		if f := in.stmt.Schema.LookUpField(column); f != nil && f.Readable && !isID(column) && in.settable(i) {
+		if f := in.stmt.Schema.LookUpField(column); f != nil && f.Readable && !isID(column) && in.settable() {
 			f.ReflectValueOf(in.stmt.Context, in.at(i)).Set(f.ReflectValueOf(in.stmt.Context, returned.at(j)))
 		}
 	}

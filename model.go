@@ -5,7 +5,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"sync"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
@@ -28,7 +27,8 @@ type model struct {
 type models struct {
 	sources  map[string]Source
 	listed   map[reflect.Type]bool
-	bySchema sync.Map // *schema.Schema to *model
+	bySchema cache[*schema.Schema, *model]
+	byTable  cache[string, *model] // those that opted in
 }
 
 // list takes in the arguments of WithModels.
@@ -54,8 +54,8 @@ func (ms *models) list(db *gorm.DB, values []any) error {
 }
 
 func (ms *models) of(s *schema.Schema) *model {
-	if m, ok := ms.bySchema.Load(s); ok {
-		return m.(*model)
+	if m := ms.bySchema.get(s); m != nil {
+		return m
 	}
 	m := &model{}
 	if m.fields, m.err = ms.fields(s); len(m.fields) > 0 {
@@ -66,8 +66,8 @@ func (ms *models) of(s *schema.Schema) *model {
 			m.associations = append(m.associations, rel.Field)
 		}
 	}
-	cached, _ := ms.bySchema.LoadOrStore(s, m)
-	return cached.(*model)
+	ms.bySchema.add(s, m)
+	return ms.bySchema.get(s)
 }
 
 func (ms *models) fields(s *schema.Schema) (fields []*field, err error) {
@@ -88,6 +88,9 @@ func (ms *models) fields(s *schema.Schema) (fields []*field, err error) {
 		} else {
 			fields = append(fields, f)
 		}
+	}
+	for i, f := range fields {
+		f.index = i
 	}
 	return fields, nil
 }
@@ -113,14 +116,17 @@ func relations(s *schema.Schema) []*schema.Relationship {
 // that opted in is known to be stored there.
 func (ms *models) ofStatement(stmt *gorm.Statement) *model {
 	if stmt.Schema != nil {
-		return ms.of(stmt.Schema)
-	}
-	var m *model
-	findParsedSchema(stmt, func(s *schema.Schema) bool {
-		if candidate := ms.of(s); len(candidate.fields) > 0 || candidate.err != nil {
-			m = candidate
+		m := ms.of(stmt.Schema)
+		if len(m.fields) > 0 && stmt.Table != stmt.Schema.Table && ms.byTable.get(stmt.Table) == nil {
+			ms.byTable.add(stmt.Table, m)
 		}
-		return m != nil
-	})
-	return m
+		return m
+	}
+	if ms.byTable.get(stmt.Table) == nil {
+		findParsedSchema(stmt, func(s *schema.Schema) bool {
+			m := ms.of(s)
+			return (len(m.fields) > 0 || m.err != nil) && ms.byTable.add(stmt.Table, m)
+		})
+	}
+	return ms.byTable.get(stmt.Table)
 }

@@ -32,9 +32,9 @@ type Plugin struct {
 	// standalone means the memory store, and so a database that may be a mock.
 	standalone bool
 
-	models  models
-	checked checkedTables
-	batches batches
+	models          models
+	checked, warned cache[checkID, bool]
+	batches         batches
 }
 
 // New returns a plugin to register with [gorm.DB.Use].
@@ -45,7 +45,6 @@ func New(options ...Option) *Plugin {
 	}
 	p.standalone = p.shared != nil && lease.IsMemory(p.shared.Store())
 	p.models.sources = p.sources
-	p.checked.passed, p.checked.warned = map[checkID]bool{}, map[checkID]bool{}
 	return p
 }
 

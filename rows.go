@@ -73,14 +73,23 @@ func (r *rows) validate() error {
 			return fmt.Errorf("map #%d is nil: %w", i, gorm.ErrInvalidData)
 		}
 	}
-	for i := range r.count - len(r.maps) {
-		row, model := r.at(i), r.stmt.Schema.ModelType
-		if !row.IsValid() {
-			return fmt.Errorf("slice data #%d is nil: %w", i, gorm.ErrInvalidData)
+	if r.maps != nil {
+		return nil
+	}
+	t := r.structs.Type()
+	if t.Kind() != reflect.Struct {
+		t = t.Elem()
+	}
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+		for i := range r.count {
+			if r.structs.Index(i).IsNil() {
+				return fmt.Errorf("slice data #%d is nil: %w", i, gorm.ErrInvalidData)
+			}
 		}
-		if t := row.Type(); t != model && !t.ConvertibleTo(model) {
-			return fmt.Errorf("the model is %s and the row a %s: pass a %[1]s or a map[string]any: %[3]w", model, t, gorm.ErrInvalidData)
-		}
+	}
+	if model := r.stmt.Schema.ModelType; t != model && !t.ConvertibleTo(model) {
+		return fmt.Errorf("the model is %s and the row a %s: pass a %[1]s or a map[string]any: %[3]w", model, t, gorm.ErrInvalidData)
 	}
 	return nil
 }
@@ -99,8 +108,23 @@ func (r *rows) id(i int, f *field) (id int64, empty bool) {
 	return id, id == 0
 }
 
-// settable reports whether the caller would see a change to the row.
-func (r *rows) settable(i int) bool { return r.maps != nil || r.at(i).CanAddr() }
+// settable reports whether the caller would see a change to the rows.
+func (r *rows) settable() bool { return r.maps != nil || r.at(0).CanAddr() }
+
+// setIfEmpty reports whether it set the field.
+func (r *rows) setIfEmpty(i int, f *field, id int64) bool {
+	if r.maps == nil {
+		if v := peek(r.at(i), f.Field); v.CanInt() && v.Int() == 0 { // most rows, at half the cost
+			v.SetInt(id)
+			return true
+		}
+	}
+	_, empty := r.id(i, f)
+	if empty {
+		r.set(i, f, id)
+	}
+	return empty
+}
 
 // set with 0 empties the field. A pointer is replaced and not written through,
 // since rows may share it.
@@ -142,8 +166,11 @@ func (r *rows) mapKey(i int, f *field) string {
 
 // holdAny reports whether a struct row has one of the fields set.
 func (r *rows) holdAny(fields []*schema.Field) bool {
+	if len(fields) == 0 || r.count == 0 || r.validate() != nil {
+		return false
+	}
 	for _, f := range fields {
-		for i := range r.count - len(r.maps) {
+		for i := range r.count {
 			if v := peek(r.at(i), f); v.IsValid() && !v.IsZero() {
 				return true
 			}
@@ -156,11 +183,14 @@ func (r *rows) holdAny(fields []*schema.Field) bool {
 // own accessors allocate, or create the embedded structs on the way.
 func peek(v reflect.Value, f *schema.Field) reflect.Value {
 	for _, i := range f.StructField.Index {
+		if v.Kind() == reflect.Pointer {
+			v = v.Elem()
+		}
+		if v.Kind() != reflect.Struct {
+			return reflect.Value{}
+		}
 		if i < 0 { // GORM's mark for an embedded pointer
 			i = -i - 1
-		}
-		if v = reflect.Indirect(v); v.Kind() != reflect.Struct || i >= v.NumField() {
-			return reflect.Value{}
 		}
 		v = v.Field(i)
 	}

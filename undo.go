@@ -22,9 +22,12 @@ type lostID struct {
 func (c *creation) undo() {
 	lost := map[lostID]bool{}
 	c.walk(func(c *creation) {
-		for _, cell := range c.filled {
-			if !c.durable && c.unfill(cell) {
-				lost[lostID{cell.field.Field, cell.id}] = true
+		if c.durable {
+			return
+		}
+		for _, f := range c.fields {
+			for row := range c.count {
+				lost[lostID{f.Field, c.unfill(row, f)}] = true
 			}
 		}
 	})
@@ -42,6 +45,7 @@ func (c *creation) dropReferences(lost map[lostID]bool) {
 	if c.maps != nil {
 		return
 	}
+	c.rows = structRows(c.stmt, c.structs) // RETURNING * may have shortened a slice
 	for _, rel := range relations(c.stmt.Schema) {
 		if rel.JoinTable != nil {
 			continue
@@ -64,7 +68,7 @@ func dropReference(foreignKey reflect.Value, referent *schema.Field, lost map[lo
 	if !foreignKey.CanSet() {
 		return
 	}
-	if id, _ := toID(foreignKey.Interface()); lost[lostID{referent, id}] {
+	if id, _ := toID(foreignKey.Interface()); id != 0 && lost[lostID{referent, id}] {
 		foreignKey.SetZero()
 	}
 }

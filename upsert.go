@@ -19,26 +19,14 @@ type settlement struct {
 	*insertion
 	table    catalog.Table
 	conflict clause.OnConflict
-	// drawn are the cells that still hold the ID drawn for them.
-	drawn map[cellAt]*cell
 	// pending are the rows whose stored IDs are not known yet.
 	pending []int
 }
 
-type cellAt struct {
-	field *field
-	row   int
-}
-
 // settle is told whether the database may be a mock, which expects no query.
 func (in *insertion) settle(mocked bool) error {
-	s := settlement{insertion: in, drawn: make(map[cellAt]*cell, len(in.filled)), pending: slices.Clone(in.sent)}
+	s := settlement{insertion: in, pending: slices.Clone(in.sent)}
 	s.conflict, _ = in.stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
-	for i := range in.filled {
-		if c := &in.filled[i]; in.holds(*c) {
-			s.drawn[cellAt{c.field, c.row}] = c
-		}
-	}
 	returned := in.returned()
 	if returned.count == len(in.sent) && !slices.ContainsFunc(in.fields, func(f *field) bool { return !f.Readable }) {
 		ids := make([]int64, len(in.fields))
@@ -81,11 +69,11 @@ func (s *settlement) byID(returned *rows) map[int64]int {
 // adopt gives a row one ID for each filled field.
 func (s *settlement) adopt(row int, ids []int64) {
 	for k, f := range s.fields {
-		if id, _ := s.id(row, f); id != ids[k] && s.settable(row) {
-			s.set(row, f, ids[k])
+		if s.drawnID(row, f) != 0 {
+			s.drawn[f.index][row] = ids[k] // so that a later failure still empties it
 		}
-		if c := s.drawn[cellAt{f, row}]; c != nil {
-			c.id = ids[k]
+		if id, _ := s.id(row, f); id != ids[k] && s.settable() {
+			s.set(row, f, ids[k])
 		}
 	}
 }
@@ -97,8 +85,9 @@ func (s *settlement) storedAsSent(mocked bool) bool {
 	onPrimaryKey := s.targets(catalog.PlainKey("", model.PrimaryFieldDBNames...))
 	otherKey := len(s.conflict.Columns) > 0 && !onPrimaryKey || slices.ContainsFunc(model.Fields, declaredUnique)
 	onlyKeys := !slices.ContainsFunc(s.fields, func(f *field) bool { return !f.PrimaryKey })
+	anyDrawn := slices.ContainsFunc(s.drawn, func(ids []int64) bool { return ids != nil })
 	switch {
-	case mocked && (len(s.filled) == 0 || all && !otherKey && onlyKeys):
+	case mocked && (!anyDrawn || all && !otherKey && onlyKeys):
 		return true
 	case engineOf(s.stmt.DB).MySQLFamily(): // it ignores the target, and its count proves nothing
 		return false
@@ -147,7 +136,7 @@ func (s *settlement) findInserted() error {
 	var doubtful []int
 	s.pending = slices.DeleteFunc(s.pending, func(row int) bool {
 		id, _ := s.id(row, first)
-		drawn := s.drawn[cellAt{first, row}] != nil
+		drawn := s.drawnID(row, first) != 0
 		if _, ok := answered[id]; ok {
 			if drawn || len(s.fields) == 1 {
 				return true
@@ -192,7 +181,7 @@ func (s *settlement) findMet() error {
 	for _, key := range keys {
 		couldMeet := slices.DeleteFunc(slices.Clone(s.pending), func(row int) bool {
 			return slices.ContainsFunc(s.fields, func(f *field) bool {
-				return s.drawn[cellAt{f, row}] != nil && slices.ContainsFunc(key.Parts, func(part catalog.Part) bool { return part.Column == f.DBName })
+				return s.drawnID(row, f) != 0 && slices.ContainsFunc(key.Parts, func(part catalog.Part) bool { return part.Column == f.DBName })
 			})
 		})
 		if err := s.findByKey(couldMeet, key, true); err != nil {
@@ -206,12 +195,7 @@ func (s *settlement) findMet() error {
 // that can be found. That is how GORM leaves it, but nothing may refer to it.
 func (s *settlement) giveUp(row int) error {
 	for _, f := range s.fields {
-		c := s.drawn[cellAt{f, row}]
-		if c == nil {
-			continue
-		}
-		s.unfill(*c)
-		if f.PrimaryKey && (s.parent != nil || s.hasChildren(row)) {
+		if s.unfill(row, f) != 0 && f.PrimaryKey && (s.parent != nil || s.hasChildren(row)) {
 			return f.explain(errors.New("the upsert did not insert a row, and no unique index of " + s.table.Name +
 				" leads to one that it met, so its associations cannot be saved: look the row up first, for example with FirstOrCreate"))
 		}
