@@ -75,6 +75,7 @@ Exit status: 0 done, 1 refused or failed, 2 wrong usage.`,
 		SilenceErrors: true,
 	}
 	root.AddCommand(
+		newMigrateCommand(),
 		newNextCommand(),
 		newDecodeCommand(),
 		newWorkersCommand(),

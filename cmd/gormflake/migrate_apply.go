@@ -1,0 +1,190 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gormflake/gormflake/migrate"
+)
+
+func newApplyCommand() *cobra.Command {
+	return changing(migrate.Enable, &cobra.Command{
+		Use:   "apply --dsn DSN [TABLE... | --all]",
+		Short: "Make tables take snowflake IDs, or repair their drift",
+		Long: `Widen each table's key and the columns that hold it, raise the ID space above the
+highest key, and move old writers out of the snowflakes' way. It shows the plan
+and asks first. Running it again finishes an interrupted run, repairs drift, or
+does nothing.
+
+Several --dsn put every shard into one ID space. With those or --store, and no
+table, it only gathers the databases or moves the leases.`,
+		Example: `  gormflake migrate apply --dsn shop.db orders
+  gormflake migrate apply --dsn "$DSN" --all --widen-only --yes
+  gormflake migrate apply --dsn "$SHARD1" --dsn "$SHARD2" orders
+  gormflake migrate apply --dsn "$DSN" --plan plan.json`,
+	})
+}
+
+func newFinishCommand() *cobra.Command {
+	return changing(migrate.Finish, &cobra.Command{
+		Use:   "finish --dsn DSN [TABLE... | --all]",
+		Short: "Remove auto-increment once the old writers are gone",
+		Long: `Remove auto-increment, so that a stray old writer fails and no longer adds rows
+out of order. It shows the plan and asks first. rollback undoes it.`,
+		Example: `  gormflake migrate finish --dsn "$DSN" orders`,
+	})
+}
+
+func newRollbackCommand() *cobra.Command {
+	return changing(migrate.Rollback, &cobra.Command{
+		Use:   "rollback --dsn DSN [TABLE... | --all]",
+		Short: "Return tables to auto-increment",
+		Long: `Return tables to auto-increment, and to their original column types where the data
+still fit. It never rewrites or deletes a row. It shows the plan, with whatever it
+cannot undo, and asks first. Stop the writers of snowflakes before you run it.`,
+		Example: `  gormflake migrate rollback --dsn "$DSN" orders`,
+	})
+}
+
+// changing completes a command that shows a plan, asks, and carries it out.
+func changing(action migrate.Action, cmd *cobra.Command) *cobra.Command {
+	f := addMigrateFlags(cmd, action)
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	script, file := new(bool), new(string)
+	if action == migrate.Enable {
+		cmd.Flags().StringVar(file, "plan", "", "apply the `FILE` that plan --json wrote, unless the schema has changed since")
+	} else {
+		script = addSQLFlag(cmd)
+	}
+	cmd.RunE = func(cmd *cobra.Command, tables []string) error {
+		var saved *migrate.Plan
+		var err error
+		if *file != "" {
+			saved, err = readPlan(cmd, *file, tables)
+		} else {
+			err = f.complete(tables)
+		}
+		if err != nil {
+			return err
+		}
+		if *script {
+			return showPlan(cmd, f, true)
+		}
+		return f.connect(cmd.Context(), func(m *migrate.Migrator) error {
+			r := newReporter(cmd.ErrOrStderr(), len(m.Databases) > 1)
+			defer r.stop()
+			m.Progress = r.report
+			a := applier{cmd: cmd, migrator: m, reporter: r, json: f.json, yes: *yes}
+			if saved != nil {
+				return a.apply(saved.Request, saved.Fingerprint)
+			}
+			// A run that had to wait for another finds the schema changed.
+			for try := 1; ; try++ {
+				if err := a.apply(f.request, ""); !errors.Is(err, migrate.ErrStale) || try == 3 || f.json {
+					return err
+				}
+				fmt.Fprintln(cmd.ErrOrStderr(), "The schema has changed meanwhile. Planning again.")
+			}
+		})
+	}
+	return cmd
+}
+
+const maxPlanBytes = 64 << 20
+
+func readPlan(cmd *cobra.Command, path string, tables []string) (*migrate.Plan, error) {
+	if len(tables) > 0 || slices.ContainsFunc([]string{"all", "ref", "skip-ref", "widen-only", "no-band", "mode", "layout"}, cmd.Flags().Changed) {
+		return nil, usagef("--plan says what to do already: give no tables, and no flags that would change it")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	plan := new(migrate.Plan)
+	if err := json.NewDecoder(io.LimitReader(file, maxPlanBytes)).Decode(plan); err != nil || plan.Fingerprint == "" {
+		return nil, fmt.Errorf("%s is not a plan: write one with `gormflake migrate plan --json`", path)
+	}
+	return plan, nil
+}
+
+type applier struct {
+	cmd       *cobra.Command
+	migrator  *migrate.Migrator
+	reporter  *reporter
+	json, yes bool
+}
+
+// apply plans a request, and insists on the fingerprint if one is given.
+func (a applier) apply(request migrate.Request, fingerprint string) error {
+	ctx := a.cmd.Context()
+	plan, err := a.migrator.Plan(ctx, request)
+	if err != nil {
+		return err
+	}
+	if fingerprint != "" && fingerprint != plan.Fingerprint && !plan.Empty() {
+		return fmt.Errorf("%w, so nothing was done: plan again", migrate.ErrStale)
+	}
+	if err := plan.Ready(); err != nil {
+		return err
+	}
+	if err := printPlan(a.cmd.OutOrStdout(), plan, a.json); err != nil || plan.Empty() {
+		return err
+	}
+	fmt.Fprintln(a.cmd.ErrOrStderr())
+	if err := a.confirm(ctx); err != nil {
+		return err
+	}
+	start := time.Now()
+	err = a.migrator.Apply(ctx, plan)
+	a.reporter.stop()
+	if err != nil || a.json {
+		return err
+	}
+	_, err = fmt.Fprintf(a.cmd.OutOrStdout(), "Done in %s.%s\n", time.Since(start).Round(10*time.Millisecond), whatNext(plan))
+	return err
+}
+
+func (a applier) confirm(ctx context.Context) error {
+	if a.yes {
+		return nil
+	}
+	if !isTerminal(a.cmd.InOrStdin()) {
+		return errors.New("nothing was changed, because there is no terminal to ask on: add --yes to go ahead")
+	}
+	fmt.Fprint(a.cmd.ErrOrStderr(), "Go ahead? [y/N] ")
+	answer := make(chan string, 1)
+	go func() { // a read cannot be cancelled, and Ctrl-C must end the wait
+		line, _ := bufio.NewReader(a.cmd.InOrStdin()).ReadString('\n')
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case word := <-answer:
+		if word == "y" || word == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+	}
+	return errors.New("nothing was changed")
+}
+
+func whatNext(plan *migrate.Plan) string {
+	for _, d := range plan.Databases {
+		for _, t := range d.Tables {
+			if t.From != t.To && (t.To == migrate.StageEnabled || t.To == migrate.StageNoBand) {
+				return " Next, deploy the code with db.Use(gormflake.New()). When no old writer is left, run `gormflake migrate finish`."
+			}
+		}
+	}
+	return ""
+}

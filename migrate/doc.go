@@ -1,0 +1,27 @@
+// Package migrate moves auto-increment tables onto snowflake IDs, in MySQL,
+// MariaDB, PostgreSQL and SQLite. It works on *sql.DB and imports no driver.
+//
+//	m := migrate.New(db)
+//	plan, err := m.Plan(ctx, migrate.Request{Tables: []string{"orders"}})
+//	fmt.Print(plan)
+//	err = m.Apply(ctx, plan)
+//
+// # Model
+//
+// A migration widens a table's key and every column that holds its values,
+// raises the ID space's floor above the highest key, and moves the table's
+// counter to where legacy writers cannot collide with snowflakes. No row is
+// rewritten: old rows keep their IDs.
+//
+// A table passes through stages, which the database records in
+// gormflake_migrations together with the original definitions. [Finish] removes
+// auto-increment once the legacy writers are gone, and [Rollback] goes back.
+//
+// # Failure
+//
+// A [Plan] is the difference between the database as it is and as it was asked
+// to be. So whatever cuts a migration off, the same [Request] finishes it, and
+// the same Request repairs drift or finds nothing to do. Every database is
+// checked before the first is changed, and only one migration runs on a
+// database at a time.
+package migrate

@@ -1,0 +1,70 @@
+package migrate
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+const (
+	dayLength  = 24 * time.Hour
+	yearLength = 365*dayLength + 6*time.Hour
+	// headroom is the time's worth of IDs that a chosen epoch leaves above the
+	// highest key, for the legacy writers that are still at work.
+	headroom = 7 * dayLength
+)
+
+// clear deals with a key above today's snowflake: it moves the epoch of a new ID
+// space back until the key is in the past, and otherwise refuses.
+func (j *job) clear(s *spacePlan, top *key) error {
+	problem := fmt.Sprintf("the highest %s is %d, and today's snowflakes are only at %d", top, top.highest, firstID(s.layout, s.now))
+	segments := fmt.Sprintf("a segment source that starts above %d (package source/segment)", top.highest)
+	earlier, fits := earlierEpoch(s.layout, top.highest, s.now)
+	switch {
+	case s.sealed:
+		return fmt.Errorf("%s. This ID space has issued IDs, so its layout cannot change: fill this table from %s", problem, segments)
+	case !fits:
+		return fmt.Errorf("%s. No epoch of this layout clears that and lasts another year: fill this table from %s%s",
+			problem, segments, presetHint(top.highest, s.now))
+	case j.request.Layout != nil:
+		return fmt.Errorf("%s. Give --layout %s, which lasts until %s, or fill this table from %s%s",
+			problem, earlier, day(earlier.End()), segments, presetHint(top.highest, s.now))
+	}
+	j.warn("T%s. So the ID space gets the earlier epoch %s, which leaves %.0f years of IDs, until %s. Generators adopt it from the database; "+
+		"give `gormflake decode` --layout %s%s.", problem[1:], day(time.UnixMilli(earlier.EpochMillis)),
+		float64(earlier.End().Unix()-s.now.Unix())/yearLength.Seconds(), day(earlier.End()), earlier, presetHint(top.highest, s.now))
+	s.layout = earlier
+	return nil
+}
+
+// earlierEpoch returns l with the latest epoch, at a midnight, that puts id well
+// into the past. A whole day makes a plan come out the same when it is applied.
+func earlierEpoch(l snowflake.Layout, id int64, now time.Time) (snowflake.Layout, bool) {
+	parts, err := l.Decode(id)
+	if err != nil {
+		return l, false
+	}
+	today := now.UTC().Truncate(dayLength)
+	ahead := parts.Time.UnixMilli() - today.UnixMilli() + headroom.Milliseconds()
+	l.EpochMillis = time.UnixMilli(l.EpochMillis - ahead).UTC().Truncate(dayLength).UnixMilli()
+	return l, l.Validate() == nil && l.End().After(now.Add(yearLength))
+}
+
+// presetHint names the presets in which id was issued within the last year.
+func presetHint(id int64, now time.Time) string {
+	presets := snowflake.Presets()
+	var options []string
+	for _, name := range slices.Sorted(maps.Keys(presets)) {
+		if parts, err := presets[name].Decode(id); err == nil && !parts.Time.After(now) && now.Sub(parts.Time) < yearLength {
+			options = append(options, fmt.Sprintf("--layout %s (as of %s)", name, day(parts.Time)))
+		}
+	}
+	if len(options) == 0 {
+		return ""
+	}
+	return ". The key looks like another generator's snowflake; to go on in its format, try " + strings.Join(options, " or ")
+}

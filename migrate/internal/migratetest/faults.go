@@ -1,0 +1,33 @@
+package migratetest
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+)
+
+// ErrKilled is the error of a run that KillAt cut off.
+var ErrKilled = errors.New("killed by the test")
+
+// KillAt returns a context in which a migration dies at its n-th checkpoint,
+// counted from 0: that and every later one fails, so nothing can tidy up.
+// A run that returns nil has fewer checkpoints.
+func KillAt(ctx context.Context, n int) context.Context {
+	return engine.WithFault(ctx, func(string) error {
+		if n--; n < 0 {
+			return ErrKilled
+		}
+		return nil
+	})
+}
+
+// At returns a context in which a migration calls f at its n-th checkpoint, and goes on.
+func At(ctx context.Context, n int, f func()) context.Context {
+	return engine.WithFault(ctx, func(string) error {
+		if n--; n == -1 {
+			f()
+		}
+		return nil
+	})
+}

@@ -1,0 +1,215 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+// Inspect implements engine.Engine. It reads the connection's database, and
+// those that foreign keys tie to it.
+func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
+	e.definitions = map[schema.Name]*definition{}
+	databases, err := e.tiedDatabases(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := reader{conn: e.s.Conn, Catalog: &schema.Catalog{Schema: e.database}}
+	for _, database := range databases {
+		r.database, r.in = database, literal(database)
+		for _, read := range []func(context.Context) error{r.tables, r.columns, r.keys, r.guards, r.partitions, r.routines} {
+			if err := read(ctx); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return r.Catalog, nil
+}
+
+func (e *Engine) tiedDatabases(ctx context.Context) ([]string, error) {
+	ties := map[string][]string{}
+	var a, b string
+	err := engine.Query(ctx, e.s.Conn, `SELECT DISTINCT constraint_schema, unique_constraint_schema FROM information_schema.referential_constraints
+		WHERE constraint_schema <> unique_constraint_schema ORDER BY 1, 2`, []any{&a, &b}, func() {
+		ties[a], ties[b] = append(ties[a], b), append(ties[b], a)
+	})
+	databases := []string{e.database}
+	for i := 0; i < len(databases); i++ {
+		for _, other := range ties[databases[i]] {
+			if !slices.Contains(databases, other) {
+				databases = append(databases, other)
+			}
+		}
+	}
+	return databases, err
+}
+
+// reader reads one database at a time into a catalog.
+type reader struct {
+	*schema.Catalog
+	conn     engine.Conn
+	database string
+	in       string // the database as a literal
+	counters map[string]uint64
+}
+
+func (r *reader) table(name string) *schema.Table { return r.Table(r.Name(r.database, name)) }
+
+func (r *reader) tables(ctx context.Context) error {
+	var name string
+	var rows, bytes int64
+	var next uint64
+	r.counters = map[string]uint64{}
+	return engine.Query(ctx, r.conn, `SELECT table_name, COALESCE(table_rows, 0), COALESCE(data_length + index_length, 0), COALESCE(auto_increment, 1)
+		FROM information_schema.tables WHERE table_schema = `+r.in+` AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY table_name`,
+		[]any{&name, &rows, &bytes, &next}, func() {
+			if schema.Own(name) {
+				return
+			}
+			t := &schema.Table{Name: r.Name(r.database, name), Visible: r.database == r.Schema, Rows: rows, Bytes: bytes}
+			if !t.Visible {
+				t.Outside = "it is in another database"
+			}
+			r.Add(t)
+			r.counters[name] = next
+		})
+}
+
+var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
+
+func (r *reader) columns(ctx context.Context) error {
+	var table, name, base, full, extra, generated, rest string
+	var nullable bool
+	var digits int64
+	return engine.Query(ctx, r.conn, `SELECT table_name, column_name, data_type, column_type, is_nullable = 'YES', extra, COALESCE(generation_expression, ''),
+		COALESCE(character_maximum_length, numeric_precision - numeric_scale, 0), CONCAT_WS(' ', HEX(column_default), HEX(column_comment))
+		FROM information_schema.columns WHERE table_schema = `+r.in+` ORDER BY table_name, ordinal_position`,
+		[]any{&table, &name, &base, &full, &nullable, &extra, &generated, &digits, &rest}, func() {
+			t := r.table(table)
+			if t == nil {
+				return
+			}
+			c := &schema.Column{Table: t, Name: name, Type: full, Kind: schema.Other, Nullable: nullable, Generated: generated}
+			switch {
+			case integerBits[base] != 0:
+				c.SetInteger(integerBits[base], strings.Contains(full, "unsigned"))
+			case base == "decimal":
+				c.Kind, c.Wide = schema.Decimal, digits >= 19
+			case base == "float" || base == "double":
+				c.Kind = schema.Float
+			case strings.HasSuffix(base, "char") || strings.HasSuffix(base, "text"):
+				c.Kind, c.Wide = schema.Text, digits >= 19
+			}
+			if strings.Contains(extra, "auto_increment") {
+				c.Counter = &schema.Counter{Kind: schema.Dragged, Next: int64(min(max(r.counters[table], 1), math.MaxInt64))}
+			}
+			t.Columns = append(t.Columns, c)
+			r.Others = append(r.Others, rest)
+		})
+}
+
+// keys reads primary and foreign keys. A join of the two views would be quadratic on MariaDB.
+func (r *reader) keys(ctx context.Context) error {
+	var table, name, column, parentDatabase, parent, parentColumn, onUpdate, onDelete string
+	keys := map[[2]string]*schema.ForeignKey{}
+	err := engine.Query(ctx, r.conn, `SELECT table_name, constraint_name, column_name,
+		COALESCE(referenced_table_schema, ''), COALESCE(referenced_table_name, ''), COALESCE(referenced_column_name, '')
+		FROM information_schema.key_column_usage WHERE table_schema = `+r.in+` ORDER BY table_name, constraint_name, ordinal_position`,
+		[]any{&table, &name, &column, &parentDatabase, &parent, &parentColumn}, func() {
+			switch t := r.table(table); {
+			case t == nil:
+			case name == "PRIMARY" && t.Column(column) != nil: // MariaDB adds a hidden one for versioning
+				t.PrimaryKey = append(t.PrimaryKey, column)
+			case parent != "":
+				fk := keys[[2]string{table, name}]
+				if fk == nil {
+					fk = &schema.ForeignKey{Name: name, Table: t.Name, Parent: r.Name(parentDatabase, parent)}
+					keys[[2]string{table, name}] = fk
+					r.ForeignKeys = append(r.ForeignKeys, fk)
+				}
+				if p := r.Table(fk.Parent); p != nil { // a key may spell the column in any case
+					if i := slices.IndexFunc(p.Columns, func(c *schema.Column) bool { return strings.EqualFold(c.Name, parentColumn) }); i >= 0 {
+						parentColumn = p.Columns[i].Name
+					}
+				}
+				fk.Columns, fk.ParentColumns = append(fk.Columns, column), append(fk.ParentColumns, parentColumn)
+			}
+		})
+	if err != nil {
+		return err
+	}
+	return engine.Query(ctx, r.conn, `SELECT table_name, constraint_name, update_rule, delete_rule
+		FROM information_schema.referential_constraints WHERE constraint_schema = `+r.in, []any{&table, &name, &onUpdate, &onDelete}, func() {
+		if fk := keys[[2]string{table, name}]; fk != nil {
+			fk.OnUpdate, fk.OnDelete = onUpdate, onDelete
+		}
+	})
+}
+
+func (r *reader) guards(ctx context.Context) error {
+	var table, name string
+	return engine.Query(ctx, r.conn, `SELECT table_name, constraint_name FROM information_schema.table_constraints
+		WHERE table_schema = `+r.in+` ORDER BY 1, 2`, []any{&table, &name}, func() {
+		if t := r.table(table); t != nil {
+			t.Guarded = t.Guarded || name == guardName(table)
+			r.Others = append(r.Others, name)
+		}
+	})
+}
+
+// remainder matches a partitioning expression that stays small however large its column grows.
+var remainder = regexp.MustCompile(`(?i)%|\bmod\b`)
+
+func (r *reader) partitions(ctx context.Context) error {
+	var table, method, expression string
+	var open bool
+	return engine.Query(ctx, r.conn, `SELECT table_name, partition_method, COALESCE(partition_expression, ''),
+		COALESCE(MAX(partition_description LIKE 'MAXVALUE%' OR partition_description = 'DEFAULT'), 0)
+		FROM information_schema.partitions WHERE table_schema = `+r.in+` AND partition_name IS NOT NULL GROUP BY 1, 2, 3 ORDER BY 1`,
+		[]any{&table, &method, &expression, &open}, func() {
+			t := r.table(table)
+			if t == nil {
+				return
+			}
+			t.Partitioned = true
+			bounded := strings.HasPrefix(method, "RANGE") || strings.HasPrefix(method, "LIST")
+			words := schema.WordsOf(expression)
+			for _, c := range t.Columns {
+				if bounded && !open && words.Has(c.Name) && !remainder.MatchString(expression) {
+					c.Obstacle = fmt.Sprintf("its table is partitioned by %s (%s), and no partition would take a snowflake: "+
+						"add one for VALUES LESS THAN MAXVALUE, or partition by hash", method, expression)
+				}
+			}
+		})
+}
+
+// routines asks three views apart, since their collations differ.
+func (r *reader) routines(ctx context.Context) error {
+	var kind, name, table, source string
+	index := map[[2]string]int{}
+	for _, query := range []string{
+		"SELECT 'trigger', trigger_name, event_object_table, COALESCE(action_statement, '') FROM information_schema.triggers WHERE trigger_schema = %s ORDER BY 2",
+		"SELECT LOWER(routine_type), routine_name, '', COALESCE(routine_definition, '') FROM information_schema.routines WHERE routine_schema = %s ORDER BY 1, 2",
+		"SELECT LOWER(routine_type), specific_name, '', CONCAT_WS(' ', parameter_name, data_type) FROM information_schema.parameters " +
+			"WHERE specific_schema = %s ORDER BY 1, 2, ordinal_position",
+	} {
+		err := engine.Query(ctx, r.conn, fmt.Sprintf(query, r.in), []any{&kind, &name, &table, &source}, func() {
+			if i, found := index[[2]string{kind, name}]; found {
+				r.Routines[i].Source += "\n" + source
+			} else if !schema.Own(name) {
+				index[[2]string{kind, name}] = len(r.Routines)
+				r.Routines = append(r.Routines, schema.Routine{Kind: kind, Name: name, Table: r.Name(r.database, table), Source: source})
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

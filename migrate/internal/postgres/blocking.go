@@ -1,0 +1,120 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+// WideType implements engine.Engine.
+func (*Engine) WideType(c *schema.Column) string {
+	if c.Wide {
+		return c.Type
+	}
+	return "bigint"
+}
+
+// Bounds implements engine.Engine.
+func (*Engine) Bounds(integerType string) (lo, hi int64) {
+	var c schema.Column
+	c.SetInteger(cmp.Or(integerBits[integerType], 64), false)
+	return c.Min, c.Max
+}
+
+// TiesWidths implements engine.Engine.
+func (*Engine) TiesWidths() bool { return false }
+
+// PlanBlocking implements engine.Engine. It is one transaction.
+func (e *Engine) PlanBlocking(_ context.Context, g *engine.Group) (*engine.Proposal, error) {
+	p := new(engine.Proposal)
+	locked := g.Names()
+	for _, fk := range g.ForeignKeys() {
+		for _, name := range []schema.Name{fk.Table, fk.Parent} {
+			if !slices.Contains(locked, name) {
+				locked = append(locked, name)
+			}
+		}
+	}
+	// The first lock lets the application through, so it can wait long enough to end an autovacuum.
+	statements := []string{"SET LOCAL statement_timeout = 0", "SET LOCAL lock_timeout = '2s'"}
+	if e.checksClient {
+		statements = append(statements, "SET LOCAL client_connection_check_interval = '1s'") // or the locks outlast a killed process
+	}
+	statements = append(statements, "LOCK TABLE "+e.quoteAll(locked)+" IN SHARE UPDATE EXCLUSIVE MODE", shortWait, "LOCK TABLE "+e.quoteAll(locked))
+
+	dependants := e.dependantsOf(g)
+	var recreated []string
+	for _, d := range dependants {
+		if d.Drop == "" {
+			return nil, fmt.Errorf("%s depends on a column that must change, and gormflake cannot recreate it: drop it first", d.Label)
+		}
+		statements, recreated = append(statements, d.Drop), append(recreated, d.Label)
+		p.Warnings = append(p.Warnings, d.warnings()...)
+		if !d.owned {
+			p.Missing = append(p.Missing, "ownership of "+d.Label)
+		}
+	}
+	var analyzed []schema.Name
+	for _, t := range g.Tables {
+		var clauses []string
+		for _, r := range g.RetypesOf(t) {
+			if d := e.dependants.objects[columnKey(e.relations[t.Name], r.Column)]; slices.Contains(dependants, d) {
+				column := " ADD COLUMN " + quoteIfNeeded(d.Create[0], r.Column)
+				d.Create[0] = strings.Replace(d.Create[0], column+" "+t.Column(r.Column).Type, column+" "+r.Type, 1)
+			} else if !t.Column(r.Column).Inherited {
+				clauses = append(clauses, "ALTER COLUMN "+quote(r.Column)+" TYPE "+r.Type)
+			}
+		}
+		if len(clauses) > 0 {
+			statements = append(statements, "ALTER TABLE "+e.Quote(t.Name)+" "+strings.Join(clauses, ", "))
+			analyzed = append(analyzed, t.Name)
+		}
+		p.ExtraBytes += t.Bytes * 3 / 2
+	}
+	for _, d := range slices.Backward(dependants) {
+		statements = append(statements, d.Create...)
+	}
+	step := engine.Step{
+		Summary: g.Summary(), SQL: statements, Atomic: true, Tables: locked,
+		Locks: "reads and writes of " + engine.List(locked) + ", until the rewrite is done",
+	}
+	if len(recreated) > 0 {
+		step.Summary += ", and recreate " + engine.List(recreated)
+	}
+	p.Steps = []engine.Step{step}
+	if len(analyzed) > 0 {
+		p.Steps = append(p.Steps, engine.Step{
+			Summary: "Renew the query statistics of " + engine.List(analyzed), Locks: "nothing", SQL: []string{"ANALYZE " + e.quoteAll(analyzed)},
+		})
+	}
+	p.Warnings = append(p.Warnings, staleStatements)
+	return p, nil
+}
+
+// staleStatements is the warning that goes with any change of a column's type.
+const staleStatements = `On connections that are open during the change, a prepared statement that returns a changed column fails once, ` +
+	`with "cached plan must not change result type".`
+
+// quoteIfNeeded spells a name as the server did in a statement.
+func quoteIfNeeded(statement, name string) string {
+	if strings.Contains(statement, " ADD COLUMN "+quote(name)+" ") {
+		return quote(name)
+	}
+	return name
+}
+
+// warnings says what is different about the object once it has been recreated.
+func (d *dependant) warnings() []string {
+	switch d.Kind {
+	case "matview":
+		return []string{"The " + d.Label + " is recreated, and refreshed if it has rows, while the tables are locked."}
+	case "generated":
+		return []string{"The " + d.Label + " is dropped and added again, which moves it to the end of its table: PostgreSQL has no other way."}
+	}
+	return nil
+}

@@ -1,0 +1,112 @@
+package refs
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+type routine struct {
+	schema.Routine
+	words schema.Words
+}
+
+func parseRoutines(c *schema.Catalog) []routine {
+	routines := make([]routine, len(c.Routines))
+	for i, r := range c.Routines {
+		routines[i] = routine{r, schema.WordsOf(r.Source)}
+	}
+	return routines
+}
+
+var narrowTypes = []string{"int", "integer", "int4", "int2", "smallint", "mediumint"}
+
+// Hazards warns of the places that gormflake does not change, and where the IDs
+// in the given columns may not fit. skipped are columns that the user has ruled out.
+func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) {
+	settled := map[*schema.Column]bool{}
+	for _, c := range slices.Concat(holders, skipped) {
+		settled[c] = true
+	}
+	var squeezing []string
+	for _, r := range f.routines {
+		if !slices.ContainsFunc(holders, r.touches) {
+			continue
+		}
+		if name := r.Kind + " " + r.Name; slices.ContainsFunc(narrowTypes, r.words.Has) && !slices.Contains(squeezing, name) {
+			squeezing = append(squeezing, name)
+		}
+		if columns := f.filledBy(r, settled); len(columns) > 0 {
+			warnings = append(warnings, fmt.Sprintf("The %s %s may copy an ID into %s, where it would not fit. If it does, add that column with --ref.",
+				r.Kind, r.Name, strings.Join(columns, " or ")))
+		}
+	}
+	if len(squeezing) > 0 {
+		warnings = append(warnings, "These use the migrated columns and have a 32-bit parameter, variable or result: "+strings.Join(squeezing, ", ")+
+			". Where that carries an ID, change it to BIGINT before the first large ID arrives.")
+	}
+	var unplaced []*schema.Column
+	for _, c := range f.unplaced {
+		switch kind := typeColumn(c); {
+		case settled[c]:
+		case kind != nil && c.Wide:
+			warnings = append(warnings, fmt.Sprintf("%s and %s look like a polymorphic reference. An ID fits there already.", c, kind))
+		case kind != nil:
+			warnings = append(warnings, fmt.Sprintf("%s and %s look like a polymorphic reference, and an ID does not fit %s. "+
+				"If it can point at a migrated table, add --ref %[1]s=PARENT.", c, kind, c.Type))
+		case narrow(c):
+			unplaced = append(unplaced, c)
+		}
+	}
+	if len(unplaced) > 0 {
+		warnings = append(warnings, "Named like references, to no table that could be guessed, and so left at 32 bits: "+engine.List(unplaced)+
+			". Add any that holds a migrated table's IDs with --ref TABLE.COLUMN=PARENT.")
+	}
+	return warnings
+}
+
+// touches reports whether the routine may read or write the column.
+func (r routine) touches(c *schema.Column) bool {
+	return r.words.Has(c.Name) && (r.Table == c.Table.Name || r.words.Has(c.Table.Name.Table))
+}
+
+// filledBy lists the narrow columns of other tables that a routine may insert into, such as an audit table's.
+func (f *Finder) filledBy(r routine, settled map[*schema.Column]bool) (columns []string) {
+	if r.Kind != "trigger" || !r.words.Has("insert") && !r.words.Has("replace") {
+		return nil
+	}
+	for _, t := range f.catalog.Tables {
+		if t.Name == r.Table || !r.words.Has(t.Name.Table) {
+			continue
+		}
+		listed := slices.ContainsFunc(t.Columns, func(c *schema.Column) bool { return r.words.Has(c.Name) && !f.has(r.Table, c.Name) })
+		for _, c := range t.Columns {
+			if narrow(c) && c.Max > 255 && !settled[c] && !counts(c) && f.Source(c) == nil && (!listed || r.words.Has(c.Name)) {
+				columns = append(columns, c.String())
+			}
+		}
+	}
+	return columns
+}
+
+func (f *Finder) has(table schema.Name, column string) bool {
+	return f.catalog.Column(schema.ColumnName{Name: table, Column: column}) != nil
+}
+
+// typeColumn returns the column that says which table c refers to, as owner_type does for owner_id.
+func typeColumn(c *schema.Column) *schema.Column {
+	words, marked := stem(c.Name)
+	if marked != strong || len(words) == 0 {
+		return nil
+	}
+	for _, other := range c.Table.Columns {
+		name := split(other.Name)
+		if last := len(name) - 1; last > 0 && slices.Equal(name[:last], words) && slices.Contains([]string{"type", "kind", "table", "class", "model"}, name[last]) {
+			return other
+		}
+	}
+	return nil
+}

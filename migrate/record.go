@@ -1,0 +1,66 @@
+package migrate
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/journal"
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+// record is what the journal holds of a table. Every later release must read it.
+type record struct {
+	Name  schema.Name `json:"-"`
+	Stage Stage       `json:"-"`
+	Key   string      `json:"key"`
+
+	// Originals are the types that the widened columns had, and Counter and Next what filled the key.
+	Originals []engine.Retype `json:"originals,omitempty"`
+	Counter   *schema.Counter `json:"counter,omitempty"`
+	Next      int64           `json:"next,omitempty,string"`
+	// Retired is where the counter stood when finish removed it.
+	Retired int64 `json:"retired,omitempty,string"`
+
+	// Floor is the highest key that the table had before its first snowflake.
+	Floor int64 `json:"floor,omitempty,string"`
+	// Lo and Hi bound the counter, and belong to Slice.
+	Slice int   `json:"slice,omitempty"`
+	Lo    int64 `json:"lo,omitempty,string"`
+	Hi    int64 `json:"hi,omitempty,string"`
+
+	Refs     []schema.ColumnName `json:"refs,omitempty"`
+	SkipRefs []schema.ColumnName `json:"skipRefs,omitempty"`
+}
+
+func parseRecord(row journal.Row) (record, error) {
+	r := record{Name: schema.Name{Schema: row.Schema, Table: row.Name}, Stage: Stage(row.Stage)}
+	err := json.Unmarshal([]byte(row.Detail), &r)
+	if err == nil && !slices.Contains([]Stage{StageStarted, StageWidened, StageNoBand, StageEnabled, StageFinished}, r.Stage) {
+		err = fmt.Errorf("there is no stage %q", r.Stage)
+	}
+	if err != nil {
+		return r, fmt.Errorf("the record of %s in %s is damaged: %w", r.Name, journal.Table, err)
+	}
+	return r, nil
+}
+
+func (r record) row() journal.Row {
+	detail, _ := json.Marshal(r) // plain data
+	return journal.Row{Kind: journal.KindTable, Schema: r.Name.Schema, Name: r.Name.Table, Stage: journal.Stage(r.Stage), Detail: string(detail)}
+}
+
+// original returns the type that a column had before it was widened, if it was.
+func (r record) original(c *schema.Column) (engine.Retype, bool) {
+	name := c.FullName()
+	if i := slices.IndexFunc(r.Originals, func(o engine.Retype) bool { return o.ColumnName == name }); i >= 0 {
+		return r.Originals[i], true
+	}
+	return engine.Retype{}, false
+}
+
+// takesSnowflakes reports whether the ID space has been raised above the table.
+func (s Stage) takesSnowflakes() bool {
+	return s == StageNoBand || s == StageEnabled || s == StageFinished
+}

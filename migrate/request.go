@@ -1,0 +1,94 @@
+package migrate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+// Action is what a [Request] asks for.
+type Action string
+
+// The actions.
+const (
+	// Enable makes tables take snowflake IDs, and repairs their drift. With no
+	// tables it only gathers the databases into one ID space. It is the default.
+	Enable Action = "enable"
+	// Finish removes auto-increment, so that a stray legacy writer fails.
+	Finish Action = "finish"
+	// Rollback returns tables to auto-increment, and to their original types where the data fit.
+	Rollback Action = "rollback"
+)
+
+// Mode is how columns are widened.
+type Mode string
+
+// The modes.
+const (
+	// Auto is Online for large tables that allow it, and otherwise Blocking. It is the default.
+	Auto Mode = "auto"
+	// Online copies in the background while the application goes on writing.
+	Online Mode = "online"
+	// Blocking locks the tables for the length of the copy.
+	Blocking Mode = "blocking"
+)
+
+// Request says what to do, and to which tables. Names are plain text, as TABLE
+// or SCHEMA.TABLE, with no SQL quotes.
+type Request struct {
+	Action Action   `json:"action,omitempty"`
+	Tables []string `json:"tables,omitempty"`
+	// All takes every eligible table in place of Tables. The plan says why it left the others.
+	All bool `json:"all,omitempty"`
+
+	// The rest is for Enable only.
+
+	// Refs adds references that gormflake cannot find, each as TABLE.COLUMN=PARENT.
+	// The database remembers them, and SkipRefs too.
+	Refs []string `json:"refs,omitempty"`
+	// SkipRefs rules out columns that only look like references, each as TABLE.COLUMN.
+	SkipRefs []string `json:"skipRefs,omitempty"`
+	// WidenOnly widens the columns and leaves the counters, so that IDs stay small.
+	WidenOnly bool `json:"widenOnly,omitempty"`
+	// NoBand leaves legacy writers unprotected, for teams that switch all writers at once.
+	NoBand bool `json:"noBand,omitempty"`
+	Mode   Mode `json:"mode,omitempty"`
+	// Layout is the layout of a new ID space. By default it is the recorded one,
+	// or else snowflake.Default, with an earlier epoch if the highest key needs that.
+	Layout *snowflake.Layout `json:"layout,omitempty"`
+}
+
+// Validate reports what is wrong with the request in itself, whatever the databases hold.
+func (r Request) Validate() error {
+	action, selects := cmp.Or(r.Action, Enable), r.All || len(r.Tables) > 0
+	columnOptions := len(r.Refs)+len(r.SkipRefs) > 0 || r.WidenOnly || r.NoBand
+	switch {
+	case !slices.Contains([]Action{Enable, Finish, Rollback}, action):
+		return fmt.Errorf("the action %q is none of enable, finish and rollback", r.Action)
+	case !slices.Contains([]Mode{"", Auto, Online, Blocking}, r.Mode):
+		return fmt.Errorf("the mode %q is none of auto, online and blocking", r.Mode)
+	case r.All && len(r.Tables) > 0:
+		return errors.New("give either tables or --all, not both")
+	case !selects && (action != Enable || columnOptions):
+		return errors.New("no table is given: name one, or use --all")
+	case action != Enable && (columnOptions || r.Layout != nil || r.Mode == Online):
+		return fmt.Errorf("--ref, --skip-ref, --widen-only, --no-band, --layout and --mode online do not go with %s", action)
+	case r.WidenOnly && (r.NoBand || r.Layout != nil):
+		return errors.New("--widen-only leaves the counters and the ID space alone: give --no-band and --layout to the apply that follows it")
+	}
+	for _, ref := range r.Refs {
+		if !refForm.MatchString(ref) {
+			return fmt.Errorf("--ref %q is not TABLE.COLUMN=PARENT", ref)
+		}
+	}
+	if r.Layout != nil {
+		return r.Layout.Validate()
+	}
+	return nil
+}
+
+var refForm = regexp.MustCompile(`(?s)^(.+\..+)=(.+)$`)
