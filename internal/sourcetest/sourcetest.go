@@ -55,7 +55,9 @@ func Run(t *testing.T, subject Subject) {
 		test func(*testing.T) []int64
 	}{
 		{"Sizes", func(t *testing.T) []int64 { return testSizes(t, subject.open(t, address), subject.Unordered) }},
-		{"Goroutines", func(t *testing.T) []int64 { return testGoroutines(t, subject.open(t, address), subject.open(t, address)) }},
+		{"Goroutines", func(t *testing.T) []int64 {
+			return testGoroutines(t, subject.open(t, address), subject.open(t, address))
+		}},
 		{"Processes", func(t *testing.T) []int64 { return testProcesses(t, address) }},
 		{"Deadline", func(t *testing.T) []int64 { return testDeadline(t, subject.open(t, address), stall) }},
 		{"GORM", func(t *testing.T) []int64 { return testGORM(t, subject.open(t, address)) }},

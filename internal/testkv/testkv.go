@@ -57,7 +57,10 @@ type ZooKeeper struct {
 }
 
 // The digest credentials of [ZooKeeper.Conn].
-const User, Password = "app", "s3cret"
+const (
+	User     = "app"
+	Password = "s3cret"
+)
 
 // NewZooKeeper connects to the shared server.
 func NewZooKeeper(t testing.TB) *ZooKeeper {

@@ -16,7 +16,7 @@ func Example() {
 	// This stands for `gormflake serve`.
 	service, err := server.New(ctx, lease.NewMemory())
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer service.Close()
 	web := httptest.NewServer(service)
@@ -24,7 +24,7 @@ func Example() {
 
 	ids, err := remote.New([]string{web.URL})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer ids.Close()
 	first, _ := ids.Next(ctx)

@@ -19,7 +19,7 @@ func Example() {
 	}
 	db, err := gorm.Open(sqlite.Open(":memory:"))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	pool, _ := db.DB()
 	defer pool.Close()
@@ -28,11 +28,11 @@ func Example() {
 
 	numbers, err := segment.New(context.Background(), pool, "invoices", segment.WithCreate(1000), segment.WithAbove("invoices", "number"))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer numbers.Close()
 	if err := db.Use(gormflake.New(gormflake.WithSource("invoices", numbers))); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 
 	invoices := make([]Invoice, 2)
