@@ -125,6 +125,9 @@ func (d *database) readRow(row journal.Row) error {
 	if row.Kind == journal.KindTable {
 		r, err := parseRecord(row)
 		d.records[r.Name] = r
+		if t := d.catalog.Table(r.Name); t != nil {
+			t.Key = r.Key
+		}
 		for _, original := range r.Originals {
 			d.originals[original.ColumnName] = original
 		}

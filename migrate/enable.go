@@ -48,7 +48,15 @@ func (d *database) planWidening(ctx context.Context) error {
 		if err := d.findRefs(ctx, k, h); err != nil {
 			return err
 		}
-		return k.obstacle()
+		if err := k.obstacle(); err != nil {
+			return err
+		}
+		if r, ok := d.Engine.(engine.Rehearser); ok {
+			if why := r.Rehearse(ctx, k.holders()); why != "" {
+				return ineligible(why)
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		return err

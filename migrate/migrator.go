@@ -193,6 +193,7 @@ func (j *job) execute(ctx context.Context) error {
 				verb = "was interrupted"
 			}
 			first, _, _ := strings.Cut(step.Summary, ", and ")
+			first, _, _ = strings.Cut(first, ": ")
 			return fmt.Errorf("step %d of %d (%s) %s: %w\nNo row is lost. Run the same command again to finish the job", i+1, len(j.steps), first, verb, err)
 		}
 	}

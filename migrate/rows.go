@@ -1,9 +1,7 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"math"
@@ -32,13 +30,17 @@ func (d *database) sample(ctx context.Context, c, key *schema.Column) (s refs.Sa
 	return s, err
 }
 
+// selectMax has a 64-bit result whatever the column's width, or PostgreSQL would
+// refuse the driver's prepared statement after the widening.
+const selectMax = "SELECT COALESCE(MAX(%[1]s), -4294967296) FROM %[2]s"
+
 // highest returns the highest value from lo to hi, or 0.
 func (d *database) highest(ctx context.Context, c *schema.Column, lo, hi int64) (int64, error) {
-	var n sql.NullInt64
-	if err := d.scan(ctx, c, "SELECT MAX(%[1]s) FROM %[2]s WHERE %[1]s BETWEEN %[3]d AND %[4]d", []any{lo, hi}, &n); err != nil {
+	var n int64
+	if err := d.scan(ctx, c, selectMax+" WHERE %[1]s BETWEEN %[3]d AND %[4]d", []any{lo, hi}, &n); err != nil {
 		return 0, fmt.Errorf("cannot read the highest %s: %w", c, err)
 	}
-	return n.Int64, nil
+	return max(n, 0), nil
 }
 
 // count returns the number of values from lo to hi.
@@ -62,16 +64,16 @@ func (d *database) fits(ctx context.Context, c *schema.Column, lo, hi int64) (bo
 // highestOutside returns the highest key that is not from lo to hi. An unsigned
 // key beyond the reach of an int64 counts as the highest of those.
 func (d *database) highestOutside(ctx context.Context, c *schema.Column, lo, hi int64) (int64, error) {
-	var top sql.NullString
-	if err := d.scan(ctx, c, "SELECT MAX(%[1]s) FROM %[2]s", nil, &top); err != nil {
+	var top string
+	if err := d.scan(ctx, c, selectMax, nil, &top); err != nil {
 		return 0, fmt.Errorf("cannot read the highest %s: %w", c, err)
 	}
-	n, err := strconv.ParseInt(cmp.Or(top.String, "0"), 10, 64)
+	n, err := strconv.ParseInt(top, 10, 64)
 	switch {
 	case errors.Is(err, strconv.ErrRange):
 		return math.MaxInt64, nil
 	case err != nil: // SQLite stores anything in any column
-		return 0, fmt.Errorf("%s holds %q, which is no integer: correct that row", c, top.String)
+		return 0, fmt.Errorf("%s holds %q, which is no integer: correct that row", c, top)
 	case lo <= n && n <= hi:
 		return d.highest(ctx, c, 0, lo-1)
 	}

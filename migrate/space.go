@@ -105,6 +105,7 @@ func (j *job) planSpace(ctx context.Context) (*spacePlan, error) {
 		summary := "Check that the ID space's floor is above every key"
 		if len(plan.Changes) > 0 {
 			summary = "Record the ID space: " + strings.Join(plan.Changes, ". ")
+			summary = strings.ReplaceAll(summary, "the layout "+snowflake.Default().String(), "the default layout")
 		}
 		j.steps = append(j.steps, boundStep{Step: engine.Step{
 			Summary: summary, Locks: "nothing", Run: func(ctx context.Context) error { return j.writeSpace(ctx, s, reslice) },

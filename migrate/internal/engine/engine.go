@@ -61,6 +61,12 @@ type Online interface {
 	PlanAbort(ctx context.Context, g *Group) ([]Step, error)
 }
 
+// Rehearser is an Engine that can try a widening out without changing anything.
+type Rehearser interface {
+	// Rehearse returns why the columns cannot be widened and what to do, or "".
+	Rehearse(ctx context.Context, columns []*schema.Column) string
+}
+
 // Unsupported says why a group cannot be widened online.
 type Unsupported string
 

@@ -47,7 +47,7 @@ func (e *Engine) PlanBlocking(_ context.Context, g *engine.Group) (*engine.Propo
 	}
 	statements = append(statements, "LOCK TABLE "+e.quoteAll(locked)+" IN SHARE UPDATE EXCLUSIVE MODE", shortWait, "LOCK TABLE "+e.quoteAll(locked))
 
-	dependants := e.dependantsOf(g)
+	locks, dependants := len(statements), e.dependantsOf(g)
 	var recreated []string
 	for _, d := range dependants {
 		if d.Drop == "" {
@@ -86,6 +86,8 @@ func (e *Engine) PlanBlocking(_ context.Context, g *engine.Group) (*engine.Propo
 	if len(recreated) > 0 {
 		step.Summary += ", and recreate " + engine.List(recreated)
 	}
+	transaction := step
+	step.Run = func(ctx context.Context) error { return e.runAroundOrphans(ctx, transaction, locks, g.ForeignKeys()) }
 	p.Steps = []engine.Step{step}
 	if len(analyzed) > 0 {
 		p.Steps = append(p.Steps, engine.Step{

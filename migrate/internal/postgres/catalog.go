@@ -14,7 +14,8 @@ import (
 // relation is what PostgreSQL alone knows of a table.
 type relation struct {
 	oid   int64
-	owned bool // by the user, or by a role of theirs
+	name  string // as the server spells it, with its schema
+	owned bool   // by the user, or by a role of theirs
 	// columns maps names to pg_attribute.attnum.
 	columns map[string]int64
 }
@@ -68,18 +69,17 @@ func (r *reader) tables(ctx context.Context) error {
 	var rel relation
 	var namespace, name string
 	var parents list[[2]string]
-	return engine.Query(ctx, r.tx, `SELECT c.oid::int8, n.nspname, c.relname, c.relkind = 'p', pg_table_is_visible(c.oid), pg_has_role(c.relowner, 'USAGE'),
+	return engine.Query(ctx, r.tx, `SELECT c.oid::int8, format('%I.%I', n.nspname, c.relname), n.nspname, c.relname, c.relkind = 'p', pg_table_is_visible(c.oid), pg_has_role(c.relowner, 'USAGE'),
 			GREATEST(c.reltuples, pg_stat_get_live_tuples(c.oid), 0)::int8,
 			8192 * (c.relpages + COALESCE((SELECT SUM(x.relpages) FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid), 0))::int8,
 			CASE WHEN EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e') THEN 'it belongs to an extension'
-				WHEN c.relkind = 'f' THEN 'it is a foreign table'
 				WHEN NOT has_schema_privilege(n.oid, 'USAGE') THEN 'this user may not use its schema'
 				WHEN n.nspname <> ALL (current_schemas(false)) AND current_setting('search_path') <> '"$user", public' THEN 'it is outside the search path'
 				ELSE '' END,
 			(SELECT json_agg(ARRAY[pn.nspname, p.relname] ORDER BY i.inhseqno)::text FROM pg_inherits i JOIN pg_class p ON p.oid = i.inhparent
 				JOIN pg_namespace pn ON pn.oid = p.relnamespace WHERE i.inhrelid = c.oid)
-		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.relkind IN ('r', 'p') AND `+userSchema+` ORDER BY 2, 3`,
-		[]any{&rel.oid, &namespace, &name, &t.Partitioned, &t.Visible, &rel.owned, &t.Rows, &t.Bytes, &t.Outside, &parents}, func() {
+		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.relkind IN ('r', 'p') AND `+userSchema+` ORDER BY 3, 4`,
+		[]any{&rel.oid, &rel.name, &namespace, &name, &t.Partitioned, &t.Visible, &rel.owned, &t.Rows, &t.Bytes, &t.Outside, &parents}, func() {
 			if schema.Own(name) {
 				return
 			}

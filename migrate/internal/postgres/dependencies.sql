@@ -48,4 +48,6 @@ WITH dependency AS (
      -- ALTER TABLE rebuilds indexes, statistics and constraints by itself.
      OR refobjsubid > 0 AND (user_generated OR classid::regclass::text NOT IN ('pg_class', 'pg_constraint', 'pg_statistic_ext'))
 )
-SELECT DISTINCT user_key, used_key, label FROM edge WHERE user_key <> used_key ORDER BY label, user_key, used_key
+SELECT user_key, used_key, label FROM edge WHERE user_key <> used_key GROUP BY 1, 2, 3
+-- Generated columns are dropped last to first, and so come back in their order.
+ORDER BY CASE WHEN user_key LIKE 'column:%' THEN split_part(user_key, ':', 3)::int END DESC, 3, 1, 2

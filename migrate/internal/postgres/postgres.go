@@ -116,8 +116,7 @@ func (e *Engine) Close() {
 
 // IsLockWait implements engine.Engine.
 func (*Engine) IsLockWait(err error) bool {
-	var coded interface{ SQLState() string }
-	return errors.As(err, &coded) && slices.Contains([]string{"55P03", "40P01"}, coded.SQLState())
+	return slices.Contains([]string{"55P03", "40P01"}, sqlState(err))
 }
 
 // Blockers implements engine.Engine. It shows no statement, which could hold a password.
@@ -139,8 +138,7 @@ func (e *Engine) Blockers(ctx context.Context, tables []schema.Name) []string {
 // Missing implements engine.Engine.
 func (e *Engine) Missing(ctx context.Context, tables []schema.Name) ([]string, error) {
 	missing, err := engine.Strings(ctx, e.s.Conn, `
-		SELECT 'CREATE on the schema ' || current_schema() WHERE (to_regclass($1) IS NULL OR to_regclass('gormflake_space') IS NULL)
-			AND NOT has_schema_privilege(current_schema(), 'CREATE')
+		SELECT 'CREATE on the schema ' || current_schema() WHERE to_regclass($1) IS NULL AND NOT has_schema_privilege(current_schema(), 'CREATE')
 		UNION ALL SELECT p || ' on ' || t FROM (VALUES ($1, 'INSERT'), ($1, 'UPDATE'), ($1, 'DELETE'), ('gormflake_space', 'UPDATE')) v (t, p)
 			WHERE NOT has_table_privilege(to_regclass(t), p)`, journal.Table)
 	for _, t := range tables {

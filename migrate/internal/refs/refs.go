@@ -14,7 +14,7 @@ import (
 // table has to add its partitioning columns to its primary key; they do not count.
 func KeyOf(t *schema.Table) *schema.Column {
 	for _, name := range t.PrimaryKey {
-		if c := t.Column(name); len(t.PrimaryKey) == 1 || c != nil && c.Counter != nil && (t.Partitioned || c.Inherited) {
+		if c := t.Column(name); len(t.PrimaryKey) == 1 || name == t.Key || c != nil && c.Counter != nil && (t.Partitioned || c.Inherited) {
 			return c
 		}
 	}

@@ -48,6 +48,8 @@ type Table struct {
 	Name       Name
 	Columns    []*Column
 	PrimaryKey []string
+	// Key is the part of PrimaryKey that the journal names as the key, if any.
+	Key string
 	// Parents are the tables that it inherits from or is a partition of.
 	Parents     []Name
 	Partitioned bool
