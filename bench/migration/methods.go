@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/testdb"
+)
+
+// method widens orders.id and items.order_id, and returns its peak memory in KiB.
+type method struct {
+	name        string
+	withoutKeys bool
+	run         func(ctx context.Context, db *testdb.DB) (int, error)
+}
+
+func methods(engine dialect.Engine, command string) []method {
+	ours := func(mode string) method {
+		return method{name: mode, run: func(ctx context.Context, db *testdb.DB) (int, error) {
+			cmd := exec.CommandContext(ctx, command, "migrate", "apply", "--yes", "--mode", mode, "orders")
+			cmd.Env = append(os.Environ(), "GORMFLAKE_DSN="+db.URL)
+			return watch(cmd)
+		}}
+	}
+	all := []method{{name: "idle", run: idle}, {name: "manual", run: manual}, ours("blocking"), ours("online")}
+	if engine.MySQLFamily() {
+		// It changes one table at a time, and neither end of a foreign key can be widened alone.
+		all = append(all, method{name: "pt-osc", withoutKeys: true, run: percona})
+	}
+	return all
+}
+
+// idle shows the stalls and errors that the writers have with no migration.
+func idle(context.Context, *testdb.DB) (int, error) {
+	time.Sleep(10 * time.Second)
+	return 0, nil
+}
+
+// manual is the locked ALTERs that a careful person would write.
+func manual(ctx context.Context, db *testdb.DB) (int, error) {
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	if !db.Engine.MySQLFamily() {
+		return 0, execute(ctx, conn, "BEGIN", "LOCK TABLE orders, items",
+			"ALTER TABLE items DROP CONSTRAINT item_order",
+			"ALTER TABLE orders ALTER id TYPE bigint", "ALTER SEQUENCE orders_id_seq AS bigint", "ALTER TABLE items ALTER order_id TYPE bigint",
+			"ALTER TABLE items ADD "+foreignKey, "COMMIT")
+	}
+	return 0, execute(ctx, conn, "LOCK TABLES orders WRITE, items WRITE", "SET foreign_key_checks = 0",
+		"ALTER TABLE items DROP FOREIGN KEY item_order",
+		"ALTER TABLE orders MODIFY id BIGINT NOT NULL AUTO_INCREMENT", "ALTER TABLE items MODIFY order_id BIGINT NOT NULL",
+		"ALTER TABLE items ADD "+foreignKey, "SET foreign_key_checks = 1", "UNLOCK TABLES")
+}
+
+func percona(ctx context.Context, db *testdb.DB) (peak int, err error) {
+	config, err := mysql.ParseDSN(db.Source)
+	if err != nil {
+		return 0, err
+	}
+	host, port, err := net.SplitHostPort(config.Addr)
+	if err != nil {
+		return 0, err
+	}
+	for _, change := range [][2]string{{"orders", "id BIGINT NOT NULL AUTO_INCREMENT"}, {"items", "order_id BIGINT NOT NULL"}} {
+		// Without --no-version-check it calls its makers.
+		cmd := exec.CommandContext(ctx, "pt-online-schema-change", "--execute", "--no-version-check", "--recursion-method=none",
+			"--alter", "MODIFY "+change[1], fmt.Sprintf("h=%s,P=%s,u=%s,D=%s,t=%s", host, port, config.User, db.Name, change[0]))
+		cmd.Env = append(os.Environ(), "MYSQL_PWD="+config.Passwd)
+		memory, err := watch(cmd)
+		if err != nil {
+			return 0, err
+		}
+		peak = max(peak, memory)
+	}
+	return peak, nil
+}
+
+// watch runs a command and returns its peak memory, on Linux. The figure that
+// wait returns would include this program's own.
+func watch(cmd *exec.Cmd) (peak int, err error) {
+	var output strings.Builder
+	cmd.Stdout, cmd.Stderr = &output, &output
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	done := make(chan error)
+	go func() { done <- cmd.Wait() }()
+	for {
+		select {
+		case err := <-done:
+			if err != nil {
+				err = fmt.Errorf("%w\n%s", err, output.String())
+			}
+			return peak, err
+		case <-time.After(100 * time.Millisecond):
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
+			if _, rest, found := strings.Cut(string(status), "VmHWM:"); found {
+				_, _ = fmt.Sscan(rest, &peak)
+			}
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/testdb"
+)
+
+const foreignKey = "CONSTRAINT item_order FOREIGN KEY (order_id) REFERENCES orders (id) ON DELETE CASCADE"
+
+func execute(ctx context.Context, db dialect.Querier, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := db.ExecContext(ctx, statement); err != nil {
+			return fmt.Errorf("%s: %w", statement, err)
+		}
+	}
+	return nil
+}
+
+func load(ctx context.Context, db *testdb.DB, orders int, withKeys bool) error {
+	serial := "SERIAL"
+	settle := []string{fmt.Sprintf("SELECT setval('orders_id_seq', %d)", orders), "VACUUM ANALYZE", "CHECKPOINT"}
+	if db.Engine.MySQLFamily() {
+		serial, settle = "INT AUTO_INCREMENT", []string{"ANALYZE TABLE orders, items"}
+	}
+	statements := []string{
+		"CREATE TABLE orders (id " + serial + " PRIMARY KEY, customer INT, cents BIGINT NOT NULL, note VARCHAR(60), placed TIMESTAMP DEFAULT CURRENT_TIMESTAMP)",
+		"CREATE TABLE items (id " + serial + " PRIMARY KEY, order_id INT NOT NULL, product INT, quantity INT NOT NULL)",
+		"CREATE INDEX orders_customer ON orders (customer)",
+		"CREATE INDEX items_order ON items (order_id)",
+		"INSERT INTO orders (id, customer, cents, note) VALUES (1, 1, 100, 'leave it at the door, ring twice')",
+	}
+	for n := 1; n < orders; n *= 2 {
+		statements = append(statements, fmt.Sprintf("INSERT INTO orders (id, customer, cents, note) "+
+			"SELECT id + %[1]d, (id + %[1]d) %% 49999, cents + 1, note FROM orders WHERE id <= %d ORDER BY id", n, orders-n))
+	}
+	statements = append(statements, "INSERT INTO items (order_id, product, quantity) "+
+		"SELECT id, id % 997, n FROM orders CROSS JOIN (SELECT 1 AS n UNION ALL SELECT 2) AS two ORDER BY id, n")
+	if withKeys {
+		statements = append(statements, "ALTER TABLE items ADD "+foreignKey)
+	}
+	return execute(ctx, db, append(statements, settle...)...)
+}
+
+// tally is what writers went through.
+type tally struct {
+	stall                           time.Duration // the longest transaction
+	transactions, errors, deadlocks int
+	example                         error
+}
+
+func (t *tally) add(other tally) {
+	t.stall, t.transactions = max(t.stall, other.stall), t.transactions+other.transactions
+	t.errors, t.deadlocks = t.errors+other.errors, t.deadlocks+other.deadlocks
+	if other.example != nil {
+		t.example = other.example
+	}
+}
+
+// startWriters returns once the writers have warmed up.
+func startWriters(ctx context.Context, db *testdb.DB, s settings) (stop func() tally) {
+	const warmUp, pause = time.Second, 10 * time.Millisecond
+	db.SetMaxIdleConns(s.writers + 1)
+	running, cancel := context.WithCancel(ctx)
+	tallies, counted := make([]tally, s.writers), time.Now().Add(warmUp)
+	var group sync.WaitGroup
+	for i := range tallies {
+		group.Go(func() {
+			random := rand.New(rand.NewPCG(1, uint64(i)))
+			for ; running.Err() == nil; time.Sleep(pause) {
+				start := time.Now()
+				err := write(ctx, db, random.IntN(10), 1+i+s.writers*random.IntN(s.orders/s.writers))
+				one := tally{stall: time.Since(start), transactions: 1, example: err}
+				if err != nil {
+					one.errors, one.deadlocks = 1, min(strings.Count(strings.ToLower(err.Error()), "deadlock"), 1)
+				}
+				if time.Now().After(counted) {
+					tallies[i].add(one)
+				}
+			}
+		})
+	}
+	time.Sleep(warmUp)
+	return func() (total tally) {
+		time.Sleep(20 * pause) // errors right after a swap count too
+		cancel()
+		group.Wait()
+		for _, t := range tallies {
+			total.add(t)
+		}
+		return total
+	}
+}
+
+// write places an order with two items, changes an old order and its items, or deletes one.
+func write(ctx context.Context, db *testdb.DB, dice, old int) error {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // it fails after a commit
+	switch {
+	case dice < 6:
+		err = place(ctx, db.Engine, tx)
+	case dice < 9:
+		err = execute(ctx, tx, fmt.Sprint("UPDATE orders SET cents = cents + 1 WHERE id = ", old),
+			fmt.Sprint("UPDATE items SET quantity = quantity + 1 WHERE order_id = ", old))
+	default:
+		err = execute(ctx, tx, fmt.Sprint("DELETE FROM orders WHERE id = ", old))
+	}
+	if err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+func place(ctx context.Context, engine dialect.Engine, tx *sql.Tx) error {
+	id := "LAST_INSERT_ID()"
+	if !engine.MySQLFamily() {
+		id = "currval('orders_id_seq')"
+	}
+	return execute(ctx, tx, "INSERT INTO orders (customer, cents, note) VALUES (7, 4999, 'new')",
+		fmt.Sprintf("INSERT INTO items (order_id, product, quantity) VALUES (%s, 1, 1), (%[1]s, 2, 1)", id))
+}
