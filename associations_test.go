@@ -1,11 +1,19 @@
 package gormflake_test
 
 import (
+	"database/sql"
 	"errors"
+	"fmt"
+	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/testdb"
 )
 
 type Author struct {
@@ -145,4 +153,65 @@ func TestAssociations(t *testing.T) {
 			require.Zero(t, passport.AuthorID)
 		})
 	})
+}
+
+// Reference is a child whose foreign key has the type T.
+type Reference[T any] struct {
+	ID      ID
+	OwnerID T
+}
+
+type Owner[K ~int64, T any] struct {
+	ID    K             `gorm:"snowflake"`
+	Child *Reference[T] `gorm:"foreignKey:OwnerID"`
+}
+
+// copiedKey returns an owner's ID, and what its child's foreign key became.
+func copiedKey[K ~int64, T any](t *testing.T, db app) (key K, foreignKey T, err error) {
+	dry := db.Session(&gorm.Session{DryRun: true})
+	require.NoError(t, dry.Create(&Owner[K, T]{}).Error, "without the child, nothing is copied")
+	owner := Owner[K, T]{Child: &Reference[T]{}}
+	err = dry.Create(&owner).Error
+	require.Equal(t, err, dry.Save(&Owner[K, T]{ID: 1, Child: &Reference[T]{}}).Error)
+	return owner.ID, owner.Child.OwnerID, err
+}
+
+func requireCopied[K ~int64, T any](t *testing.T, db app, format string) {
+	t.Helper()
+	key, foreignKey, err := copiedKey[K, T](t, db)
+	require.NoError(t, err)
+	require.Equal(t, fmt.Sprintf(format, key), fmt.Sprint(foreignKey))
+}
+
+func requireRefused[K ~int64, T any](t *testing.T, db app) {
+	t.Helper()
+	_, _, err := copiedKey[K, T](t, db)
+	require.ErrorContains(t, err, ".OwnerID: GORM cannot copy ")
+}
+
+func TestAForeignKeyHoldsTheWholeIDOrIsRefused(t *testing.T) {
+	t.Parallel()
+	db := start(t, testdb.New(t, dialect.SQLite))
+	requireCopied[ID, uint64](t, db, "%d")
+	requireCopied[ID, sql.NullInt64](t, db, "{%d true}")
+	requireCopied[int64, ID](t, db, "%d")
+	requireCopied[int64, string](t, db, "%d")
+	requireRefused[ID, string](t, db)
+	requireRefused[int64, *string](t, db)
+	requireRefused[ID, *int32](t, db)
+	requireRefused[int64, float64](t, db)
+}
+
+func TestModelsAreFirstMetConcurrently(t *testing.T) {
+	t.Parallel()
+	raw, gen := testdb.New(t, dialect.SQLite), memoryGenerator(t)
+	for range 20 {
+		db := start(t, raw, gormflake.WithGenerator(gen)).Session(&gorm.Session{DryRun: true, SkipDefaultTransaction: true})
+		var group sync.WaitGroup
+		for _, row := range []any{&Sign{}, &Sign{}, &Shop{}, &Brand{}, &PlainRefused{}, &Order{}} {
+			group.Go(func() { assert.NoError(t, db.Session(&gorm.Session{SkipHooks: true}).Create(row).Error) })
+		}
+		group.Go(func() { assert.NoError(t, db.Table("shops").Create(map[string]any{"x": 1}).Error) })
+		group.Wait()
+	}
 }

@@ -4,8 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"testing"
+	"time"
+	"weak"
 
 	"github.com/stretchr/testify/require"
 	"gorm.io/gorm"
@@ -186,7 +189,7 @@ func TestArgumentsThatCannotBeFilledAreErrors(t *testing.T) {
 		require.ErrorIs(t, db.Create((*Order)(nil)).Error, gorm.ErrInvalidValue)
 		require.ErrorIs(t, db.Model(&Order{}).Create([]map[string]any{{}, nil}).Error, gorm.ErrInvalidData)
 		require.ErrorIs(t, db.Model(&Order{}).Create(&Other{}).Error, gorm.ErrInvalidData)
-		require.ErrorContains(t, db.Omit("ID").Create(order).Error, "Order.ID: Omit leaves out a key")
+		require.ErrorContains(t, db.Omit("ID").Create(order).Error, "Order.ID: this key is filled, so Omit cannot leave it out")
 		require.Zero(t, order.ID)
 		require.Zero(t, db.count(t, "orders"))
 	}, &Order{})
@@ -254,6 +257,16 @@ func TestAFailedCreateEmptiesWhatItFilled(t *testing.T) {
 		}))
 		db.requireStored(t, orders[0])
 	}, &Order{}, &Item{})
+}
+
+func TestFinishedBatchesAreNotKept(t *testing.T) {
+	t.Parallel()
+	db := start(t, testdb.New(t, dialect.SQLite))
+	require.NoError(t, db.AutoMigrate(&Order{}, &Item{}))
+	orders := newOrders("o", 4)
+	require.NoError(t, db.CreateInBatches(orders, 2).Error)
+	kept := weak.Make(&orders[0])
+	require.Eventually(t, func() bool { runtime.GC(); return kept.Value() == nil }, time.Minute, 10*time.Millisecond)
 }
 
 var errRefused = errors.New("refused by a hook")

@@ -161,7 +161,7 @@ func (c *creation) selectFilled() error {
 		switch selected, named := columns[f.DBName]; {
 		case selected:
 		case named && f.PrimaryKey:
-			return f.explain(errors.New("Omit leaves out a key that gormflake fills: drop the Omit, and zero the field to get a new ID"))
+			return f.explain(errors.New("this key is filled, so Omit cannot leave it out: drop the Omit, and zero the field to get a new ID"))
 		case named:
 			for row := range c.count {
 				c.unfill(row, f)

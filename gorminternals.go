@@ -10,7 +10,7 @@ import (
 	"gorm.io/gorm/schema"
 )
 
-// This file holds the two facts that GORM has and does not offer. Should a
+// This file holds the facts that GORM has and does not offer. Should a
 // release hide them, these functions find nothing, and a test fails.
 
 var schemaCache, _ = reflect.TypeFor[gorm.Config]().FieldByName("cacheStore")
@@ -37,16 +37,29 @@ func findParsedSchema(stmt *gorm.Statement, found func(*schema.Schema) bool) {
 // calledInBatches reports whether the running callback serves one batch of
 // CreateInBatches, which looks like any other Create of a slice.
 func calledInBatches() bool {
+	return strings.Contains(callerOf("gorm.(*processor).Execute"), "CreateInBatches.func")
+}
+
+// calledByResolver reports whether Initialize was called for a source or a
+// replica of dbresolver. It opens each with a copy of the application's
+// configuration, plugins included, and then keeps only the pool.
+func calledByResolver() bool {
+	return strings.Contains(callerOf("gorm.io/gorm.Open"), "(*DBResolver).")
+}
+
+// callerOf returns the name of the function that made the nearest call to
+// function, if that is among the last few.
+func callerOf(function string) string {
 	var callers [8]uintptr
-	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
 	for {
 		frame, more := frames.Next()
-		if strings.HasSuffix(frame.Function, "gorm.(*processor).Execute") {
+		if strings.HasSuffix(frame.Function, function) {
 			frame, _ = frames.Next()
-			return strings.Contains(frame.Function, "CreateInBatches.func")
+			return frame.Function
 		}
 		if !more {
-			return false
+			return ""
 		}
 	}
 }

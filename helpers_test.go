@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -26,6 +27,8 @@ type ID = gormflake.SnowflakeID
 const lowestSnowflake = 1 << 50
 
 var mysqlFamily = []dialect.Engine{dialect.MySQL, dialect.MariaDB}
+
+var quiet = snowflake.WithLogger(slog.New(slog.DiscardHandler))
 
 // Order and Item are the models of most tests.
 type Order struct {
@@ -129,7 +132,7 @@ func (a app) statements(t *testing.T, run func(db *gorm.DB) error) []string {
 func (a app) ddl(t *testing.T, models ...any) (changes []string) {
 	t.Helper()
 	for _, statement := range a.statements(t, func(db *gorm.DB) error { return db.AutoMigrate(models...) }) {
-		if verb := strings.Fields(statement)[0]; !strings.Contains("SELECT SHOW PRAGMA", strings.ToUpper(verb)) {
+		if verb := strings.Fields(statement)[0]; !slices.Contains([]string{"SELECT", "SHOW", "PRAGMA"}, strings.ToUpper(verb)) {
 			changes = append(changes, statement)
 		}
 	}

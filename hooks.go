@@ -68,7 +68,7 @@ func (p *Plugin) begin(db *gorm.DB) *creation {
 	if r.count == 0 || fail(db, r.validate()) {
 		return nil
 	}
-	return newCreation(r, m)
+	return open(r, m)
 }
 
 // watchAssociations gives a creation to a statement that fills nothing itself,
@@ -79,8 +79,17 @@ func (p *Plugin) watchAssociations(db *gorm.DB) {
 		return
 	}
 	if m, r := p.models.of(stmt.Schema), structRows(stmt, stmt.ReflectValue); r.holdAny(m.associations) {
-		newCreation(r, m)
+		open(r, m)
 	}
+}
+
+// open starts a creation, unless the rows have an association that cannot be saved.
+func open(r rows, m *model) *creation {
+	if r.holdAny(m.lossy) {
+		fail(r.stmt.DB, m.lossErr)
+		return nil
+	}
+	return newCreation(r, m)
 }
 
 func (p *Plugin) fill(db *gorm.DB, c *creation, due func(*field) bool) {

@@ -12,8 +12,8 @@ import (
 // leanSchema returns the schema with which a plain INSERT of filled rows is
 // built. GORM expects the database to supply an integer key, so it sets such a
 // column aside and reads it back, which can double the time of a batch. In this
-// copy the filled fields are ordinary columns, and a SnowflakeID reaches the
-// driver as an int64.
+// copy the filled fields are ordinary columns, and their values reach the
+// driver as plain integers.
 func leanSchema(s *schema.Schema, filled []*field) *schema.Schema {
 	isFilled := func(sf *schema.Field) bool {
 		return slices.ContainsFunc(filled, func(f *field) bool { return f.Field == sf })
@@ -26,23 +26,18 @@ func leanSchema(s *schema.Schema, filled []*field) *schema.Schema {
 		FieldsByDBName:           maps.Clone(s.FieldsByDBName),
 		FieldsWithDefaultDBValue: slices.DeleteFunc(slices.Clone(s.FieldsWithDefaultDBValue), isFilled),
 	}
-	for column, sf := range s.FieldsByDBName {
-		if !isFilled(sf) && sf.FieldType != idType {
-			continue
-		}
-		changed := copyField(sf)
-		changed.HasDefaultValue = sf.HasDefaultValue && !isFilled(sf)
-		if sf.FieldType == idType && sf.Serializer == nil {
-			changed.ValueOf = func(_ context.Context, row reflect.Value) (any, bool) {
-				if v := peek(row, sf); v.IsValid() {
-					return v.Int(), v.Int() == 0
-				}
-				return nil, true
+	for _, f := range filled {
+		plain := copyField(f.Field)
+		plain.HasDefaultValue = false
+		if f.FieldType == idType && plain.DataType == schema.Int {
+			plain.ValueOf = func(_ context.Context, row reflect.Value) (any, bool) {
+				id := peek(row, f.Field).Int()
+				return id, id == 0
 			}
 		}
-		lean.FieldsByDBName[column] = changed
-		if sf == s.PrioritizedPrimaryField {
-			lean.PrioritizedPrimaryField = changed
+		lean.FieldsByDBName[f.DBName] = plain
+		if f.isKey() {
+			lean.PrioritizedPrimaryField = plain
 		}
 	}
 	return lean

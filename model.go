@@ -1,6 +1,7 @@
 package gormflake
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -17,6 +18,9 @@ type model struct {
 	fields []*field
 	// associations lead, directly or not, to a model that opted in.
 	associations []*schema.Field
+	// lossy are the associations whose foreign key would garble an ID, and lossErr says why.
+	lossy   []*schema.Field
+	lossErr error
 	// lean stands in for the schema during a plain INSERT.
 	lean *schema.Schema
 	// err says why the model is refused.
@@ -25,6 +29,7 @@ type model struct {
 
 // models caches the models of one database.
 type models struct {
+	db       *gorm.DB
 	sources  map[string]Source
 	listed   map[reflect.Type]bool
 	bySchema cache[*schema.Schema, *model]
@@ -33,7 +38,7 @@ type models struct {
 
 // list takes in the arguments of WithModels.
 func (ms *models) list(db *gorm.DB, values []any) error {
-	ms.listed = map[reflect.Type]bool{}
+	ms.db, ms.listed = db, map[reflect.Type]bool{}
 	schemas := make([]*schema.Schema, len(values))
 	for i, value := range values {
 		stmt := gorm.Statement{DB: db}
@@ -65,6 +70,9 @@ func (ms *models) of(s *schema.Schema) *model {
 		if ms.reachesFilled(rel.FieldSchema, map[*schema.Schema]bool{}) {
 			m.associations = append(m.associations, rel.Field)
 		}
+		if err := ms.checkReferences(rel); err != nil {
+			m.lossy, m.lossErr = append(m.lossy, rel.Field), errors.Join(m.lossErr, err)
+		}
 	}
 	ms.bySchema.add(s, m)
 	return ms.bySchema.get(s)
@@ -95,11 +103,41 @@ func (ms *models) fields(s *schema.Schema) (fields []*field, err error) {
 	return fields, nil
 }
 
+// checkReferences returns an error if GORM, copying a filled key to a foreign
+// key, would change it without a word.
+func (ms *models) checkReferences(rel *schema.Relationship) error {
+	for _, ref := range rel.References {
+		if ref.PrimaryKey == nil {
+			continue
+		}
+		key, _ := newField(ref.PrimaryKey, ms.listed[ref.PrimaryKey.Schema.ModelType])
+		if key != nil && garbles(ref.ForeignKey, key.IndirectFieldType) {
+			return fmt.Errorf("%s.%s: GORM cannot copy %s.%s to the type %s: make it gormflake.SnowflakeID or int64",
+				ref.ForeignKey.Schema.Name, ref.ForeignKey.Name, key.Schema.Name, key.Name, ref.ForeignKey.FieldType)
+		}
+	}
+	return nil
+}
+
+// garbles knows that GORM formats a built-in integer for a string, and otherwise
+// converts as Go does: by truncating, rounding, or taking it for a character.
+func garbles(foreignKey *schema.Field, key reflect.Type) bool {
+	if foreignKey.FieldType.Kind() == reflect.String && key.PkgPath() == "" {
+		return false
+	}
+	t := foreignKey.IndirectFieldType
+	return key.ConvertibleTo(t) && !holdsID(t) && t.Kind() != reflect.Interface
+}
+
 func (ms *models) reachesFilled(s *schema.Schema, seen map[*schema.Schema]bool) bool {
 	if seen[s] {
 		return false
 	}
 	seen[s] = true
+	// GORM links to a schema that another goroutine may still be parsing. This waits.
+	if stmt := (gorm.Statement{DB: ms.db}); stmt.Parse(reflect.New(s.ModelType).Interface()) != nil {
+		return false
+	}
 	if fields, _ := ms.fields(s); len(fields) > 0 {
 		return true
 	}

@@ -54,6 +54,9 @@ func (p *Plugin) Name() string { return "gormflake" }
 // Initialize implements [gorm.Plugin]. It leases a worker from the database, or
 // joins the database to the space of a shared generator, in 25 seconds at most.
 func (p *Plugin) Initialize(db *gorm.DB) error {
+	if calledByResolver() {
+		return nil
+	}
 	p.lifecycle.Lock()
 	defer p.lifecycle.Unlock()
 	if err := p.start(db); err != nil {

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os/exec"
 	"sync"
 	"sync/atomic"
@@ -157,7 +156,7 @@ func (s *flakyStore) Now(ctx context.Context) (time.Time, error) {
 func TestInsertsGoOnWithTheStoreDown(t *testing.T) {
 	t.Parallel()
 	store := &flakyStore{Store: lease.NewMemory()}
-	gen, err := snowflake.New(t.Context(), store, snowflake.WithLogger(slog.New(slog.DiscardHandler)))
+	gen, err := snowflake.New(t.Context(), store, quiet)
 	require.NoError(t, err)
 	defer gen.Close()
 	store.down.Store(true)
@@ -174,7 +173,7 @@ func TestInsertsGoOnForHoursWithTheStoreDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)))
 		store := &flakyStore{Store: lease.NewMemory()}
-		gen, err := snowflake.New(t.Context(), store, snowflake.WithLogger(slog.New(slog.DiscardHandler)))
+		gen, err := snowflake.New(t.Context(), store, quiet)
 		require.NoError(t, err)
 		defer gen.Close()
 		db, orders := start(t, testdb.New(t, dialect.SQLite), gormflake.WithGenerator(gen)), newOrders("o", 12)

@@ -166,7 +166,7 @@ func (r *rows) mapKey(i int, f *field) string {
 
 // holdAny reports whether a struct row has one of the fields set.
 func (r *rows) holdAny(fields []*schema.Field) bool {
-	if len(fields) == 0 || r.count == 0 || r.validate() != nil {
+	if len(fields) == 0 || r.count == 0 || r.maps != nil || r.validate() != nil {
 		return false
 	}
 	for _, f := range fields {

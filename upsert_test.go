@@ -1,6 +1,7 @@
 package gormflake_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -64,7 +65,7 @@ func TestUpsertsEndWithTheStoredIDs(t *testing.T) {
 				db.requireStored(t, single, stored[0])
 
 				for _, session := range []*gorm.DB{db.Model(&Order{}), db.Table("orders")} {
-					if session.Statement.Model == nil && !strings.Contains("update ignore", name) {
+					if session.Statement.Model == nil && name != "update" && name != "ignore" {
 						continue // GORM needs a model for the others
 					}
 					rows := []map[string]any{{"code": stored[1].Code, "note": "n"}, {"code": name + session.Statement.Table, "note": "n"}}
@@ -224,6 +225,17 @@ func TestUpsertsFindTheRowAsTheIndexDoes(t *testing.T) {
 			})
 		}
 	})
+}
+
+func TestAChildThatMeetsAStoredOneOnMySQL(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, func(t *testing.T, raw *testdb.DB) {
+		db := start(t, raw)
+		first, second := Order{Code: "a", Items: []Item{{Name: "x"}}}, Order{Code: "b", Items: []Item{{Name: "y"}, {Name: "x"}}}
+		require.NoError(t, errors.Join(db.AutoMigrate(&Order{}, &Item{}), db.Create(&first).Error, db.Create(&second).Error))
+		db.requireStored(t, second)
+		require.Equal(t, first.Items[0].ID, second.Items[1].ID)
+	}, mysqlFamily...)
 }
 
 func TestAnUpsertOfManyRowsAndOfTwins(t *testing.T) {

@@ -64,7 +64,7 @@ func (t Table) Columns(ctx context.Context) (map[string]Column, error) {
 var (
 	narrowType = regexp.MustCompile(`^((tiny|small|medium)?int(eger)?|float|double|real)\b`)
 	sizedType  = regexp.MustCompile(`^(?:decimal|numeric|(?:var)?char|character(?: varying)?)\((\d+)(?:,(\d+))?\)`)
-	sqliteReal = regexp.MustCompile(`real|floa|doub`)
+	sqliteReal = regexp.MustCompile(`real|float|double`)
 )
 
 // Narrow reports whether the column would refuse, clamp or round a 63-bit integer.

@@ -1,0 +1,70 @@
+package compat
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"gorm.io/gorm"
+	"gorm.io/plugin/dbresolver"
+
+	"github.com/gormflake/gormflake/compat/models"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/testdb"
+)
+
+func dialector(db *testdb.DB) gorm.Dialector { return testdb.Dialector(db.Engine, db.DB) }
+
+func TestDBResolverWithAStaleReplica(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, primary *testdb.DB) {
+		replica := testdb.New(t, primary.Engine) // it never receives a row
+		direct := open(t, dialector(primary))
+		createTables(t, direct)
+		createTables(t, open(t, dialector(replica)))
+		for _, order := range []string{"resolver first", "resolver last", "both given to Open"} {
+			first, second := gorm.Plugin(dbresolver.Register(dbresolver.Config{Replicas: []gorm.Dialector{dialector(replica)}})), gorm.Plugin(newPlugin(t))
+			if order == "resolver last" {
+				first, second = second, first
+			}
+			db, err := open(t, dialector(primary)), error(nil)
+			if order == "both given to Open" {
+				db, err = gorm.Open(dialector(primary), &gorm.Config{Logger: db.Logger, Plugins: map[string]gorm.Plugin{first.Name(): first, second.Name(): second}})
+			} else {
+				err = errors.Join(db.Use(first), db.Use(second))
+			}
+			require.NoError(t, err, order)
+			requireWrites(t, db.Session(&gorm.Session{SkipDefaultTransaction: true}), direct, order+" bare")
+			requireWrites(t, db, direct, order+" transaction")
+			require.ErrorIs(t, db.First(&models.Order{}).Error, gorm.ErrRecordNotFound, "reads go to the replica")
+		}
+		leases, err := replica.Engine.HasTable(t.Context(), replica, "gormflake_space")
+		require.NoError(t, err)
+		require.False(t, leases)
+	})
+}
+
+func TestDBResolverWithSeveralSources(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, home *testdb.DB) {
+		second, legacy := testdb.New(t, home.Engine), testdb.New(t, home.Engine)
+		db := open(t, dialector(home))
+		createTables(t, db)
+		createTables(t, open(t, dialector(second)))
+		narrow := "int"
+		if home.Engine == dialect.SQLite {
+			narrow = "real"
+		}
+		legacy.Run(t, "CREATE TABLE orders (id "+narrow+" PRIMARY KEY, code varchar(40))")
+
+		require.NoError(t, db.Use(dbresolver.
+			Register(dbresolver.Config{Sources: []gorm.Dialector{dialector(second)}}, "second").
+			Register(dbresolver.Config{Sources: []gorm.Dialector{dialector(legacy)}}, "legacy")))
+		require.NoError(t, db.Use(newPlugin(t)))
+		using := func(source string) *gorm.DB { return db.Clauses(dbresolver.Use(source)).Session(&gorm.Session{}) }
+
+		requireWrites(t, db, open(t, dialector(home)), "a")
+		// GORM saves associations on the connection of the transaction.
+		requireWrites(t, using("second"), open(t, dialector(second)), "b")
+		require.Less(t, home.Int(t, "SELECT MAX(id) FROM orders"), second.Int(t, "SELECT MIN(id) FROM orders"))
+		require.ErrorContains(t, using("legacy").Create(&models.Order{}).Error, "too narrow", "each source's table is checked")
+	})
+}

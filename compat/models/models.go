@@ -1,0 +1,17 @@
+// Package models holds the tests' models, where generated code can import them.
+package models
+
+import "github.com/gormflake/gormflake"
+
+// Order has a SnowflakeID key.
+type Order struct {
+	ID    gormflake.SnowflakeID `json:"id"`
+	Code  string                `json:"code" gorm:"size:40;unique"`
+	Items []Item                `json:"items,omitempty"`
+}
+
+// Item has a tagged key.
+type Item struct {
+	ID      int64 `gorm:"primaryKey;autoIncrement:false;snowflake"`
+	OrderID gormflake.SnowflakeID
+}

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/glebarez/sqlite"
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/gormflake/gormflake"
+	"github.com/gormflake/gormflake/compat/models"
+)
+
+func main() {
+	db, err := gorm.Open(sqlite.Open(":memory:"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	q := Use(db)
+	first, again, saved := models.Order{Code: "a", Items: make([]models.Item, 2)}, models.Order{Code: "a"}, models.Order{Code: "b"}
+	err = errors.Join(
+		db.Use(gormflake.New()),
+		db.AutoMigrate(&models.Order{}, &models.Item{}),
+		q.Order.Create(&first),
+		q.Order.Clauses(clause.OnConflict{DoNothing: true}).Create(&again),
+		q.Order.Save(&saved),
+	)
+	found, findErr := q.Order.Preload(q.Order.Items).Where(q.Order.ID.Eq(first.ID)).First()
+	later, countErr := q.Item.Where(q.Item.ID.Gt(first.Items[0].ID)).Count()
+	if err := errors.Join(err, findErr, countErr); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("snowflakes:", first.ID > 1<<53 && saved.ID > first.ID)
+	fmt.Println("upsert:", again.ID == first.ID)
+	fmt.Println("found:", found.Code, "with", len(found.Items), "items")
+	fmt.Println("later items:", later)
+}
