@@ -213,6 +213,19 @@ func TestCommitsWhereAutocommitIsOff(t *testing.T) {
 	}, dialect.MySQL, dialect.MariaDB)
 }
 
+func TestKeepsItsTableWhenAConnectionChangesSchema(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
+		db.SetMaxOpenConns(1)
+		source := open(t, db.DB, segment.WithCreate(10))
+		if db.Engine == dialect.Postgres {
+			db.Run(t, "SET search_path = pg_catalog")
+		} else {
+			db.Run(t, "USE information_schema")
+		}
+		assert.EqualValues(t, 50, sourcetest.Take(t, source, 50)[49])
+	}, dialect.MySQL, dialect.MariaDB, dialect.Postgres)
+}
+
 func TestRidesOutAnOutage(t *testing.T) {
 	db := testdb.New(t, dialect.SQLite)
 	pool := db.Connect(t, "")

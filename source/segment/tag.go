@@ -25,6 +25,9 @@ const (
 type tag struct {
 	pool        *dialect.Pool
 	table, name string
+	// schema is named in every statement, because the application may run USE
+	// or SET search_path on the connections that we borrow.
+	schema string
 
 	floor      int64 // the highest value of the WithAbove columns
 	last       span
@@ -48,14 +51,8 @@ func openTag(ctx context.Context, db *sql.DB, name string, c *config) (*tag, err
 		return nil, err
 	}
 	t := &tag{pool: pool, table: c.table, name: name}
-	if t.intrusive() {
-		var path string
-		if err := db.QueryRowContext(ctx, "SELECT file FROM pragma_database_list WHERE name = 'main'").Scan(&path); err != nil {
-			return nil, fmt.Errorf("cannot find the SQLite file: %w", err)
-		}
-		if path == "" {
-			return nil, errors.New("a second connection to an in-memory SQLite database would find it empty: call SetMaxOpenConns(1) first")
-		}
+	if err := t.locate(ctx); err != nil {
+		return nil, err
 	}
 	for _, above := range c.above {
 		if err := t.raiseFloor(ctx, above[0], above[1]); err != nil {
@@ -71,9 +68,32 @@ func openTag(ctx context.Context, db *sql.DB, name string, c *config) (*tag, err
 	return nil, fmt.Errorf("%w %q: there is no table %s; create it, or use segment.WithCreate", ErrUnknownTag, name, t.table)
 }
 
+// locate finds the schema in which the table is, or would be created.
+func (t *tag) locate(ctx context.Context) (err error) {
+	var file string
+	switch t.pool.Engine {
+	case dialect.SQLite:
+		err = t.queryRow(ctx, "SELECT name, file FROM pragma_database_list WHERE name = 'main'", nil, &t.schema, &file)
+	case dialect.Postgres:
+		err = t.queryRow(ctx, `SELECT COALESCE((SELECT n.nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+			WHERE c.relname = $1 AND pg_catalog.pg_table_is_visible(c.oid)), current_schema(), '')`, []any{t.table}, &t.schema)
+	case dialect.MySQL, dialect.MariaDB:
+		err = t.queryRow(ctx, "SELECT COALESCE(DATABASE(), '')", nil, &t.schema)
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("cannot query the database: %w", err)
+	case t.schema == "":
+		return errors.New("no database or schema is selected: name one in the DSN")
+	case file == "" && t.intrusive():
+		return errors.New("a second connection to an in-memory SQLite database would find it empty: call SetMaxOpenConns(1) first")
+	}
+	return nil
+}
+
 // statement puts the table's name between two pieces of SQL.
 func (t *tag) statement(before, after string) string {
-	return before + " " + t.pool.Engine.Quote(t.table) + " " + t.pool.Engine.Bind(after)
+	return before + " " + t.pool.Engine.Quote(t.schema, t.table) + " " + t.pool.Engine.Bind(after)
 }
 
 func (t *tag) queryRow(ctx context.Context, query string, args []any, into ...any) error {
@@ -82,7 +102,7 @@ func (t *tag) queryRow(ctx context.Context, query string, args []any, into ...an
 
 func (t *tag) hasTable(ctx context.Context) (found bool, err error) {
 	err = t.pool.Read(ctx, func(q dialect.Querier) (err error) {
-		found, err = t.pool.Engine.HasTable(ctx, q, t.table)
+		found, err = t.pool.Engine.HasTableIn(ctx, q, t.schema, t.table)
 		return err
 	})
 	return found, err

@@ -52,9 +52,10 @@ func (a series) meets(b series) bool {
 	return (a.offset-b.offset)%divisor == 0
 }
 
-// counter is a series that ends with its column's type.
+// counter is a series in a table, which ends with its column's type.
 type counter struct {
 	series
+	table string // with its database, because the application may run USE on a connection
 	limit int64
 }
 
@@ -83,7 +84,7 @@ func (s *Source) draw(ctx context.Context, server *server, ids []int64) error {
 		return err
 	}
 	highest := server.highest.Load()
-	first, err := replace(ctx, conn, s.table, len(ids))
+	first, err := replace(ctx, conn, c.table, len(ids))
 	if err == nil && manualCommit {
 		_, err = conn.ExecContext(ctx, "COMMIT")
 	}
@@ -109,7 +110,7 @@ func (s *Source) draw(ctx context.Context, server *server, ids []int64) error {
 // replace draws n tickets and returns the first. A statement whose number of
 // rows is known gets consecutive ones, in every engine and lock mode.
 func replace(ctx context.Context, conn *sql.Conn, table string, n int) (int64, error) {
-	statement := "REPLACE INTO " + dialect.MySQL.Quote(table) + " (stub) VALUES ('a')" + strings.Repeat(",('a')", n-1)
+	statement := "REPLACE INTO " + table + " (stub) VALUES ('a')" + strings.Repeat(",('a')", n-1)
 	for delay := time.Millisecond; ; delay = min(2*delay, 50*time.Millisecond) {
 		result, err := conn.ExecContext(ctx, statement)
 		if err == nil {
@@ -136,33 +137,32 @@ func (s *Source) admit(ctx context.Context, server *server, conn *sql.Conn, now 
 	if now.offset > now.increment || now.increment == 1 && len(s.servers) > 1 {
 		return nil, failover.Refusef("it has %v, so its IDs could collide: %s", now, remedy)
 	}
-	limit, err := columnLimit(ctx, conn, s.table)
+	c, err := findCounter(ctx, conn, s.table, now)
 	if err != nil {
 		return nil, err
 	}
 	s.admitting.Lock()
 	defer s.admitting.Unlock()
 	for _, other := range s.servers {
-		if c := other.admitted.Load(); c != nil && other != server && c.meets(now) {
-			return nil, failover.Refusef("it has %v, and %s has %v, so their IDs could collide: %s", now, other.name, c.series, remedy)
+		if o := other.admitted.Load(); o != nil && other != server && o.meets(now) {
+			return nil, failover.Refusef("it has %v, and %s has %v, so their IDs could collide: %s", now, other.name, o.series, remedy)
 		}
 	}
-	c := &counter{now, limit}
 	server.admitted.Store(c)
 	return c, nil
 }
 
-// columnLimit returns the highest ID that the table's counter can give.
-func columnLimit(ctx context.Context, conn *sql.Conn, table string) (int64, error) {
-	var kind string
+func findCounter(ctx context.Context, conn *sql.Conn, table string, now series) (*counter, error) {
+	var database, kind string
 	var unsigned int
-	err := conn.QueryRowContext(ctx, "SELECT LOWER(data_type), column_type LIKE '%unsigned%' FROM information_schema.columns "+
-		"WHERE table_schema = DATABASE() AND table_name = ? AND extra LIKE '%auto_increment%'", table).Scan(&kind, &unsigned)
+	err := conn.QueryRowContext(ctx, "SELECT DATABASE(), LOWER(data_type), column_type LIKE '%unsigned%' FROM information_schema.columns "+
+		"WHERE table_schema = DATABASE() AND table_name = ? AND extra LIKE '%auto_increment%'", table).Scan(&database, &kind, &unsigned)
 	if errors.Is(err, sql.ErrNoRows) {
-		return 0, failover.Refusef("it has no table %q with an AUTO_INCREMENT column: create it, or name another with WithTable", table)
+		return nil, failover.Refusef("it has no table %q with an AUTO_INCREMENT column: create it, or name another with WithTable", table)
 	}
+	c := &counter{now, dialect.MySQL.Quote(database, table), math.MaxInt64}
 	if bits, small := map[string]int{"tinyint": 7, "smallint": 15, "mediumint": 23, "int": 31}[kind]; small {
-		return 1<<(bits+unsigned) - 1, nil
+		c.limit = 1<<(bits+unsigned) - 1
 	}
-	return math.MaxInt64, err
+	return c, err
 }

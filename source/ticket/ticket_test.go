@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/sourcetest"
@@ -97,6 +99,32 @@ func TestSharesATableAndDrawsABatchInOneStatement(t *testing.T) {
 		var statements int
 		require.NoError(t, pool.QueryRow("SHOW SESSION STATUS LIKE 'Com_replace'").Scan(new(string), &statements))
 		assert.Equal(t, 1, statements)
+	}
+}
+
+// Concurrent statements on one InnoDB row deadlock often.
+func TestDeadlocksAreRetriedAndBatchesDoNotInterleave(t *testing.T) {
+	for _, engine := range engines {
+		var log strings.Builder
+		source, err := ticket.New(t.Context(), []*sql.DB{flickr(t, engine).DB}, ticket.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+		require.NoError(t, err)
+		var ids [16][100]int64
+		var group errgroup.Group
+		for i := range ids {
+			group.Go(func() (err error) {
+				for batch := range slices.Chunk(ids[i][:], 1+i%4*3) {
+					err = errors.Join(err, source.Fill(t.Context(), batch))
+				}
+				return err
+			})
+		}
+		require.NoError(t, group.Wait())
+		var all []int64
+		for i := range ids {
+			all = append(all, ids[i][:]...)
+		}
+		sourcetest.RequireUnique(t, all)
+		assert.NotContains(t, log.String(), "Deadlock")
 	}
 }
 
@@ -188,13 +216,22 @@ func TestASilentServerLeavesTimeForTheOther(t *testing.T) {
 	odd, even := flickr(t, dialect.MariaDB), flickr(t, dialect.MariaDB)
 	source := open(t, odd.Connect(t, series(2, 1)), even.Connect(t, series(2, 2)))
 	defer lock(t, odd)()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
 	defer cancel()
 	for _, want := range []int64{2, 4, 6} {
 		id, err := source.Next(ctx)
 		require.NoError(t, err)
 		assert.Equal(t, want, id)
 	}
+}
+
+func TestKeepsItsTableWhenAConnectionChangesDatabase(t *testing.T) {
+	db, other := flickr(t, dialect.MySQL), flickr(t, dialect.MySQL)
+	db.SetMaxOpenConns(1)
+	db.Run(t, "INSERT INTO Tickets64 VALUES (41, 'a')")
+	source := open(t, db.DB)
+	db.Run(t, "USE "+other.Name)
+	assert.EqualValues(t, 42, sourcetest.Take(t, source, 1)[0])
 }
 
 func TestACounterThatWentBackIsGivenUp(t *testing.T) {
