@@ -21,8 +21,6 @@ var (
 	jsonType  = []string{"application/json"}
 )
 
-const leafSnowflakes = "/api/snowflake/get/"
-
 // scheme is a kind of ID that the server gives.
 type scheme int
 
@@ -34,8 +32,7 @@ const (
 func (s *Server) newRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
 	for pattern, handler := range map[string]http.HandlerFunc{
-		leafSnowflakes + "{key}": s.one(snowflakeScheme),
-		"/api/segment/get/{key}": s.one(segmentScheme),
+		"/api/segment/get/{key}": func(w http.ResponseWriter, r *http.Request) { s.one(w, r, segmentScheme) },
 		"/v1/ids":                s.batch(snowflakeScheme),
 		"/v1/segments/{key}/ids": s.batch(segmentScheme),
 		"/v1/decode/{id}":        s.decode,
@@ -60,6 +57,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.fail(w, http.StatusUnauthorized, errors.New("the token is missing or wrong: send the header Authorization: Bearer TOKEN"))
 		return
 	}
+	// The busiest route skips the mux.
+	if key, ok := strings.CutPrefix(r.URL.Path, "/api/snowflake/get/"); ok && key != "" {
+		s.one(w, r, snowflakeScheme)
+		return
+	}
 	s.routes.ServeHTTP(w, r)
 }
 
@@ -79,21 +81,20 @@ func (s *Server) source(r *http.Request, of scheme) (source, error) {
 }
 
 // one answers as Leaf does: any method, and a bare decimal.
-func (s *Server) one(of scheme) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		var id int64
-		from, err := s.source(r, of)
-		if err == nil {
-			id, err = from.Next(r.Context())
-		}
-		if err != nil {
-			s.failToIssue(w, err)
-			return
-		}
-		s.metrics.issued[of].Inc()
-		w.Header()["Content-Type"] = plainText
-		_, _ = w.Write(strconv.AppendInt(make([]byte, 0, 20), id, 10))
+func (s *Server) one(w http.ResponseWriter, r *http.Request, of scheme) {
+	var id int64
+	from, err := s.source(r, of)
+	if err == nil {
+		id, err = from.Next(r.Context())
 	}
+	if err != nil {
+		s.failToIssue(w, err)
+		return
+	}
+	s.metrics.issued[of].Inc()
+	// Headers are most of this answer's cost, and only caches need a date.
+	w.Header()["Content-Type"], w.Header()["Date"] = plainText, nil
+	_, _ = w.Write(strconv.AppendInt(make([]byte, 0, 20), id, 10))
 }
 
 func (s *Server) batch(of scheme) http.HandlerFunc {

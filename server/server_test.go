@@ -112,7 +112,7 @@ func TestLeafRoutesAnswerABareDecimalToAnyMethod(t *testing.T) {
 		response := s.send(httptest.NewRequest(method, leafRoute+"?ignored=1", strings.NewReader("ignored")))
 		assert.Equal(t, http.StatusOK, response.Code)
 		assert.Regexp(t, `^[1-9]\d{17,18}$`, response.Body.String())
-		assert.Equal(t, http.Header{"Content-Type": {"text/plain;charset=UTF-8"}, "Cache-Control": {"no-store"}}, response.Header())
+		assert.Equal(t, http.Header{"Content-Type": {"text/plain;charset=UTF-8"}, "Cache-Control": {"no-store"}, "Date": nil}, response.Header())
 	}
 	assert.Contains(t, s.get("/api/snowflake/get/"), `404 {"error":"no such route`)
 	assert.Contains(t, s.get("/api/segment/get/orders"), `404 {"error":"unknown tag: this server has no SQL database`)

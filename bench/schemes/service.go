@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// emptyVariable makes this program the server with the empty handler.
+	// emptyVariable makes this program a bare server. Its value is the answer, or "-" for none.
 	emptyVariable = "GORMFLAKE_BENCH_EMPTY"
 	leafRoute     = "/api/snowflake/get/key"
 	connections   = 32
@@ -36,7 +36,11 @@ func serveEmpty() {
 		log.Fatal(err)
 	}
 	log.Print("listening on http://", listener.Addr())
-	log.Fatal(http.Serve(listener, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
+	handler := func(http.ResponseWriter, *http.Request) {}
+	if answer := os.Getenv(emptyVariable); answer != "-" {
+		handler = func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, answer) }
+	}
+	log.Fatal(http.Serve(listener, http.HandlerFunc(handler)))
 }
 
 // process is a server on a free loopback port.
@@ -96,15 +100,19 @@ func (b *bench) measureServe() error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(self)
-	cmd.Env = append(os.Environ(), emptyVariable+"=1")
-	empty, emptyErr := b.start(cmd)
+	bare := func(answer string) (*process, error) {
+		cmd := exec.Command(self)
+		cmd.Env = append(os.Environ(), emptyVariable+"="+answer)
+		return b.start(cmd)
+	}
+	empty, emptyErr := bare("-")
+	fixed, fixedErr := bare("847291837461729280")
 	plain, plainErr := b.startService(db.URL)
 	ordered, orderedErr := b.startService(db.URL, "--ordered")
-	if err := errors.Join(emptyErr, plainErr, orderedErr); err != nil {
+	if err := errors.Join(emptyErr, fixedErr, plainErr, orderedErr); err != nil {
 		return err
 	}
-	names, servers := []string{"an empty handler", "serve", "serve --ordered"}, []*process{empty, plain, ordered}
+	names, servers := []string{"an empty handler", "a fixed answer", "serve", "serve --ordered"}, []*process{empty, fixed, plain, ordered}
 	rates, ratios := make([][]float64, len(servers)), make([][]float64, len(servers))
 	for round := range 3 * b.rounds { // many short turns, so that a busy moment hits all alike
 		for i, p := range servers {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
 
@@ -17,6 +18,9 @@ import (
 const (
 	tokenVariable    = "GORMFLAKE_TOKEN"
 	segmentsVariable = "GORMFLAKE_SEGMENTS_DSN"
+	// gcPercent spends a few megabytes: the heap is so small that by default it
+	// would be collected every few hundred requests.
+	gcPercent = 400
 )
 
 type serveFlags struct {
@@ -91,6 +95,9 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	}
 	if os.Getenv(tokenVariable) == "" && !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
 		logger.Warn("gormflake: anyone who can reach this address can draw IDs; set " + tokenVariable + " to require a token")
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
 	logger.Info("gormflake: listening", "url", "http://"+listener.Addr().String(), "store", s.name)
 	defer logger.Info("gormflake: stopped")

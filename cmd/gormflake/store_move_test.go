@@ -13,16 +13,16 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/sourcetest"
-	"github.com/gormflake/gormflake/internal/space"
 	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
-func connect(t *testing.T, address string) space.Node {
+func connect(t *testing.T, address string) lease.Store {
 	s, err := openStore(t.Context(), address)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = s.Close() })
-	return space.Node{Name: s.name, Store: s.Store}
+	return s.Store
 }
 
 func TestASpaceInUseMovesOutOfSQL(t *testing.T) {
@@ -42,8 +42,8 @@ func testMove(t *testing.T, db *testdb.DB, target string) {
 	defer stop()
 	var running errgroup.Group
 	var issued [4][]int64
-	start := func(i int, store string) *snowflake.Generator {
-		gen, err := snowflake.New(ctx, connect(t, store).Store, snowflake.WithLayout(layout),
+	start := func(i int, store string) {
+		gen, err := snowflake.New(ctx, connect(t, store), snowflake.WithLayout(layout),
 			snowflake.WithFixedWorker(i%2), snowflake.WithLogger(slog.New(slog.DiscardHandler)))
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = gen.Close() })
@@ -53,16 +53,12 @@ func testMove(t *testing.T, db *testdb.DB, target string) {
 			}
 			return nil
 		})
-		return gen
 	}
 	start(0, db.URL)
 	start(1, db.URL)
 
-	survey, err := space.Inspect(ctx, []space.Node{connect(t, db.URL)}, new(connect(t, target)))
-	require.NoError(t, err)
-	plan, err := survey.Plan(layout, 0)
-	require.NoError(t, err)
-	require.NoError(t, plan.Apply(ctx))
+	r := execute(t, "", "migrate", "apply", "--yes", "--dsn", db.URL, "--store", target)
+	require.Zero(t, r.status, r.stderr)
 
 	start(2, target)
 	start(3, target)
