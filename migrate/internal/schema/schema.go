@@ -12,7 +12,10 @@ import (
 )
 
 // Own reports whether a name belongs to gormflake. Catalogs leave such objects out.
-func Own(name string) bool { return strings.HasPrefix(name, "gormflake_") }
+// The suffix is for a trigger that has to fire last, where triggers fire by name.
+func Own(name string) bool {
+	return strings.HasPrefix(name, "gormflake_") || strings.HasSuffix(name, "~gormflake")
+}
 
 // Name is a table's name. Schema is empty for the schema that holds the journal,
 // so that records stay true in a clone under another name.

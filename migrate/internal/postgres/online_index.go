@@ -1,0 +1,151 @@
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+)
+
+// twin is an index on the shadows.
+type twin struct {
+	table *shadowed
+	// original is the index that it replaces, if any.
+	original *surveyedIndex
+	// name follows from the definition, so a twin is never taken for that of an index that has changed.
+	name, create string
+}
+
+// twins come in the order of their originals, but the unique ones last, because those can disturb an upsert.
+func (w *widening) twins(s *survey) (twins []twin) {
+	for _, unique := range []bool{false, true} {
+		for _, t := range w.tables {
+			renames := map[string]string{}
+			for _, sh := range t.shadows {
+				renames[s.column(sh).Spelling] = quote(sh.name)
+			}
+			for _, index := range s.Indexes {
+				if index.Table == t.oid && index.Unique == unique {
+					twins = append(twins, newTwin(t, &index, unique, indexOn(index.Definition, renames, index.Tablespace)))
+				}
+			}
+		}
+	}
+	if len(twins) == 0 {
+		// Building an index outwaits every snapshot from before the copy, in which the shadows are empty.
+		t := w.tables[0]
+		twins = []twin{newTwin(t, nil, false, "("+quote(t.shadows[0].name)+") WHERE false")}
+	}
+	return twins
+}
+
+func newTwin(t *shadowed, original *surveyedIndex, unique bool, definition string) twin {
+	kind, parts := "INDEX", []string{t.tag(), definition}
+	if unique {
+		kind = "UNIQUE INDEX"
+	}
+	if original != nil {
+		parts = append(parts, kind, original.Name)
+	}
+	name := "gormflake_twin_" + tag(parts...)
+	return twin{t, original, name, "CREATE " + kind + " CONCURRENTLY " + name + " ON " + t.sql + " " + definition}
+}
+
+// twinSQL builds the twins that are missing, or that a build which was cut off has left invalid.
+func (w *widening) twinSQL(s *survey) (statements []string) {
+	for _, twin := range w.twins(s) {
+		if hasValid(s.Twins, twin.name) {
+			continue
+		}
+		if slices.ContainsFunc(s.Twins, func(p tablePart) bool { return p.Name == twin.name }) {
+			statements = append(statements, "DROP INDEX CONCURRENTLY "+w.sibling(twin.table.Name, twin.name))
+		}
+		statements = append(statements, twin.create)
+	}
+	return statements
+}
+
+// planTwins also gathers statistics, which the shadows take with them through the swap.
+func (w *widening) planTwins(s *survey) []engine.Step {
+	names := w.group.Names()
+	return []engine.Step{{
+		Summary: "Build the indexes and query statistics of the shadow columns", Locks: "nothing",
+		SQL: append(w.twinSQL(s), "ANALYZE "+w.quoteAll(names)),
+		Run: func(ctx context.Context) error {
+			if err := w.s.Retry(ctx, names, func() error { return w.buildTwins(ctx) }); err != nil {
+				return err
+			}
+			return w.analyze(ctx)
+		},
+	}}
+}
+
+func (w *widening) buildTwins(ctx context.Context) error {
+	var statements []string
+	// The server goes on with the build of a process that was killed, and the lock waits for that.
+	err := w.holding(ctx, w.group.Names(), func(tx *sql.Tx) error {
+		s, err := w.resurvey(ctx, tx, w.dependants)
+		if err == nil {
+			statements = w.twinSQL(s)
+		}
+		return err
+	})
+	for i := 0; err == nil && i < len(statements); i++ {
+		err = w.concurrently(ctx, statements[i])
+	}
+	return err
+}
+
+// concurrently runs a statement that waits for older transactions, also for those
+// on other tables. Nobody queues behind it, and a lock timeout would throw the
+// build away, so it gives up only when the same ones have kept it for LockWait.
+func (w *widening) concurrently(ctx context.Context, statement string) error {
+	const poll, quiet = 100 * time.Millisecond, 2 * time.Second
+	running, cancel := context.WithCancel(ctx)
+	defer cancel()
+	result := make(chan error, 1)
+	if err := engine.Checkpoint(ctx, statement); err != nil {
+		return err
+	}
+	go func() {
+		_, err := w.conn.ExecContext(running, statement)
+		result <- err
+	}()
+	blockers, since, told := "", time.Now(), false
+	for pause := poll; ; pause = min(2*pause, time.Second) {
+		select {
+		case err := <-result:
+			if err != nil {
+				return fmt.Errorf("%w (in: %s)", err, engine.Abridge(statement))
+			}
+			return nil
+		case <-time.After(pause):
+		}
+		switch now := w.blockersOf(ctx, statement); {
+		case now == "" || now != blockers:
+			blockers, since, told = now, time.Now(), false
+		case time.Since(since) >= w.s.LockWait:
+			cancel()
+			<-result
+			return fmt.Errorf("gave up waiting for an older transaction after %s. In the way: %s. End that or wait for it, or raise --lock-wait", w.s.LockWait, blockers)
+		case time.Since(since) >= quiet && !told:
+			w.s.Note("waiting for the transaction of " + blockers + ", which does not hold up the application")
+			told = true
+		}
+	}
+}
+
+// blockersOf finds the statement by its text, since a pooler hides which process runs it.
+func (w *widening) blockersOf(ctx context.Context, statement string) string {
+	ctx, cancel := context.WithTimeout(ctx, time.Second) // the pool may have no connection to spare
+	defer cancel()
+	found, _ := engine.Strings(ctx, w.s.Pool, `SELECT COALESCE('process ' || b.pid || ' of ' || COALESCE(b.usename, 'the server')
+				|| COALESCE(' (since ' || date_trunc('second', b.xact_start) || ')', ''), 'a prepared transaction (see pg_prepared_xacts)')
+			FROM pg_catalog.pg_stat_activity a CROSS JOIN unnest(pg_blocking_pids(a.pid)) p (pid) LEFT JOIN pg_catalog.pg_stat_activity b ON b.pid = p.pid
+			WHERE a.datname = current_database() AND a.wait_event_type = 'Lock' AND starts_with($1, a.query) ORDER BY 1`, statement) // best effort: the build goes on
+	return strings.Join(found, "; ")
+}

@@ -1,0 +1,158 @@
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+const (
+	// firstPatience is how long a try for exclusive locks may queue the application.
+	firstPatience = 15 * time.Millisecond
+	// roundOfTries is how long tries go on in one transaction, and so how old its survey can get.
+	roundOfTries = 2 * time.Second
+)
+
+// onlineSettings start each transaction. A client that freezes or is cut off
+// must not keep its locks, and a policy must not hide a row without an error.
+const onlineSettings = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0; " +
+	"SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL row_security = off"
+
+// holding runs f in a transaction, retried on lock waits, in which nobody else
+// can alter or vacuum the tables. Reads and writes go on, so it can wait for
+// that lock until the server ends an autovacuum in its way.
+func (w *widening) holding(ctx context.Context, tables []schema.Name, f func(tx *sql.Tx) error) error {
+	begin := fmt.Sprintf("%s; SET LOCAL lock_timeout = %d", onlineSettings, (w.deadlock + time.Second).Milliseconds())
+	if w.checksClient {
+		begin += "; SET LOCAL client_connection_check_interval = '1s'"
+	}
+	return w.s.Retry(ctx, tables, func() error {
+		return w.s.Transact(ctx, func(tx *sql.Tx) error {
+			if _, err := tx.ExecContext(ctx, begin+"; LOCK TABLE "+w.quoteAll(tables)+" IN SHARE UPDATE EXCLUSIVE MODE"); err != nil {
+				return err
+			}
+			return f(tx)
+		})
+	})
+}
+
+// lock is a statement that locks one relation exclusively.
+type lock struct {
+	OID       int64
+	Statement string
+}
+
+func (w *widening) lockOf(table schema.Name) lock {
+	return lock{w.relations[table].oid, "LOCK TABLE " + w.Quote(table)}
+}
+
+// seize takes exclusive locks, the views' first, and runs statements under them.
+//
+// The application queues behind a try, and may hold one of the locks while it
+// waits for another. So a try has a few milliseconds for all its locks, and then
+// gives way, long before the server would look for a deadlock. It goes to the
+// server as one message, so that no round trip adds to the stall.
+func (w *widening) seize(ctx context.Context, tx *sql.Tx, views, others []lock, statements []string) error {
+	if err := engine.Checkpoint(ctx, strings.Join(statements, "; ")); err != nil {
+		return err
+	}
+	end := time.Now().Add(roundOfTries)
+	for try := 0; ; try++ {
+		locks := slices.Concat(views, inTurn(others, try))
+		waited, err := outlast(ctx, tx, locks, end)
+		if err != nil {
+			return err
+		}
+		if try > 0 && waited > w.patience { // this application's transactions are longer than a try
+			w.patience = min(w.patience*3/2, w.deadlock/4)
+		}
+		timeout := fmt.Sprintf("SELECT set_config('lock_timeout', GREATEST(1, %d - 1000 * extract(epoch FROM clock_timestamp() - statement_timestamp()))::int::text, true)",
+			w.patience.Milliseconds())
+		message := []string{"SAVEPOINT seizing"}
+		for _, l := range locks {
+			message = append(message, timeout, l.Statement)
+		}
+		if _, err = tx.ExecContext(ctx, strings.Join(append(message, statements...), ";\n")); !w.IsLockWait(err) || time.Now().After(end) {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, "ROLLBACK TO SAVEPOINT seizing; RELEASE SAVEPOINT seizing"); err != nil {
+			return err
+		}
+		if err := engine.Sleep(ctx, w.patience/2+rand.N(w.patience+1)); err != nil {
+			return err
+		}
+	}
+}
+
+// inTurn orders the locks for a try: as given, reversed, or at random. Only the
+// order in which the application takes them is sure to succeed, and that is unknown.
+func inTurn(locks []lock, try int) []lock {
+	locks = slices.Clone(locks)
+	switch try % 3 {
+	case 1:
+		slices.Reverse(locks)
+	case 2:
+		rand.Shuffle(len(locks), func(i, j int) { locks[i], locks[j] = locks[j], locks[i] })
+	}
+	return locks
+}
+
+// outlast waits for the end of the transactions that use the relations now,
+// without queueing anybody. So a long transaction costs the application nothing.
+func outlast(ctx context.Context, tx *sql.Tx, locks []lock, end time.Time) (time.Duration, error) {
+	oids := make([]string, len(locks))
+	for i, l := range locks {
+		oids[i] = fmt.Sprint(l.OID)
+	}
+	query := `SELECT DISTINCT virtualtransaction FROM pg_catalog.pg_locks WHERE granted AND mode <> 'SIReadLock' AND pid IS DISTINCT FROM pg_backend_pid()
+		AND relation IN (` + strings.Join(oids, ", ") + `) AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())`
+	start := time.Now()
+	left, err := engine.Strings(ctx, tx, query)
+	for pause := time.Millisecond; err == nil && len(left) > 0; pause = min(2*pause, 50*time.Millisecond) {
+		if time.Now().After(end) {
+			return 0, errStillLocked
+		}
+		if err := engine.Sleep(ctx, pause); err != nil {
+			return 0, err
+		}
+		var now []string
+		now, err = engine.Strings(ctx, tx, query)
+		left = slices.DeleteFunc(left, func(id string) bool { return !slices.Contains(now, id) })
+	}
+	return time.Since(start), err
+}
+
+// stillLocked is a wait that gormflake itself has ended. It passes for the server's lock timeout.
+type stillLocked struct{}
+
+var errStillLocked error = stillLocked{}
+
+func (stillLocked) Error() string    { return "another transaction holds a lock" }
+func (stillLocked) SQLState() string { return "55P03" }
+
+// altering returns a step that changes one table under a brief exclusive lock.
+// shown is for the plan, and find says what is to do by the time that it runs.
+func (w *widening) altering(t *shadowed, summary string, shown []string, find func(context.Context, *sql.Tx) ([]string, error)) engine.Step {
+	return engine.Step{
+		Summary: summary, SQL: shown, Locks: "reads and writes of " + t.Name.String() + ", for a moment",
+		Run: func(ctx context.Context) error { return w.alter(ctx, t, find) },
+	}
+}
+
+func (w *widening) alter(ctx context.Context, t *shadowed, find func(context.Context, *sql.Tx) ([]string, error)) error {
+	w.patience = min(firstPatience, w.deadlock/4)
+	return w.holding(ctx, []schema.Name{t.Name}, func(tx *sql.Tx) error {
+		statements, err := find(ctx, tx)
+		if err != nil || len(statements) == 0 {
+			return err
+		}
+		return w.seize(ctx, tx, nil, []lock{w.lockOf(t.Name)}, statements)
+	})
+}

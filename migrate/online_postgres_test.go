@@ -1,0 +1,307 @@
+package migrate_test
+
+import (
+	"context"
+	"database/sql"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/migrate"
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/migratetest"
+)
+
+var pgOnline = migrate.Request{Tables: []string{"orders"}, Mode: migrate.Online, WidenOnly: true}
+
+// pgAudited is shop with triggers that count every update, and a view.
+const pgAudited = shop + `
+CREATE TABLE audit (what text);
+CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN INSERT INTO audit (what) VALUES (TG_NAME); RETURN NEW; END$$;
+CREATE TRIGGER stamp BEFORE UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION note();
+CREATE VIEW sales AS SELECT o.id, count(i.id) AS n FROM orders o LEFT JOIN items i ON i.order_id = o.id GROUP BY o.id;`
+
+// pgDatabase loads a script as the owner of a new database, who is a superuser or a plain role.
+// It returns the database as that user reaches it.
+func pgDatabase(t *testing.T, owner, script string) *testdb.DB {
+	t.Helper()
+	db := *testdb.New(t, dialect.Postgres)
+	if owner != "" {
+		db.Run(t, "ALTER DATABASE "+db.Name+" OWNER TO "+owner, "GRANT ALL ON SCHEMA public TO "+owner)
+		db.Source += "&role=" + owner
+		db.DB = db.Connect(t, "")
+	}
+	load(t, &db, script)
+	return &db
+}
+
+// pgRole creates a role that outlasts the databases which the test creates after it.
+func pgRole(t *testing.T) string {
+	t.Helper()
+	db := testdb.New(t, dialect.Postgres)
+	db.Run(t, "CREATE ROLE "+db.Name)
+	t.Cleanup(func() {
+		_, err := db.Exec("DROP ROLE " + db.Name)
+		assert.NoError(t, err)
+	})
+	return db.Name
+}
+
+// pgUsers runs a test as a superuser, whose name is empty, and as a plain role.
+func pgUsers(t *testing.T, test func(t *testing.T, owner string)) {
+	t.Helper()
+	t.Parallel()
+	t.Run("superuser", func(t *testing.T) { test(t, "") })
+	t.Run("owner", func(t *testing.T) { test(t, pgRole(t)) })
+}
+
+// pgSchema adds to migratetest.Schema what only a swap of columns could lose.
+func pgSchema(t *testing.T, db *testdb.DB) string {
+	t.Helper()
+	lines := []string{migratetest.Schema(t, db)}
+	for _, row := range migratetest.Select(t, db, `SELECT c.oid::regclass::text, a.attname, a.attoptions::text FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid
+		WHERE c.relnamespace::regnamespace::text !~ '^(pg_|information_schema)' AND a.attnum > 0 AND NOT a.attisdropped AND c.relname !~ '^gormflake_(migrations|space|workers)' ORDER BY 1, 2`) {
+		lines = append(lines, strings.Join(row, " | "))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// pgBefore returns a context in which a migration calls f once, before the first step or statement with the given words.
+func pgBefore(t *testing.T, words string, f func() error) context.Context {
+	t.Helper()
+	called := false
+	t.Cleanup(func() { assert.True(t, called, "the migration never came to %q", words) })
+	return engine.WithFault(t.Context(), func(point string) error {
+		if called || !strings.Contains(point, words) {
+			return nil
+		}
+		called = true
+		return f()
+	})
+}
+
+// pgStopBefore leaves an online widening unfinished.
+func pgStopBefore(t *testing.T, db *testdb.DB, words string) {
+	t.Helper()
+	ctx := pgBefore(t, words, func() error { return migratetest.ErrKilled })
+	require.ErrorIs(t, migratorOf(db).Run(ctx, pgOnline), migratetest.ErrKilled)
+}
+
+// pgBegin opens a transaction of the application's.
+func pgBegin(t *testing.T, db *testdb.DB, statements string) *sql.Tx {
+	t.Helper()
+	tx, err := db.Connect(t, "").BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = tx.Rollback() })
+	_, err = tx.ExecContext(t.Context(), statements)
+	require.NoError(t, err)
+	return tx
+}
+
+func TestPostgresOnlineEqualsBlocking(t *testing.T) {
+	t.Parallel()
+	owner := pgRole(t)
+	for name, script := range pgShapes {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			online, blocking := pgDatabase(t, owner, script), pgDatabase(t, owner, script)
+			rows := migratetest.Rows(t, online)
+			plan := apply(t, migrate.Request{Tables: pgOnline.Tables, Mode: migrate.Online}, online)
+			apply(t, migrate.Request{Tables: pgOnline.Tables, Mode: migrate.Blocking}, blocking)
+
+			assert.Contains(t, warningsOf(plan), "to the end of the table")
+			assert.Equal(t, pgSchema(t, blocking), pgSchema(t, online))
+			assert.Equal(t, rows, migratetest.Rows(t, online))
+			assert.Equal(t, legacyID(t, blocking), legacyID(t, online))
+			insertOrder(t, online, nextID(t, online))
+		})
+	}
+}
+
+var pgShapes = map[string]string{
+	"keys": `
+CREATE TABLE orders (id serial PRIMARY KEY, note text, parent_id int REFERENCES orders ON DELETE SET NULL ON UPDATE CASCADE, best_item int, region int DEFAULT 1, UNIQUE (region, id));
+CREATE TABLE items (id int PRIMARY KEY, order_id smallint NOT NULL DEFAULT -1, region int,
+  CONSTRAINT late FOREIGN KEY (order_id) REFERENCES orders DEFERRABLE INITIALLY DEFERRED,
+  CONSTRAINT pair FOREIGN KEY (region, order_id) REFERENCES orders (region, id) MATCH FULL ON DELETE CASCADE);
+ALTER TABLE orders ADD FOREIGN KEY (best_item) REFERENCES items;
+CREATE TABLE details (order_id int PRIMARY KEY REFERENCES orders);
+CREATE SCHEMA "Other side";
+CREATE TABLE "Other side"."备注" ("order's ""id""" int REFERENCES details, "select" int REFERENCES orders);
+CREATE INDEX ON "Other side"."备注" ("order's ""id""", ("select" + 1)) WHERE "select" > 0;
+CREATE TABLE wide (order_id bigint REFERENCES orders);
+CREATE TABLE strays (order_id int);
+INSERT INTO orders (id, note, parent_id) VALUES (0, 'zero', NULL), (-1, 'sentinel', 0);
+INSERT INTO orders (note, parent_id) VALUES ('a', 0), ('b', 1);
+INSERT INTO items VALUES (1, 1, 1), (2, -1, 1);
+INSERT INTO details VALUES (2);
+INSERT INTO "Other side"."备注" VALUES (2, 1), (NULL, NULL);
+INSERT INTO wide VALUES (1);
+INSERT INTO strays VALUES (1), (404);
+ALTER TABLE strays ADD CONSTRAINT unproven FOREIGN KEY (order_id) REFERENCES orders NOT VALID;
+COMMENT ON CONSTRAINT late ON items IS 'it''s checked \ late';`,
+
+	"indexes and settings": shop + `
+ALTER TABLE orders ADD CONSTRAINT positive CHECK (id > 0), ADD CONSTRAINT modest CHECK (id <> 77) NOT VALID, ADD CONSTRAINT covering UNIQUE (note) INCLUDE (id);
+CREATE INDEX plain ON items (order_id DESC NULLS LAST, id) WITH (fillfactor = 70);
+CREATE INDEX again ON items (order_id DESC NULLS LAST, id) WITH (fillfactor = 70);
+CREATE INDEX hashed ON items USING hash (order_id);
+CREATE INDEX partial ON orders (note) WHERE id > 1 AND note <> 'id WHERE id';
+CREATE UNIQUE INDEX computed ON orders ((id % 1000), lower(note));
+CREATE UNIQUE INDEX identifying ON items (order_id, id);
+CREATE STATISTICS together ON id, order_id FROM items;
+ALTER TABLE items REPLICA IDENTITY USING INDEX identifying, CLUSTER ON plain, ALTER order_id SET STATISTICS 500, ALTER order_id SET (n_distinct = -0.5);
+COMMENT ON COLUMN orders.id IS 'the key';
+COMMENT ON INDEX plain IS 'for lists';
+COMMENT ON INDEX orders_pkey IS 'its index';
+COMMENT ON CONSTRAINT orders_pkey ON orders IS 'its constraint';
+COMMENT ON CONSTRAINT positive ON orders IS 'no sentinels';
+GRANT SELECT (id, note), UPDATE (id) ON orders TO PUBLIC;
+GRANT INSERT (order_id) ON items TO pg_monitor WITH GRANT OPTION;`,
+
+	"identity": `
+CREATE TABLE orders (id int GENERATED ALWAYS AS IDENTITY (SEQUENCE NAME "Order numbers" START 100 INCREMENT 5) PRIMARY KEY, note text);
+INSERT INTO orders (note) VALUES ('a'), ('b');
+COMMENT ON SEQUENCE "Order numbers" IS 'printed on receipts';
+GRANT SELECT ON SEQUENCE "Order numbers" TO pg_monitor;
+ALTER DEFAULT PRIVILEGES GRANT USAGE ON SEQUENCES TO pg_signal_backend;`,
+
+	"empty, with a sequence that nobody owns": `
+CREATE SEQUENCE numbers AS integer START 7;
+CREATE TABLE orders (id int PRIMARY KEY DEFAULT nextval('numbers'), note text, shout text GENERATED ALWAYS AS (upper(note)) STORED);
+CREATE TABLE visits (order_id int);`,
+
+	"dependants": pgAudited + `
+CREATE VIEW best WITH (security_barrier) AS SELECT * FROM sales WHERE n > 0;
+CREATE VIEW joined AS SELECT * FROM orders NATURAL JOIN items;
+GRANT SELECT ON best TO PUBLIC;
+CREATE TRIGGER rekeyed AFTER UPDATE OF id ON orders FOR EACH ROW WHEN (OLD.id <> NEW.id) EXECUTE FUNCTION note();
+CREATE TRIGGER picky AFTER UPDATE ON items FOR EACH ROW WHEN (NEW.order_id > 0 AND (NEW.id > 0 OR NEW.id < -1)) EXECUTE FUNCTION note(' WHEN (', ' EXECUTE FUNCTION ');
+CREATE TRIGGER bulk AFTER UPDATE ON items REFERENCING NEW TABLE AS changed FOR EACH STATEMENT EXECUTE FUNCTION note();
+CREATE TRIGGER dormant AFTER UPDATE ON items FOR EACH ROW EXECUTE FUNCTION note();
+ALTER TABLE items ENABLE ALWAYS TRIGGER bulk, DISABLE TRIGGER dormant, ENABLE ROW LEVEL SECURITY;
+COMMENT ON TRIGGER stamp ON orders IS 'sets the time';
+CREATE POLICY mine ON items USING (order_id IN (SELECT id FROM orders));
+CREATE RULE keep AS ON DELETE TO orders DO ALSO INSERT INTO audit VALUES (OLD.id::text);
+CREATE FUNCTION latest() RETURNS bigint LANGUAGE sql BEGIN ATOMIC SELECT max(id) FROM orders; END;
+CREATE FUNCTION all_orders() RETURNS SETOF orders LANGUAGE sql AS 'SELECT * FROM orders';`,
+}
+
+func TestPostgresOnlineRefuses(t *testing.T) {
+	t.Parallel()
+	owner := pgRole(t)
+	db := pgDatabase(t, owner, pgAudited)
+	admin := *db
+	admin.DB = db.Connect(t, "application_name=admin")
+	admin.SetMaxOpenConns(1)
+	admin.Run(t, "SET ROLE NONE")
+	for _, c := range []struct{ words, change, undo string }{
+		{"partitioned", "CREATE TABLE x (day int, order_id int REFERENCES orders) PARTITION BY LIST (day)", "DROP TABLE x"},
+		{"inheritance", "CREATE TABLE x () INHERITS (items)", "DROP TABLE x"},
+		{"publication", "CREATE PUBLICATION x FOR ALL TABLES", "DROP PUBLICATION x"},
+		{"materialized view", "CREATE MATERIALIZED VIEW x AS SELECT * FROM sales", "DROP MATERIALIZED VIEW x"},
+		{"generated column", "ALTER TABLE orders ADD x text GENERATED ALWAYS AS (id::text) STORED", "ALTER TABLE orders DROP x"},
+		{"deferrable", "ALTER TABLE items ADD CONSTRAINT x UNIQUE (order_id) DEFERRABLE", "ALTER TABLE items DROP CONSTRAINT x"},
+		{"exclusion", "ALTER TABLE items ADD CONSTRAINT x EXCLUDE (order_id WITH =)", "ALTER TABLE items DROP CONSTRAINT x"},
+		{"NOT VALID check x", "ALTER TABLE orders ADD CONSTRAINT x CHECK (note <> 'b') NOT VALID", "ALTER TABLE orders DROP CONSTRAINT x"},
+		{"BYPASSRLS", "ALTER TABLE items ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY", "ALTER TABLE items DISABLE ROW LEVEL SECURITY"},
+		{"the rule x", "CREATE RULE x AS ON UPDATE TO orders DO ALSO NOTIFY x", "DROP RULE x ON orders"},
+		{"constraint trigger x", "CREATE CONSTRAINT TRIGGER x AFTER UPDATE ON items FOR EACH ROW EXECUTE FUNCTION note()", "DROP TRIGGER x ON items"},
+		{"does not own public.x", "CREATE TABLE x (order_id bigint REFERENCES orders)", "DROP TABLE x"},
+		{"passed on a privilege", "GRANT SELECT (id) ON orders TO pg_monitor WITH GRANT OPTION; SET ROLE pg_monitor; GRANT SELECT (id) ON orders TO PUBLIC; SET ROLE NONE",
+			"REVOKE ALL (id) ON orders FROM pg_monitor CASCADE"},
+		{"insert into items values", "CREATE FUNCTION x() RETURNS void LANGUAGE sql AS 'INSERT INTO items VALUES (9, 1)'", "DROP FUNCTION x"},
+		{"by position", "CREATE VIEW x AS SELECT a FROM orders o (a, b)", "DROP VIEW x"},
+		{"by position", "CREATE FUNCTION x() RETURNS SETOF orders LANGUAGE sql AS 'SELECT * FROM orders'; CREATE VIEW x AS SELECT note FROM x()", "DROP FUNCTION x CASCADE"},
+	} {
+		t.Run(c.words, func(t *testing.T) {
+			admin.Run(t, c.change)
+			defer admin.Run(t, c.undo)
+			_, err := migratorOf(db).Plan(t.Context(), pgOnline)
+			assert.ErrorContains(t, err, c.words)
+			assert.ErrorContains(t, err, "use --mode blocking")
+		})
+	}
+	apply(t, pgOnline, db)
+}
+
+func TestPostgresOnlineCopyIsUnseen(t *testing.T) {
+	pgUsers(t, func(t *testing.T, owner string) {
+		script := pgAudited + `
+CREATE FUNCTION rekey() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN NEW.id := NEW.id + 1000; RETURN NEW; END$$;
+CREATE TRIGGER "最后" BEFORE INSERT ON orders FOR EACH ROW EXECUTE FUNCTION rekey();
+CREATE TRIGGER always AFTER UPDATE ON orders FOR EACH STATEMENT EXECUTE FUNCTION note();
+CREATE TRIGGER mirror AFTER UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION note();
+ALTER TABLE orders ENABLE ALWAYS TRIGGER always, ENABLE REPLICA TRIGGER mirror;`
+		if owner == "" {
+			script += `
+CREATE RULE ruled AS ON UPDATE TO items DO ALSO INSERT INTO audit VALUES ('ruled');
+ALTER TABLE items ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;`
+		}
+		db := pgDatabase(t, owner, script)
+		// One connection, whose compiled triggers have to survive the swap.
+		app := *db
+		app.DB = db.Connect(t, "")
+		app.SetMaxOpenConns(1)
+		var writes int64
+		write := func() {
+			app.Run(t, "UPDATE orders SET note = 'changed' WHERE id = 2", "INSERT INTO orders (note) VALUES ('new')")
+			writes++
+		}
+		m := migratorOf(db)
+		step := 0
+		m.Progress = func(p migrate.Progress) {
+			if p.Step != step {
+				step = p.Step
+				write()
+			}
+		}
+		require.NoError(t, m.Run(t.Context(), pgOnline))
+		write()
+
+		assert.Equal(t, [][]string{{"always", "true"}, {"stamp", "true"}},
+			migratetest.Select(t, db, "SELECT what, count(*) = (SELECT count(*) FROM orders WHERE id > 1000) FROM audit GROUP BY 1 ORDER BY 1"))
+		assert.Equal(t, writes, db.Int(t, "SELECT count(*) FROM orders WHERE id > 1000"))
+	})
+}
+
+func TestPostgresOnlineMuzzleIsTheMigratorsAlone(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, pgRole(t), pgAudited)
+	pgStopBefore(t, db, "Copy the rows of orders")
+	require.NoError(t, pgBegin(t, db, "SET LOCAL ROLE NONE; SET LOCAL gormflake.copy = on; UPDATE orders SET note = 'x' WHERE id = 1").Commit())
+	assert.EqualValues(t, 1, db.Int(t, "SELECT count(*) FROM audit"))
+}
+
+func TestPostgresOnlineKeepsOrphansAndReplicaWrites(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, "", shop)
+	var notes []string
+	m := migratorOf(db)
+	m.Progress = func(p migrate.Progress) { notes = append(notes, p.Note) }
+	require.NoError(t, m.Run(pgBefore(t, "Compare", func() error {
+		return pgBegin(t, db, "SET LOCAL session_replication_role = replica; INSERT INTO items (id, order_id) VALUES (3, 404); UPDATE orders SET id = 20 WHERE id = 2").Commit()
+	}), pgOnline))
+
+	assert.EqualValues(t, 408, db.Int(t, "SELECT sum(order_id) FROM items"))
+	assert.EqualValues(t, 24, db.Int(t, "SELECT sum(id) FROM orders"))
+	assert.Contains(t, strings.Join(notes, "\n"), "break items_order of items")
+	_, err := db.Exec("INSERT INTO items (id, order_id) VALUES (4, 404)")
+	assert.ErrorContains(t, err, "items_order")
+}
+
+func TestPostgresOnlineThroughPooler(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, "", pgAudited)
+	pooled := testdb.Env(t, "pgbouncer")
+	pool, err := sql.Open(db.Driver, strings.Replace(pooled, "/postgres?", "/"+db.Name+"?", 1)+"&default_query_exec_mode=exec")
+	require.NoError(t, err)
+	defer pool.Close()
+	require.NoError(t, migrate.New(pool).Run(t.Context(), pgOnline))
+	assert.True(t, planOf(t, pgOnline, db).Empty())
+	assert.Zero(t, db.Int(t, "SELECT count(*) FROM audit"))
+}
