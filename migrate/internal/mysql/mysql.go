@@ -112,7 +112,9 @@ func (e *Engine) Close() { engine.Discard(e.conn) }
 var lockWait = regexp.MustCompile(`\bError (1205|1213)\b`)
 
 // IsLockWait implements engine.Engine.
-func (*Engine) IsLockWait(err error) bool { return lockWait.MatchString(err.Error()) }
+func (*Engine) IsLockWait(err error) bool {
+	return errors.Is(err, errGaveWay) || lockWait.MatchString(err.Error())
+}
 
 // Blockers implements engine.Engine. Where the server does not say who holds a
 // table, it falls back on the oldest transactions, and then the oldest sessions.

@@ -1,0 +1,366 @@
+package mysql
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+// An online widening builds a wider shadow of each table and swaps them all in
+// with one RENAME.
+//
+// The application never touches a shadow. Triggers only append the keys of
+// changed rows to a log, and the migration copies those rows again. So no shadow's
+// constraint can fail a write, and since the migration reads without locking,
+// no writer waits for it on a row. The price is that the last of the log has to
+// be replayed under a table lock, and that cascades, which fire no triggers,
+// have to be followed by hand: see online_cascade.go.
+
+// phase is how far a widening has come. Whether the swap has happened is read
+// from the schema, since no record could be committed together with it.
+type phase string
+
+const (
+	unprepared phase = ""
+	copying    phase = "copying"
+	copied     phase = "copied"
+)
+
+// onlineState is what the journal holds.
+type onlineState struct {
+	Phase  phase  `json:"phase,omitempty"`
+	Layout layout `json:"layout"`
+}
+
+// widening is the online change of one group.
+type widening struct {
+	*Engine
+	layout
+	group *engine.Group
+	phase phase
+	// watcher is a second connection, open during a step: see watch.
+	watcher engine.Conn
+	// frozen means that the swap holds its lock.
+	frozen bool
+}
+
+func (e *Engine) resumeWidening(ctx context.Context, g *engine.Group) (w *widening, swapped bool, err error) {
+	w = &widening{Engine: e, group: g, layout: layout{Prefix: prefixOf(g)}}
+	if g.Resume == nil {
+		return w, false, nil
+	}
+	var state onlineState
+	if err := json.Unmarshal(g.Resume.State, &state); err != nil {
+		return nil, false, fmt.Errorf("the record of the online widening of %s is damaged: %w", g.Name(), err)
+	}
+	if w.layout, w.phase = state.Layout, state.Phase; w.phase != copied {
+		return w, false, nil
+	}
+	// A killed run's RENAME may still be on its way: see handOver.
+	if _, err := e.conn.ExecContext(ctx, fmt.Sprintf("DO GET_LOCK(%s, 60), RELEASE_LOCK(%[1]s)", w.renameLock())); err != nil {
+		return nil, false, err
+	}
+	swapped, err = w.swapped(ctx)
+	return w, swapped, err
+}
+
+func (w *widening) swapped(ctx context.Context) (bool, error) {
+	own, err := w.ownObjects(ctx)
+	if err != nil || slices.Contains(own.tables, w.Tables[0].Shadow) {
+		return false, err
+	}
+	first := w.group.Retypes[0]
+	d, err := w.current(ctx, first.Table)
+	return err == nil && d.find(quote(first.Column)+" bigint") != nil, err
+}
+
+// PlanOnline implements engine.Online.
+func (e *Engine) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Proposal, error) {
+	w, swapped, err := e.resumeWidening(ctx, g)
+	if err != nil {
+		return nil, err
+	}
+	if swapped {
+		return &engine.Proposal{Steps: []engine.Step{w.restoreStep(), w.dropStep(w.layout)}}, nil
+	}
+	fresh, err := e.layOut(ctx, g.Catalog, g)
+	if err != nil {
+		return nil, err
+	}
+	p := new(engine.Proposal)
+	if p.Warnings, err = e.checkServer(ctx, fresh); err != nil {
+		return nil, err
+	}
+	if intact, err := w.intact(ctx, fresh); err != nil {
+		return nil, err
+	} else if !intact && w.phase != unprepared {
+		w.phase = unprepared
+		p.Warnings = append(p.Warnings, "The schema has changed since the copy of "+engine.List(g.Names())+" began, so the copy starts over.")
+	}
+	if w.phase == unprepared {
+		p.Steps = append(p.Steps, w.step("Create shadows of %s, and triggers that log their writes", fresh,
+			"reads and writes of one table at a time, for a moment", w.prepare, slices.Concat(fresh.createTables(), fresh.createLogTriggers())))
+	}
+	if w.phase != copied {
+		p.Steps = append(p.Steps, w.step("Copy %s into the shadows, in chunks", fresh, "nothing", w.copyAll, nil))
+	}
+	p.Steps = append(p.Steps,
+		w.step("Compare %s with the shadows by checksum", fresh, "nothing", w.verifyAll, nil),
+		w.step("Swap %s for the shadows", fresh, "reads and writes of "+engine.List(fresh.locked())+", for a moment", w.swap, []string{fresh.rename(e.s.Dialect)}),
+		w.dropStep(fresh))
+	for _, t := range fresh.Tables {
+		p.ExtraBytes += g.Catalog.Table(schema.Name{Table: t.Name}).Bytes * 3 / 2
+	}
+	p.Warnings = append(p.Warnings, fresh.warnings(g)...)
+	p.State, err = json.Marshal(onlineState{Layout: fresh})
+	return p, err
+}
+
+func (w *widening) restoreStep() engine.Step {
+	return w.step("Give the foreign keys and triggers of %s their names back", w.layout,
+		"reads and writes of "+engine.List(w.locked())+", for a moment", w.restoreUnlocked, nil)
+}
+
+func (w *widening) dropStep(l layout) engine.Step {
+	return w.step("Drop the old %s, and the log", l, "nothing", w.removeAll, nil)
+}
+
+func (l *layout) warnings(g *engine.Group) []string {
+	names := engine.List(l.names())
+	all := []string{"While " + names + " are widened, do not alter or truncate them. They are locked a few times for a moment, each time " +
+		"between transactions if there is such a gap. If not, a transaction that is under way can get a deadlock error, as with any ALTER TABLE."}
+	if extra := slices.DeleteFunc(l.names(), func(n schema.Name) bool { return slices.Contains(g.Names(), n) }); len(extra) > 0 {
+		all = append(all, "No column of "+engine.List(extra)+" changes, but foreign keys make it necessary to copy them too.")
+	}
+	if len(l.Parents) > 0 {
+		all = append(all, "If the command is killed during the swap itself, the foreign keys of a spare table can refuse a delete or a key change in "+
+			engine.List(l.Parents)+" until it is run again.")
+	}
+	return all
+}
+
+// PlanAbort implements engine.Online.
+func (e *Engine) PlanAbort(ctx context.Context, g *engine.Group) ([]engine.Step, error) {
+	w, swapped, err := e.resumeWidening(ctx, g)
+	if err != nil {
+		return nil, err
+	}
+	if swapped {
+		return nil, fmt.Errorf("the wider %s are in use already: run apply to finish, then roll back", engine.List(w.names()))
+	}
+	abort := func(ctx context.Context) error {
+		if err := w.save(ctx, unprepared); err != nil {
+			return err
+		}
+		return w.removeAll(ctx)
+	}
+	return []engine.Step{w.step("Remove the shadows of %s, and their triggers", w.layout, "reads and writes of one table at a time, for a moment", abort, nil)}, nil
+}
+
+// The session of a step. READ COMMITTED makes INSERT ... SELECT read without
+// locks. The mode is not strict, so that whatever a column holds can be copied;
+// the checksum would show a value that changed.
+const copyMode = "sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'"
+
+var (
+	enterStep = []string{"SET SESSION " + copyMode + ", foreign_key_checks = 0, " + copyingFlag + " = 1", "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"}
+	leaveStep = []string{"SET SESSION foreign_key_checks = 1, " + copyingFlag + " = NULL"}
+)
+
+// step wraps run in the session that it needs. summary has a place for the tables.
+func (w *widening) step(summary string, l layout, locks string, run func(context.Context) error, shown []string) engine.Step {
+	return engine.Step{Summary: fmt.Sprintf(summary, engine.List(l.names())), Locks: locks, Tables: l.locked(), SQL: shown,
+		Run: func(ctx context.Context) error {
+			watcher, err := w.open(ctx)
+			if err != nil {
+				return err
+			}
+			defer engine.Discard(watcher)
+			w.watcher = watcher
+			if err := w.quietly(ctx, enterStep...); err != nil {
+				return err
+			}
+			if err := run(ctx); err != nil {
+				return err // and the connection is closed
+			}
+			return w.quietly(ctx, append(w.setup(), leaveStep...)...)
+		}}
+}
+
+// exec runs statements that change something lasting.
+func (w *widening) exec(ctx context.Context, statements ...string) error {
+	return engine.Exec(ctx, w.conn, statements...)
+}
+
+// quietly runs statements that are no checkpoints, since all they do ends with the connection.
+func (w *widening) quietly(ctx context.Context, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := w.conn.ExecContext(ctx, statement); err != nil {
+			return fmt.Errorf("%w (in: %s)", err, engine.Abridge(statement))
+		}
+	}
+	return nil
+}
+
+func (w *widening) onMariaDB() bool { return w.s.Dialect == dialect.MariaDB }
+
+func (w *widening) save(ctx context.Context, p phase) error {
+	w.phase = p
+	return w.s.SaveState(ctx, w.conn, w.group, onlineState{Phase: p, Layout: w.layout})
+}
+
+// errStartOver is wrapped by whatever shows that the shadows cannot be trusted.
+var errStartOver = errors.New("nothing was swapped, and the next run starts the copy over")
+
+func (w *widening) startOver(ctx context.Context, err error) error {
+	if errors.Is(err, errStartOver) {
+		return errors.Join(err, w.save(ctx, unprepared))
+	}
+	return err
+}
+
+// layOutNow reads the schema again, which an earlier group of the plan may have changed.
+func (w *widening) layOutNow(ctx context.Context) (l layout, err error) {
+	err = w.s.Retry(ctx, nil, func() error {
+		catalog, err := w.Inspect(ctx)
+		if err == nil {
+			l, err = w.layOut(ctx, catalog, w.group)
+		}
+		return err
+	})
+	return l, err
+}
+
+// intact reports whether the schema is as it was, and every shadow and trigger in its place.
+func (w *widening) intact(ctx context.Context, fresh layout) (bool, error) {
+	if !w.same(fresh) {
+		return false, nil
+	}
+	own, err := w.ownObjects(ctx)
+	ok := slices.Contains(own.tables, w.log())
+	for _, t := range w.Tables {
+		ok = ok && slices.Contains(own.tables, t.Shadow)
+	}
+	for _, t := range w.logTriggers() {
+		ok = ok && own.triggers[t.name] == t.table
+	}
+	return ok, err
+}
+
+// same compares layouts as the journal would hold them.
+func (l *layout) same(other layout) bool {
+	a, _ := json.Marshal(l) // plain data
+	b, _ := json.Marshal(other)
+	return slices.Equal(a, b)
+}
+
+// prepare creates empty shadows, the log and its triggers. Each trigger waits for the
+// transactions that have written to its table, so every write that a copy misses is logged.
+func (w *widening) prepare(ctx context.Context) error {
+	fresh, err := w.layOutNow(ctx)
+	if err != nil {
+		return err
+	}
+	if err := w.save(ctx, unprepared); err != nil {
+		return err
+	}
+	if !w.same(fresh) {
+		if err := w.removeAll(ctx); err != nil {
+			return err
+		}
+		w.layout = fresh
+		if err := w.save(ctx, unprepared); err != nil {
+			return err
+		}
+	}
+	if err := w.unlinkShadows(ctx); err != nil {
+		return err
+	}
+	own, err := w.ownObjects(ctx)
+	if err != nil {
+		return err
+	}
+	if err := w.dropTables(ctx, slices.DeleteFunc(own.tables, func(name string) bool { return name == w.log() })); err != nil {
+		return err
+	}
+	if err := w.s.ExecRetrying(ctx, w.names(), w.createTables()...); err != nil {
+		return err
+	}
+	for _, t := range w.logTriggers() {
+		if own.triggers[t.name] == "" {
+			if err := w.seize(ctx, t.create, t.table); err != nil {
+				return err
+			}
+		}
+	}
+	return w.save(ctx, copying)
+}
+
+// objects is what exists under a widening's prefix.
+type objects struct {
+	tables   []string
+	triggers map[string]string // each one's table
+}
+
+func (w *widening) ownObjects(ctx context.Context) (own objects, err error) {
+	like := " LIKE " + literal(strings.ReplaceAll(w.Prefix, "_", "|_")+"%") + " ESCAPE '|' ORDER BY 1"
+	if own.tables, err = engine.Strings(ctx, w.conn, "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name"+like); err != nil {
+		return own, err
+	}
+	var name, table string
+	own.triggers = map[string]string{}
+	err = engine.Query(ctx, w.conn, "SELECT trigger_name, event_object_table FROM information_schema.triggers WHERE trigger_schema = DATABASE() AND trigger_name"+like,
+		[]any{&name, &table}, func() { own.triggers[name] = table })
+	return own, err
+}
+
+// removeAll drops whatever has the widening's prefix: before the swap the shadows,
+// and after it the old tables. The triggers go first, since writes need their log.
+func (w *widening) removeAll(ctx context.Context) error {
+	own, err := w.ownObjects(ctx)
+	if err != nil {
+		return err
+	}
+	for _, table := range own.tables {
+		if err := w.dropForeignKeys(ctx, table, false, w.seize); err != nil {
+			return err
+		}
+	}
+	maps.DeleteFunc(own.triggers, func(_, table string) bool { return schema.Own(table) })
+	for _, name := range slices.Sorted(maps.Keys(own.triggers)) {
+		if err := w.seize(ctx, "DROP TRIGGER IF EXISTS "+quote(name), own.triggers[name]); err != nil {
+			return err
+		}
+	}
+	// With its checks on, the server keeps a table that some foreign key still needs.
+	if err := w.quietly(ctx, "SET SESSION foreign_key_checks = 1"); err != nil {
+		return err
+	}
+	if err := w.dropTables(ctx, own.tables); err != nil {
+		return err
+	}
+	return w.quietly(ctx, "SET SESSION foreign_key_checks = 0")
+}
+
+func (w *widening) dropTables(ctx context.Context, tables []string) error {
+	for _, table := range tables {
+		if err := w.s.ExecRetrying(ctx, tableNames(table), "DROP TABLE IF EXISTS "+quote(table)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// current reads a table's definition anew.
+func (w *widening) current(ctx context.Context, table string) (*definition, error) {
+	delete(w.definitions, schema.Name{Table: table})
+	return w.definition(ctx, schema.Name{Table: table})
+}

@@ -1,0 +1,179 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+// chunkTime is short for the sake of replicas and of other commits. A chunk locks none of the application's rows.
+const chunkTime = 40 * time.Millisecond
+
+// meter reports progress through the shadowed tables.
+func (w *widening) meter() (advance func(rows int64)) {
+	var done, total int64
+	for _, name := range w.names() {
+		if t := w.group.Catalog.Table(name); t != nil {
+			total += t.Rows
+		}
+	}
+	return func(rows int64) {
+		done += rows
+		w.s.Progress(done, max(done, total))
+	}
+}
+
+// copyAll fills the shadows. The log waits meanwhile, so that each shadow's
+// highest key says where a killed run stopped.
+func (w *widening) copyAll(ctx context.Context) error {
+	advance := w.meter()
+	for i := range w.Tables {
+		if err := w.copyTable(ctx, i, advance); err != nil {
+			return err
+		}
+	}
+	for i, t := range w.Tables {
+		if slices.ContainsFunc(t.Links, func(k link) bool { return k.Anchor != nil }) {
+			err := w.walk(ctx, i, t.Shadow, nil, nil, func(where string) (int64, error) {
+				_, err := w.anchorRows(ctx, i, where)
+				return 0, err
+			})
+			if err != nil {
+				return err
+			}
+		}
+		// Or the application's first queries would be planned for an empty table.
+		if err := w.s.ExecRetrying(ctx, nil, "ANALYZE TABLE "+quote(t.Shadow)); err != nil {
+			return err
+		}
+	}
+	return w.save(ctx, copied)
+}
+
+func (w *widening) copyTable(ctx context.Context, table int, advance func(int64)) error {
+	t := w.Tables[table]
+	var after, end key
+	var done int64
+	err := w.s.Retry(ctx, tableNames(t.Name), func() (err error) {
+		if after, err = w.keyAt(ctx, table, t.Shadow, "TRUE", "DESC", 0); err != nil {
+			return err
+		}
+		// Whatever comes beyond the end is in the log.
+		if end, err = w.keyAt(ctx, table, t.Name, "TRUE", "DESC", 0); err != nil {
+			return err
+		}
+		return w.conn.QueryRowContext(ctx, "SELECT COUNT(*) FROM "+quote(t.Shadow)).Scan(&done)
+	})
+	if advance(done); err != nil || end == nil {
+		return err
+	}
+	return w.walk(ctx, table, t.Name, after, end, func(where string) (rows int64, err error) {
+		err = w.atomically(ctx, func() (err error) {
+			rows, _, err = w.fill(ctx, table, where)
+			return err
+		})
+		if err == nil {
+			advance(rows)
+		}
+		return rows, err
+	})
+}
+
+// walk calls each with the conditions of chunks that cover a range of a table or its
+// shadow. The rows that it returns count against the user's rate.
+func (w *widening) walk(ctx context.Context, table int, from string, after, end key, each func(where string) (int64, error)) error {
+	s := w.Scopes[table]
+	return w.s.Pace(ctx, schema.Name{Table: w.Tables[table].Name}, chunkTime, func(size int) (rows int64, last bool, err error) {
+		upTo, err := w.keyAt(ctx, table, from, s.between(after, end), "ASC", size-1)
+		if err != nil {
+			return 0, false, err
+		}
+		if last = upTo == nil; last {
+			upTo = end
+		}
+		if rows, err = each(s.between(after, upTo)); err == nil {
+			after = upTo
+		}
+		return rows, last, err
+	})
+}
+
+// verifyAll compares every table with its shadow, and replays the log as it goes.
+func (w *widening) verifyAll(ctx context.Context) error {
+	if err := w.unlinkShadows(ctx); err != nil {
+		return err
+	}
+	advance := w.meter()
+	for i := range w.Tables {
+		if err := w.verifyTable(ctx, i, advance); err != nil {
+			return w.startOver(ctx, err)
+		}
+	}
+	return nil
+}
+
+// proofOfMismatch is how often one row must differ, with the log replayed each time.
+const proofOfMismatch = 20
+
+// verifyTable takes a chunk that differs apart, since a cascade may have just passed through it.
+func (w *widening) verifyTable(ctx context.Context, table int, advance func(int64)) error {
+	t, s := w.Tables[table], w.Scopes[table]
+	var after key
+	return w.s.Pace(ctx, schema.Name{Table: t.Name}, chunkTime, func(size int) (int64, bool, error) {
+		for try, strikes := 0, 0; ; try++ {
+			upTo, err := w.keyAt(ctx, table, t.Name, s.between(after, nil), "ASC", size-1)
+			if err == nil {
+				err = w.catchUp(ctx)
+			}
+			if err != nil {
+				return 0, false, err
+			}
+			where := s.between(after, upTo)
+			rows, same, err := w.compare(ctx, table, where, try > 0)
+			switch {
+			case err != nil:
+				return 0, false, err
+			case same:
+				after = upTo
+				advance(rows)
+				return 0, upTo == nil, nil
+			case size > 1 && try > 0:
+				size /= 2
+			case size == 1:
+				if strikes++; strikes == proofOfMismatch {
+					return 0, false, fmt.Errorf("the checksums of %s and its shadow differ where %s. Was it truncated, or written to without triggers? %w",
+						t.Name, strings.TrimSuffix(strings.TrimPrefix(where, "TRUE AND "), " AND TRUE"), errStartOver)
+				}
+			}
+		}
+	})
+}
+
+// compare takes both checksums in one statement, and so at one moment. If lenient, it
+// leaves out the rows that the log, at that same moment, says are yet to be copied again.
+func (w *widening) compare(ctx context.Context, table int, where string, lenient bool) (rows int64, same bool, err error) {
+	if err := engine.Checkpoint(ctx, "compare"); err != nil {
+		return 0, false, err
+	}
+	t := w.Tables[table]
+	if lenient {
+		where += fmt.Sprintf(" AND %s NOT IN (SELECT entry FROM %s WHERE scope = %d AND entry IS NOT NULL)", entryOf("", w.Scopes[table].names()), quote(w.log()), table)
+	}
+	// Hashing each value keeps character sets apart, and large values within max_allowed_packet.
+	row := joined(t.Columns, ", ", func(column string) string {
+		if slices.Contains(t.Floats, column) {
+			return "IFNULL(CRC32(" + quote(column) + " + 0e0), -1)"
+		}
+		return "IFNULL(CRC32(" + quote(column) + "), -1)"
+	})
+	sum := func(from string) string {
+		return fmt.Sprintf("(SELECT COUNT(*) AS n, SUM(CRC32(CONCAT_WS(',', %s))) AS sum FROM %s FORCE INDEX (PRIMARY) WHERE %s)", row, quote(from), where)
+	}
+	err = w.conn.QueryRowContext(ctx, "SELECT a.n, a.n = b.n AND a.sum <=> b.sum FROM "+sum(t.Name)+" a, "+sum(t.Shadow)+" b").Scan(&rows, &same)
+	return rows, same, err
+}

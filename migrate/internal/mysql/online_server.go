@@ -1,0 +1,96 @@
+package mysql
+
+import (
+	"context"
+	"regexp"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+// checkServer refuses a server or a user that cannot carry the layout out.
+func (e *Engine) checkServer(ctx context.Context, l layout) (warnings []string, err error) {
+	var name, value, user string
+	settings := map[string]string{}
+	err = engine.Query(ctx, e.conn, "SHOW GLOBAL VARIABLES WHERE variable_name IN "+
+		"('log_bin', 'binlog_format', 'log_bin_trust_function_creators', 'wsrep_on', 'group_replication_single_primary_mode')",
+		[]any{&name, &value}, func() { settings[name] = value })
+	if err != nil {
+		return nil, err
+	}
+	if err := e.conn.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&user); err != nil {
+		return nil, err
+	}
+	missing, err := e.onlinePrivileges(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	global := func(privileges ...string) bool {
+		return slices.ContainsFunc(e.grants, func(g grant) bool {
+			return g.database == nil && slices.ContainsFunc(g.names(), func(p string) bool { return p == "ALL PRIVILEGES" || slices.Contains(privileges, p) })
+		})
+	}
+	switch logged := settings["log_bin"] == "ON"; {
+	case settings["wsrep_on"] == "ON" || settings["group_replication_single_primary_mode"] == "OFF":
+		return nil, unsupported("a table lock does not hold the writers of a cluster's other nodes")
+	case logged && settings["binlog_format"] == "STATEMENT":
+		return nil, unsupported("binlog_format is STATEMENT, and it needs ROW or MIXED")
+	case len(missing) > 0:
+		return nil, unsupported("the user lacks %s", engine.List(missing))
+	case logged && settings["log_bin_trust_function_creators"] != "ON" && !global("SUPER"):
+		return nil, unsupported("with the binary log on, creating a trigger needs SUPER or log_bin_trust_function_creators")
+	}
+	for _, t := range l.Tables {
+		for _, trigger := range t.Triggers {
+			if trigger.Definer != user && !global("SUPER", "SET USER", "SET_USER_ID", "SET_ANY_DEFINER") {
+				return nil, unsupported("the trigger %s belongs to %s, and creating it again needs SET_ANY_DEFINER, SET USER or SUPER", trigger.Name, trigger.Definer)
+			}
+		}
+	}
+	switch {
+	case global("PROCESS"):
+		return nil, e.checkHiddenChildren(ctx, l)
+	case global("SELECT"):
+		return nil, nil
+	}
+	return []string{"This user cannot see every database. If a table in another has a foreign key to " + engine.List(l.names()) +
+		", the swap leaves it pointing at the old table: grant PROCESS to have that checked."}, nil
+}
+
+// names splits the lists of MySQL's dynamic privileges, which have no spaces.
+func (g grant) names() (names []string) {
+	for _, privilege := range g.privileges {
+		names = append(names, splitCommas(privilege)...)
+	}
+	return names
+}
+
+func (e *Engine) onlinePrivileges(ctx context.Context, l layout) ([]string, error) {
+	privileges := []string{"SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "ALTER", "DROP", "TRIGGER", "LOCK TABLES"}
+	if e.s.Dialect == dialect.MySQL {
+		privileges = append(privileges, "REFERENCES")
+	}
+	return e.lacks(ctx, append(l.locked(), schema.Name{Table: l.log()}), privileges...)
+}
+
+// respelled matches what InnoDB encodes in a name, as the file system needs.
+var respelled = regexp.MustCompile(`\W+`)
+
+// checkHiddenChildren asks InnoDB for foreign keys from other databases, which the
+// catalog shows only to a user with privileges there.
+func (e *Engine) checkHiddenChildren(ctx context.Context, l layout) error {
+	view := "innodb_foreign"
+	if e.s.Dialect == dialect.MariaDB {
+		view = "innodb_sys_foreign"
+	}
+	stored := func(name string) string { return respelled.ReplaceAllString(name, "@[^/]+") }
+	pattern := "^" + stored(e.database) + "/(" + joined(l.Tables, "|", func(t shadowed) string { return stored(t.Name) }) + ")$"
+	children, err := engine.Strings(ctx, e.conn, "SELECT for_name FROM information_schema."+view+
+		" WHERE SUBSTRING_INDEX(for_name, '/', 1) <> SUBSTRING_INDEX(ref_name, '/', 1) AND ref_name REGEXP "+literal(pattern))
+	if err == nil && len(children) > 0 {
+		return unsupported("%s, in another database, has a foreign key to it", children[0])
+	}
+	return err
+}

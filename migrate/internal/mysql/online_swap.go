@@ -1,0 +1,258 @@
+package mysql
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+)
+
+// drainTime is how long the replay may go on under the lock, before the swap gives way and tries again.
+const drainTime = 100 * time.Millisecond
+
+// rename returns the one statement that swaps all tables.
+func (l *layout) rename(product dialect.Engine) string {
+	var pairs []string
+	if product == dialect.MariaDB { // see handOver
+		pairs = []string{quote(l.log()) + " TO " + quote(l.sentry()), quote(l.sentry()) + " TO " + quote(l.log())}
+	}
+	for _, t := range l.Tables {
+		pairs = append(pairs, quote(t.Name)+" TO "+quote(t.Old), quote(t.Shadow)+" TO "+quote(t.Name))
+	}
+	return "RENAME TABLE " + strings.Join(pairs, ", ")
+}
+
+// swap locks the tables, replays the last of the log, and renames.
+func (w *widening) swap(ctx context.Context) error {
+	fresh, err := w.layOutNow(ctx)
+	if err != nil {
+		return err
+	}
+	if intact, err := w.intact(ctx, fresh); err != nil {
+		return err
+	} else if !intact {
+		return w.startOver(ctx, fmt.Errorf("the schema has changed during the copy: %w", errStartOver))
+	}
+	if err := w.createStandIns(ctx); err != nil {
+		return err
+	}
+	own := append(mapped(w.Tables, func(t shadowed) string { return t.Shadow }), w.log())
+	if w.onMariaDB() {
+		return w.swapOnMariaDB(ctx, own)
+	}
+	renamed := false
+	err = w.whileLocked(ctx, own, w.catchUp, func(ctx context.Context) error {
+		err := w.finishShadows(ctx)
+		if err == nil {
+			err = w.exec(ctx, w.rename(w.s.Dialect))
+		}
+		if renamed = err == nil; !renamed {
+			return errors.Join(err, w.unlink(ctx, w.holding))
+		}
+		if w.restore(ctx, w.holding) != nil {
+			return errUnrestored
+		}
+		return nil
+	})
+	if errors.Is(err, errUnrestored) {
+		return w.restoreUnlocked(ctx)
+	}
+	return w.startOver(ctx, err)
+}
+
+// errUnrestored ends the attempts at a swap that has happened.
+var errUnrestored = errors.New("the names are not restored")
+
+// finishShadows runs under the lock, and makes the shadows ready to take the tables' places.
+func (w *widening) finishShadows(ctx context.Context) error {
+	err := w.atomically(ctx, func() error {
+		for start := time.Now(); time.Since(start) < drainTime; {
+			if taken, _, err := w.replay(ctx); taken == 0 || err != nil {
+				return err
+			}
+		}
+		return errGaveWay
+	})
+	if err != nil {
+		return err
+	}
+	for i, t := range w.Tables {
+		d, err := w.unchanged(ctx, i)
+		if err != nil {
+			return err
+		}
+		shadow, err := w.current(ctx, t.Shadow)
+		if err != nil {
+			return err
+		}
+		var clauses []string
+		if next := d.counter(); next != "" && next != shadow.counter() {
+			clauses = append(clauses, "AUTO_INCREMENT = "+next)
+		}
+		// Any earlier, a stale row of the shadow could hold on to a row of the parent.
+		for _, k := range t.Links {
+			if k.ShadowClause == "" {
+				clauses = append(clauses, "ADD CONSTRAINT "+quote(k.Interim)+" "+k.Clause)
+			}
+		}
+		if err := w.exec(ctx, alterTable(t.Shadow, clauses...)...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unchanged returns a table's definition, unless DDL has come between the checksum and the lock.
+func (w *widening) unchanged(ctx context.Context, table int) (*definition, error) {
+	t := w.Tables[table]
+	d, err := w.current(ctx, t.Name)
+	if err != nil {
+		return nil, err
+	}
+	triggers, err := w.triggerNames(ctx, t.Name)
+	if err != nil {
+		return nil, err
+	}
+	all := len(triggers)
+	triggers = slices.DeleteFunc(triggers, func(name string) bool { return strings.HasPrefix(name, w.Prefix) })
+	if d.digest() != t.Digest || all != len(triggers)+3 || !slices.Equal(triggers, mapped(t.Triggers, func(t userTrigger) string { return t.Name })) {
+		return nil, fmt.Errorf("%s was altered during the copy: %w", t.Name, errStartOver)
+	}
+	for _, direction := range []string{"ASC", "DESC"} {
+		var ends [2]key
+		for i, from := range []string{t.Name, t.Shadow} {
+			if ends[i], err = w.keyAt(ctx, table, from, "TRUE", direction, 0); err != nil {
+				return nil, err
+			}
+		}
+		if !slices.Equal(ends[0], ends[1]) {
+			return nil, fmt.Errorf("%s was truncated during the copy: %w", t.Name, errStartOver)
+		}
+	}
+	return d, nil
+}
+
+// unlinkShadows undoes what a swap that did not happen has left.
+func (w *widening) unlinkShadows(ctx context.Context) error { return w.unlink(ctx, w.seize) }
+
+// unlink drops the shadows' foreign keys to the tables that have no shadow.
+func (w *widening) unlink(ctx context.Context, run executor) error {
+	if len(w.Parents) == 0 {
+		return nil
+	}
+	own, err := w.ownObjects(ctx)
+	if err != nil {
+		return err
+	}
+	for _, t := range w.Tables {
+		if slices.Contains(own.tables, t.Shadow) {
+			if err := w.dropForeignKeys(ctx, t.Shadow, true, run); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// dropForeignKeys drops the foreign keys of one of the widening's own tables: all, or those to the user's.
+func (w *widening) dropForeignKeys(ctx context.Context, table string, outwardOnly bool, run executor) error {
+	d, err := w.current(ctx, table)
+	if err != nil {
+		return err
+	}
+	var drops []string
+	tables := []string{table}
+	names, clauses := d.constraints("FOREIGN")
+	for i, clause := range clauses {
+		if parent := unquote(clause[slices.Index(clause, "REFERENCES")+2]); !outwardOnly || !strings.HasPrefix(parent, w.Prefix) {
+			drops, tables = append(drops, "DROP FOREIGN KEY "+quote(names[i])), append(tables, parent)
+		}
+	}
+	for _, statement := range alterTable(table, drops...) {
+		return run(ctx, statement, tables...)
+	}
+	return nil
+}
+
+// restore follows the RENAME. It cuts the old tables loose, and gives the foreign keys and
+// triggers their names. Each statement leaves all of them in force.
+func (w *widening) restore(ctx context.Context, run executor) error {
+	// Only the old tables' triggers log a primary key that no watch shares.
+	for i, t := range w.Tables {
+		if slices.ContainsFunc(w.Watches, func(watch watch) bool { return watch.Scope == i }) {
+			continue
+		}
+		late, err := engine.Strings(ctx, w.conn, fmt.Sprintf("SELECT 1 FROM %s WHERE scope = %d LIMIT 1", quote(w.log()), i))
+		if err != nil {
+			return err
+		}
+		if len(late) > 0 {
+			return fmt.Errorf("a write reached %s while it was being swapped, and is only in %s. Its key is in %s, in hex, under scope %d: "+
+				"carry it over by hand, and delete that entry", t.Name, t.Old, w.log(), i)
+		}
+	}
+	for _, t := range w.Tables {
+		if len(t.Links) > 0 {
+			if err := w.dropForeignKeys(ctx, t.Old, false, run); err != nil {
+				return err
+			}
+		}
+	}
+	for _, t := range w.Tables {
+		if err := w.restoreLinks(ctx, t, run); err != nil {
+			return err
+		}
+		if err := w.restoreTriggers(ctx, t, run); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *widening) restoreLinks(ctx context.Context, t shadowed, run executor) error {
+	if len(t.Links) == 0 {
+		return nil
+	}
+	d, err := w.current(ctx, t.Name)
+	if err != nil {
+		return err
+	}
+	var clauses []string
+	present, _ := d.constraints("FOREIGN")
+	for _, k := range t.Links {
+		if slices.Contains(present, k.Interim) {
+			clauses = append(clauses, "DROP FOREIGN KEY "+quote(k.Interim), "ADD CONSTRAINT "+quote(k.Name)+" "+k.Clause)
+		}
+	}
+	for _, statement := range alterTable(t.Name, clauses...) {
+		return run(ctx, statement, t.Name)
+	}
+	return nil
+}
+
+// restoreUnlocked is restore for when the swap's lock is gone. An ALTER of a foreign
+// key on MySQL takes several tables, one after the other, so they are locked first.
+func (w *widening) restoreUnlocked(ctx context.Context) error {
+	own, err := w.ownObjects(ctx)
+	if err != nil {
+		return err
+	}
+	old := append(mapped(w.Tables, func(t shadowed) string { return t.Old }), w.log())
+	switch {
+	case slices.ContainsFunc(old, func(name string) bool { return !slices.Contains(own.tables, name) }):
+		return nil // removeAll has begun
+	case w.onMariaDB():
+		return w.restore(ctx, w.seize)
+	}
+	return w.whileLocked(ctx, old, func(context.Context) error { return nil }, func(ctx context.Context) error { return w.restore(ctx, w.holding) })
+}
+
+func (w *widening) renameLock() string {
+	return fmt.Sprintf("'gormflake:%.16x'", sha256.Sum256([]byte(w.database+"/"+w.Prefix)))
+}
