@@ -56,7 +56,7 @@ INSERT INTO orders (parent_id) VALUES (0), (1);
 INSERT INTO events VALUES (1, -1, 2, 77, 1, 1, 500000, 1);`,
 		inserts: `
 INSERT INTO orders VALUES ({id}, {id});
-INSERT INTO events VALUES ({id}, {id}, {id}, {id}, 1, 1, 1, 1);
+INSERT INTO events VALUES ({id}, {id}, {id}, {id}, 1, 1, NULL, 1);
 INSERT INTO audit VALUES ({id});`,
 	},
 	{

@@ -24,9 +24,9 @@ func (d *database) scan(ctx context.Context, c *schema.Column, query string, arg
 
 func (d *database) sample(ctx context.Context, c, key *schema.Column) (s refs.Sample, err error) {
 	err = d.scan(ctx, c, `SELECT COUNT(*), COUNT((SELECT MAX(p.%[3]s) FROM %[4]s p WHERE p.%[3]s = s.v)),
-		COUNT(CASE WHEN s.v > (SELECT MAX(p.%[3]s) FROM %[4]s p) THEN 1 END)
+		COUNT(CASE WHEN s.v > (SELECT MAX(p.%[3]s) FROM %[4]s p WHERE p.%[3]s <= %[6]d) THEN 1 END)
 		FROM (SELECT DISTINCT v FROM (SELECT %[1]s AS v FROM %[2]s LIMIT %[5]d) head WHERE v > 0) s`,
-		[]any{d.Dialect.Quote(key.Name), d.Engine.Quote(key.Table.Name), sampleRows}, &s.Values, &s.Found, &s.Above)
+		[]any{d.Dialect.Quote(key.Name), d.Engine.Quote(key.Table.Name), sampleRows, c.Max}, &s.Values, &s.Found, &s.Above)
 	return s, err
 }
 

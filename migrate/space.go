@@ -154,12 +154,16 @@ func (j *job) measure(ctx context.Context, s *spacePlan) (top *key, err error) {
 	if !again {
 		s.floors = map[schema.Name]int64{}
 	}
-	lo, _ := s.layout.Band()
-	_, hi := space.Band(s.layout, s.handedOut)
+	lo, end := s.layout.Band()
+	_, handedOut := space.Band(s.layout, s.handedOut)
 	err = j.each(func(d *database) (err error) {
 		for _, k := range d.keys {
 			if k.from.takesSnowflakes() && again {
 				continue
+			}
+			hi := handedOut // in a table that is new to the space, a key beyond that is not of our making
+			if k.from.takesSnowflakes() {
+				hi = end
 			}
 			if k.highest, err = d.highestOutside(ctx, k.Column, lo, hi); err != nil {
 				return err

@@ -10,6 +10,7 @@ import (
 	"github.com/gormflake/gormflake/internal/space"
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/lease/sqllease"
+	"github.com/gormflake/gormflake/migrate/internal/refs"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -151,9 +152,13 @@ func (d *database) drift(ctx context.Context, k *key, own lease.Space) ([]string
 	if k.from == StageStarted || unfinished {
 		return append(drift, "a run is under way, or was cut off: if none is running, run its command again"), nil
 	}
-	for _, c := range k.holders() {
-		if !c.Wide {
-			add("%s is %s, too narrow for an ID (an old binary's AutoMigrate does that)", c, c.Type)
+	for _, r := range append([]refs.Ref{{Column: k.Column, Holds: true}}, k.refs...) {
+		switch _, widened := k.record.original(r.Column); {
+		case r.Column.Wide || !r.Holds:
+		case widened:
+			add("%s is %s again, too narrow for an ID (an old binary's AutoMigrate does that)", r.Column, r.Column.Type)
+		case !r.Doubtful:
+			add("%s is %s, too narrow for an ID", r.Column, r.Column.Type)
 		}
 	}
 	if k.from == StageWidened {

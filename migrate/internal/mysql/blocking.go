@@ -77,6 +77,9 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 			change = append(change, clause)
 			p.ExtraBytes = max(p.ExtraBytes, t.Bytes*3/2)
 		}
+		if len(change) > 0 {
+			change = append(change, e.definitions[name].rebuildFunctional(g.RetypesOf(t))...)
+		}
 		drops, changes, adds = append(drops, e.alter(name, drop...)...), append(changes, e.alter(name, change...)...), append(adds, e.alter(name, add...)...)
 	}
 	locks := make([]string, len(locked))

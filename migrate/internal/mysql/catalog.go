@@ -35,8 +35,8 @@ func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
 func (e *Engine) tiedDatabases(ctx context.Context) ([]string, error) {
 	ties := map[string][]string{}
 	var a, b string
-	err := engine.Query(ctx, e.s.Conn, `SELECT DISTINCT constraint_schema, unique_constraint_schema FROM information_schema.referential_constraints
-		WHERE constraint_schema <> unique_constraint_schema ORDER BY 1, 2`, []any{&a, &b}, func() {
+	err := engine.Query(ctx, e.s.Conn, `SELECT DISTINCT table_schema, referenced_table_schema FROM information_schema.key_column_usage
+		WHERE table_schema <> referenced_table_schema ORDER BY 1, 2`, []any{&a, &b}, func() {
 		ties[a], ties[b] = append(ties[a], b), append(ties[b], a)
 	})
 	databases := []string{e.database}

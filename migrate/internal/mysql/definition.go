@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -99,6 +100,31 @@ func (d *definition) column(name, newType string, auto bool) (string, error) {
 		newType += " AUTO_INCREMENT" // first, since MariaDB takes nothing after a column's CHECK
 	}
 	return it[0] + " " + newType + integerType.ReplaceAllString(rest.String(), ""), nil
+}
+
+// rebuildFunctional returns the clauses that rebuild the indexes on expressions of
+// changed columns. MySQL would otherwise keep their old type, in which no ID fits.
+func (d *definition) rebuildFunctional(retypes []engine.Retype) (clauses []string) {
+	for _, it := range d.Items {
+		key := slices.Index(it, "KEY")
+		if key < 0 || key+5 > len(it) || it[0] != "KEY" && it[0] != "UNIQUE" {
+			continue
+		}
+		depth, functional := 0, false
+		for _, t := range it[key+3:] {
+			switch t {
+			case "(":
+				depth++
+			case ")":
+				depth--
+			}
+			functional = functional || depth > 1 && slices.ContainsFunc(retypes, func(r engine.Retype) bool { return quote(r.Column) == t })
+		}
+		if functional {
+			clauses = append(clauses, "DROP INDEX "+it[key+2], "ADD "+it.String())
+		}
+	}
+	return clauses
 }
 
 // definition returns a table's definition as of the latest Inspect.

@@ -31,6 +31,13 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) 
 	for _, c := range slices.Concat(holders, skipped) {
 		settled[c] = true
 	}
+	for _, source := range holders {
+		for _, c := range source.Table.Columns {
+			if c.Generated != "" && !c.Wide && c.Kind != schema.Other && !settled[c] && schema.WordsOf(c.Generated).Has(source.Name) {
+				warnings = append(warnings, fmt.Sprintf("%s is generated from %s, and stays %s: check that it has room for an ID of 19 digits.", c, source, c.Type))
+			}
+		}
+	}
 	var squeezing []string
 	for _, r := range f.routines {
 		if !slices.ContainsFunc(holders, r.touches) {

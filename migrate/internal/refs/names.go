@@ -67,8 +67,11 @@ func stem(name string) ([]string, strength) {
 		return words[1:], strong
 	case slices.Contains(numberWords, words[last]):
 		return words[:last], weak
-	case strings.HasSuffix(words[last], "id"): // orderid
-		return append(words[:last], strings.TrimSuffix(words[last], "id")), strong
+	}
+	for _, suffix := range []string{"id", "编号"} { // orderid
+		if rest, found := strings.CutSuffix(words[last], suffix); found {
+			return append(words[:last], rest), strong
+		}
 	}
 	return words, weak
 }
@@ -156,7 +159,7 @@ func (x *index) candidates(c *schema.Column) ([]*schema.Column, strength) {
 	}
 	switch {
 	case c == own || len(words) == 0 || typeColumn(c) != nil:
-	case own != nil && slices.Contains(selfWords, whole) && (marked == strong || c.Kind == schema.Integer):
+	case own != nil && (slices.Contains(selfWords, whole) || words[len(words)-1] == "parent") && (marked == strong || c.Kind == schema.Integer):
 		return []*schema.Column{own}, min(marked, likely)
 	case words[len(words)-1] == "by" || marked == strong && slices.Contains(roleWords, words[len(words)-1]):
 		for _, name := range peopleWords {

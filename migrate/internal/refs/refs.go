@@ -25,7 +25,7 @@ func KeyOf(t *schema.Table) *schema.Column {
 type Sample struct {
 	// Values counts distinct positive values, and Found those that are keys.
 	Values, Found int
-	// Above counts those that are higher than any key.
+	// Above counts those that are higher than any key that the column could hold.
 	Above int
 }
 
@@ -39,6 +39,8 @@ type Ref struct {
 	Holds bool
 	// Declared means that the schema ties it to the key or to another Ref.
 	Declared bool
+	// Doubtful means that Holds rests on the sample, and may change with the rows.
+	Doubtful bool
 	Evidence string
 }
 
@@ -202,7 +204,7 @@ const maxRivals = 3
 
 // weigh decides a guess. A Ref without evidence is not worth a mention.
 func (f *Finder) weigh(ctx context.Context, g guess, key *schema.Column, skipped bool) (Ref, error) {
-	r := Ref{Column: g.column}
+	r := Ref{Column: g.column, Doubtful: g.strength != strong}
 	switch c := g.column; {
 	case skipped:
 		r.Evidence = "ruled out with --skip-ref"

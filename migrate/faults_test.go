@@ -1,0 +1,197 @@
+package migrate_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/dsn"
+	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/migrate"
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/migratetest"
+)
+
+// fragile has what a cut can lose: a foreign key, a view and a counter.
+const fragile = shop + "\nCREATE VIEW sold AS SELECT order_id FROM items;"
+
+// state is what must be the same however a stage was reached.
+func state(t *testing.T, db *testdb.DB) string {
+	s := statusOf(t, db, "orders")
+	return fmt.Sprintln(migratetest.Schema(t, db), migratetest.Rows(t, db), s.Stage, s.Drift)
+}
+
+func TestEveryStepCanBeCutOff(t *testing.T) {
+	life := []migrate.Request{orders, as(migrate.Finish, orders), as(migrate.Rollback, orders)}
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, fragile)
+		m := migratorOf(db)
+		var want []string
+		for _, request := range life {
+			require.NoError(t, m.Run(t.Context(), request))
+			want = append(want, state(t, db))
+		}
+		for n, cut := 0, true; cut; n++ {
+			cut = false
+			db.Run(t, "DROP TABLE gormflake_migrations", "DROP TABLE gormflake_space")
+			for i, request := range life {
+				if err := m.Run(migratetest.KillAt(t.Context(), n), request); err != nil {
+					require.ErrorIs(t, err, migratetest.ErrKilled)
+					require.NoError(t, m.Run(t.Context(), request), "%s after %v", request.Action, err)
+					cut = true
+				}
+				require.Equal(t, want[i], state(t, db), "%s, cut at point %d", request.Action, n)
+			}
+		}
+		assert.EqualValues(t, 4, legacyID(t, db))
+	})
+}
+
+func TestACutRunCanBeRolledBack(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, fragile)
+		want, m := state(t, db), migratorOf(db)
+		for n := 0; m.Run(migratetest.KillAt(t.Context(), n), orders) != nil; n++ {
+			require.NoError(t, m.Run(t.Context(), as(migrate.Rollback, orders)))
+			require.Equal(t, want, state(t, db), "cut at point %d", n)
+		}
+	}, servers...)
+}
+
+// disconnect ends every other connection to the test's own database.
+func disconnect(t *testing.T, db *testdb.DB) {
+	pool := db.Connect(t, "")
+	defer pool.Close()
+	pool.SetMaxOpenConns(1)
+	if db.Engine == dialect.Postgres {
+		_, err := pool.ExecContext(t.Context(), "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "+
+			"WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()")
+		require.NoError(t, err)
+		return
+	}
+	ids, err := engine.Strings(t.Context(), pool, "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()")
+	require.NoError(t, err)
+	for _, id := range ids {
+		_, _ = pool.ExecContext(t.Context(), "KILL "+id) // it may have ended by itself
+	}
+}
+
+func TestLostConnectionsAndInterrupts(t *testing.T) {
+	t.Parallel()
+	for _, fault := range []string{"disconnect", "interrupt"} {
+		t.Run(fault, func(t *testing.T) {
+			parallel(t, func(t *testing.T, db *testdb.DB) {
+				db.SetMaxIdleConns(0)
+				load(t, db, fragile)
+				m := migratorOf(db)
+				require.NoError(t, m.Run(t.Context(), orders))
+				want := state(t, db)
+				for n, reached := 0, true; reached; n++ {
+					require.NoError(t, m.Run(t.Context(), as(migrate.Rollback, orders)))
+					ctx, cancel := context.WithCancel(t.Context())
+					reached = false
+					err := m.Run(migratetest.At(ctx, n, func() {
+						if reached = true; fault == "interrupt" {
+							cancel()
+						} else {
+							disconnect(t, db)
+						}
+					}), orders)
+					cancel()
+					if err != nil {
+						require.ErrorContains(t, err, "Run the same command again")
+						if db.Engine.MySQLFamily() && db.Int(t, "SELECT COUNT(*) FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE()") == 0 {
+							require.ErrorContains(t, err, "MISSING", "a key is put back, or the operator is told")
+						}
+					}
+					require.NoError(t, m.Run(t.Context(), orders))
+					require.Equal(t, want, state(t, db), "at point %d", n)
+				}
+			}, dialect.MariaDB, dialect.Postgres)
+		})
+	}
+}
+
+func TestAFailedCopyPutsForeignKeysBack(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop)
+		want := migratetest.Schema(t, db)
+		ctx := engine.WithFault(t.Context(), func(point string) error {
+			if strings.Contains(point, "MODIFY") {
+				disconnect(t, db)
+			}
+			return nil
+		})
+		db.SetMaxIdleConns(0)
+		err := migratorOf(db).Run(ctx, orders)
+		require.Error(t, err)
+		assert.NotContains(t, err.Error(), "MISSING")
+		assert.Equal(t, want, migratetest.Schema(t, db))
+		assert.Contains(t, statusOf(t, db, "orders").Drift[0], "cut off")
+	}, mysqls...)
+}
+
+func TestALongTransactionDoesNotQueueTheApplication(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop)
+		blocker, err := db.Connect(t, "").BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		var id int64
+		whoami := map[bool]string{true: "SELECT CONNECTION_ID()", false: "SELECT pg_backend_pid()"}[db.Engine.MySQLFamily()]
+		require.NoError(t, blocker.QueryRowContext(t.Context(), whoami+" FROM orders LIMIT 1").Scan(&id))
+
+		m := migratorOf(db)
+		m.LockWait = time.Millisecond
+		assert.ErrorContains(t, m.Run(t.Context(), orders), fmt.Sprintf(" %d of ", id))
+
+		waiting, done := make(chan struct{}), make(chan error)
+		signal := sync.OnceFunc(func() { close(waiting) })
+		m.LockWait, m.Progress = time.Minute, func(p migrate.Progress) {
+			if strings.HasPrefix(p.Note, "waiting for a lock") {
+				signal()
+			}
+		}
+		go func() { done <- m.Run(t.Context(), orders) }()
+		<-waiting
+		for range 3 {
+			legacyID(t, db) // would wait for the blocker, which waits for this
+		}
+		require.NoError(t, blocker.Commit())
+		require.NoError(t, <-done)
+		noDrift(t, db)
+	}, servers...)
+}
+
+func TestOneMigrationAtATime(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop)
+		second := migrate.New(db.Connect(t, ""))
+		second.LockWait = time.Millisecond
+		var err error
+		require.NoError(t, migratorOf(db).Run(migratetest.At(t.Context(), 0, func() { err = second.Run(t.Context(), orders) }), orders))
+		assert.ErrorIs(t, err, migrate.ErrBusy)
+		second.LockWait = 0
+		assert.NoError(t, second.Run(t.Context(), orders))
+	})
+}
+
+func TestThroughATransactionPooler(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, dialect.Postgres)
+	load(t, db, fragile)
+	target, err := dsn.Parse(strings.Replace(testdb.Env(t, "pgbouncer"), "/postgres?", "/"+db.Name+"?", 1))
+	require.NoError(t, err)
+	pool, err := target.Open(t.Context())
+	require.NoError(t, err)
+	defer pool.Close()
+	require.NoError(t, migrate.New(pool).Run(t.Context(), orders))
+	assert.True(t, planOf(t, orders, db).Empty())
+	assert.Zero(t, db.Int(t, "SELECT COUNT(*) FROM pg_locks l JOIN pg_database d ON d.oid = l.database WHERE locktype = 'advisory' AND datname = current_database()"))
+}
