@@ -139,13 +139,19 @@ func TestAFailedCopyPutsForeignKeysBack(t *testing.T) {
 }
 
 func TestALongTransactionDoesNotQueueTheApplication(t *testing.T) {
+	t.Parallel()
+	t.Run("on the table", func(t *testing.T) { testLongTransaction(t, "orders", servers...) })
+	t.Run("on a grandchild", func(t *testing.T) { testLongTransaction(t, "picks", dialect.MySQL) })
+}
+
+func testLongTransaction(t *testing.T, table string, engines ...dialect.Engine) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
-		load(t, db, shop)
+		load(t, db, shop+"\nCREATE TABLE picks (i int, FOREIGN KEY (i) REFERENCES items (id));\nINSERT INTO picks VALUES (1);")
 		blocker, err := db.Connect(t, "").BeginTx(t.Context(), nil)
 		require.NoError(t, err)
 		var id int64
 		whoami := map[bool]string{true: "SELECT CONNECTION_ID()", false: "SELECT pg_backend_pid()"}[db.Engine.MySQLFamily()]
-		require.NoError(t, blocker.QueryRowContext(t.Context(), whoami+" FROM orders LIMIT 1").Scan(&id))
+		require.NoError(t, blocker.QueryRowContext(t.Context(), whoami+" FROM "+table+" LIMIT 1").Scan(&id))
 
 		m := migratorOf(db)
 		m.LockWait = time.Millisecond
@@ -166,6 +172,21 @@ func TestALongTransactionDoesNotQueueTheApplication(t *testing.T) {
 		require.NoError(t, blocker.Commit())
 		require.NoError(t, <-done)
 		noDrift(t, db)
+	}, engines...)
+}
+
+func TestAChangeMadeMeanwhileIsKept(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, fragile)
+		change := "ALTER TABLE items MODIFY order_id int NOT NULL COMMENT 'meanwhile'"
+		if db.Engine == dialect.Postgres {
+			change = "COMMENT ON VIEW sold IS 'meanwhile'"
+		}
+		if err := migratorOf(db).Run(migratetest.At(t.Context(), 0, func() { db.Run(t, change) }), orders); err != nil {
+			require.ErrorContains(t, err, "items was altered after the plan was made")
+		}
+		apply(t, orders, db)
+		assert.Contains(t, migratetest.Schema(t, db), "meanwhile")
 	}, servers...)
 }
 

@@ -183,6 +183,8 @@ func (d *database) findRefs(ctx context.Context, k *key, h hints) (err error) {
 	k.record.Refs, k.record.SkipRefs = nil, nil
 	for _, r := range k.refs {
 		switch {
+		case r.Declared && slices.Contains(h.skipped, r.Column):
+			return fmt.Errorf("--skip-ref %s: it cannot stay narrow (%s)", r.Column, r.Evidence)
 		case slices.Contains(added, r.Column):
 			k.record.Refs = append(k.record.Refs, r.Column.FullName())
 		case slices.Contains(skipped, r.Column) && !r.Holds:

@@ -80,7 +80,7 @@ func (d *database) planUndo(ctx context.Context, keys []*key) error {
 			return err
 		case len(step.SQL) == 0:
 			continue
-		case k.Counter == nil: // the step redefines the column, with its final type
+		case k.Counter == nil || k.Table.Guarded: // the step redefines the table, which the copy's plan must not meet
 			after = append(after, step)
 		default:
 			d.add(step)
@@ -180,7 +180,7 @@ func (d *database) originalTypes(ctx context.Context, keys []*key) (targets, err
 			}
 		}
 		for _, why := range slices.Sorted(maps.Keys(stay)) {
-			d.job.warn("Cannot undo the widening of %s, because %s. It stays 64 bits wide.", engine.List(stay[why]), why)
+			d.job.warn("Cannot undo the widening of %s, because %s.", engine.List(stay[why]), why)
 		}
 	}
 	return want, nil
@@ -217,24 +217,28 @@ func (d *database) planRestore(ctx context.Context, k *key, to string) (engine.S
 	case c == nil || c.Kind == schema.Highest:
 	case c.Kind == schema.Dragged:
 		// The engine keeps the counter above the rows, whatever it is set to.
-		if next := max(k.record.Next, highest+1); k.Counter == nil || c.Next > next && c.Next > k.record.Floor+1 && c.Next > min(limit, maxLegacyKey) {
-			change.Next = min(max(next, k.record.Floor+1), limit)
-		}
-		if highest > max(k.record.Floor, maxLegacyKey) {
-			d.job.warn("Cannot undo the large IDs in %s: auto-increment goes on above the highest, from %d.", d.label(k.name()), highest+1)
+		if next := max(k.record.Next, k.record.Floor+1, highest+1); k.Counter == nil || c.Next > limit || c.Next-next > leap {
+			change.Next = min(next, limit)
 		}
 	default:
 		if change.Counter, change.Next, err = d.restoreSequence(ctx, k, limit); err != nil {
 			return engine.Step{}, err
 		}
 	}
+	if c := change.Counter; c != nil && highest-max(k.record.Floor, k.record.Next) > leap {
+		goesOn := fmt.Sprintf("auto-increment goes on above them, from %d", highest+1)
+		if c.Kind == schema.Sequence {
+			goesOn = "the sequence goes on below them"
+		}
+		d.job.warn("Cannot undo the large IDs in %s: those rows keep them, and %s.", d.label(k.name()), goesOn)
+	}
 	step, err := d.Engine.PlanKey(ctx, change)
 	step.Summary = "Return " + k.String() + " to auto-increment"
 	return step, err
 }
 
-// maxLegacyKey is where keys begin that no counter reaches by counting.
-const maxLegacyKey = 1 << 44
+// leap is a gap between keys that deleted rows do not explain.
+const leap = 1 << 32
 
 // restoreSequence leaves a sequence where it is if it can, since legacy writers may be using it.
 func (d *database) restoreSequence(ctx context.Context, k *key, limit int64) (want *schema.Counter, next int64, err error) {

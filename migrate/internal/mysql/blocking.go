@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -82,22 +83,30 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 		}
 		drops, changes, adds = append(drops, e.alter(name, drop...)...), append(changes, e.alter(name, change...)...), append(adds, e.alter(name, add...)...)
 	}
-	locks := make([]string, len(locked))
-	for i, name := range locked {
-		locks[i] = e.Quote(name) + " WRITE"
+	begin, wider := []string{"SET SESSION foreign_key_checks = 0"}, withNeighbours(g.Catalog, locked)
+	// MySQL's ALTER also locks the tables at the far end of any foreign key. Waiting
+	// for one of those must come first, while it keeps the application from nothing.
+	if e.s.Dialect == dialect.MySQL && len(wider) > len(locked) {
+		begin = append(begin, e.lockTables(wider))
 	}
+	begin = append(begin, e.lockTables(locked))
 	step := engine.Step{
-		Summary: g.Summary(), Tables: locked,
+		Summary: g.Summary(), Tables: wider,
 		Locks: "reads and writes of " + engine.List(locked) + ", until the copy is done",
-		SQL: slices.Concat([]string{"SET SESSION foreign_key_checks = 0", "LOCK TABLES " + strings.Join(locks, ", ")},
-			drops, changes, adds, []string{"UNLOCK TABLES", "SET SESSION foreign_key_checks = 1"}),
+		SQL:   slices.Concat(begin, drops, changes, adds, []string{"UNLOCK TABLES", "SET SESSION foreign_key_checks = 1"}),
 	}
 	step.Run = func(ctx context.Context) error {
-		for _, statement := range step.SQL {
+		if err := e.s.ExecRetrying(ctx, wider, begin...); err != nil {
+			return err
+		}
+		if err := e.checkUnchanged(ctx, g.Tables); err != nil {
+			return err
+		}
+		for _, statement := range step.SQL[len(begin):] {
 			if slices.Contains(changes, statement) {
 				e.s.Note("copying: " + engine.Abridge(statement))
 			}
-			if err := e.s.ExecRetrying(ctx, locked, statement); err != nil {
+			if err := e.s.ExecRetrying(ctx, wider, statement); err != nil {
 				return e.salvage(ctx, p.Drops, err)
 			}
 		}
@@ -109,8 +118,47 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 			"They were not enforced meanwhile, and adding them checks no rows: if the application wrote since, look for orphans.")
 	}
 	var err error
-	p.Missing, err = e.lockPrivileges(ctx, locked, keys)
+	p.Missing, err = e.lockPrivileges(ctx, wider, keys)
 	return p, err
+}
+
+func withNeighbours(c *schema.Catalog, tables []schema.Name) []schema.Name {
+	all := slices.Clone(tables)
+	for _, fk := range c.ForeignKeys {
+		for _, ends := range [][2]schema.Name{{fk.Table, fk.Parent}, {fk.Parent, fk.Table}} {
+			if slices.Contains(tables, ends[0]) && !slices.Contains(all, ends[1]) && c.Table(ends[1]) != nil {
+				all = append(all, ends[1])
+			}
+		}
+	}
+	return all
+}
+
+func (e *Engine) lockTables(tables []schema.Name) string {
+	locks := make([]string, len(tables))
+	for i, name := range tables {
+		locks[i] = e.Quote(name) + " WRITE"
+	}
+	return "LOCK TABLES " + strings.Join(locks, ", ")
+}
+
+// checkUnchanged keeps a plan from undoing what somebody has altered since: the
+// wait for a lock, or the steps before, can take long.
+func (e *Engine) checkUnchanged(ctx context.Context, tables []*schema.Table) error {
+	for _, t := range tables {
+		planned := e.definitions[t.Name]
+		if planned == nil {
+			continue
+		}
+		now, err := e.readDefinition(ctx, t.Name)
+		if err != nil {
+			return err
+		}
+		if !slices.EqualFunc(planned.Items, now.Items, slices.Equal) {
+			return fmt.Errorf("%s was altered after the plan was made", t.Name)
+		}
+	}
+	return nil
 }
 
 func (e *Engine) alter(table schema.Name, clauses ...string) []string {

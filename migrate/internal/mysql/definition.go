@@ -132,17 +132,23 @@ func (e *Engine) definition(ctx context.Context, table schema.Name) (*definition
 	if d := e.definitions[table]; d != nil {
 		return d, nil
 	}
+	d, err := e.readDefinition(ctx, table)
+	e.definitions[table] = d
+	return d, err
+}
+
+func (e *Engine) readDefinition(ctx context.Context, table schema.Name) (d *definition, err error) {
 	var text string
-	err := e.s.Retry(ctx, []schema.Name{table}, func() error {
+	err = e.s.Retry(ctx, []schema.Name{table}, func() error {
 		return e.s.Conn.QueryRowContext(ctx, "SHOW CREATE TABLE "+e.Quote(table)).Scan(new(string), &text)
 	})
 	if err == nil {
-		e.definitions[table], err = parseDefinition(text)
+		d, err = parseDefinition(text)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the definition of %s: %w", table, err)
 	}
-	return e.definitions[table], nil
+	return d, nil
 }
 
 // modify returns the clause that changes a column's type or auto-increment, and nothing else.

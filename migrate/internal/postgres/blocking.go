@@ -31,6 +31,26 @@ func (*Engine) TiesWidths() bool { return false }
 
 // PlanBlocking implements engine.Engine. It is one transaction.
 func (e *Engine) PlanBlocking(_ context.Context, g *engine.Group) (*engine.Proposal, error) {
+	p, err := e.planTransaction(g)
+	if err != nil || len(e.dependantsOf(g)) == 0 {
+		return p, err
+	}
+	// The steps before may take long, and a view must come back as it is by then.
+	p.Steps[0].Run = func(ctx context.Context) error {
+		now := *e
+		if _, err := now.Inspect(ctx); err != nil {
+			return err
+		}
+		fresh, err := now.planTransaction(g)
+		if err != nil {
+			return err
+		}
+		return fresh.Steps[0].Run(ctx)
+	}
+	return p, nil
+}
+
+func (e *Engine) planTransaction(g *engine.Group) (*engine.Proposal, error) {
 	p := new(engine.Proposal)
 	locked := g.Names()
 	for _, fk := range g.ForeignKeys() {
@@ -56,7 +76,7 @@ func (e *Engine) PlanBlocking(_ context.Context, g *engine.Group) (*engine.Propo
 		statements, recreated = append(statements, d.Drop), append(recreated, d.Label)
 		p.Warnings = append(p.Warnings, d.warnings()...)
 		if !d.owned {
-			p.Missing = append(p.Missing, "ownership of "+d.Label)
+			p.Missing = append(p.Missing, "ownership of "+d.Label+" with CREATE on its schema")
 		}
 	}
 	var analyzed []schema.Name

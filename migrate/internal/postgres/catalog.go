@@ -16,6 +16,8 @@ type relation struct {
 	oid   int64
 	name  string // as the server spells it, with its schema
 	owned bool   // by the user, or by a role of theirs
+	// foreignSequence is a sequence of its key that the user does not own, if any.
+	foreignSequence string
 	// columns maps names to pg_attribute.attnum.
 	columns map[string]int64
 }
@@ -34,7 +36,7 @@ func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
 		tx: tx, Catalog: &schema.Catalog{Schema: e.schema},
 		byOID: map[int64]*schema.Table{}, relations: map[schema.Name]relation{},
 	}
-	for _, read := range []func(context.Context) error{r.tables, r.qualify, r.columns, r.sequences, r.constraints, r.routines, r.graph} {
+	for _, read := range []func(context.Context) error{r.tables, r.qualify, r.columns, r.constraints, r.sequences, r.routines, r.graph} {
 		if err := read(ctx); err != nil {
 			return nil, err
 		}
@@ -160,7 +162,9 @@ func (r *reader) sequences(ctx context.Context) error {
 	var counter schema.Counter
 	var oid int64
 	var name string
+	var owned bool
 	return engine.Query(ctx, r.tx, `SELECT u.rel::int8, a.attname, s.seqrelid::regclass::text, format_type(s.seqtypid, NULL), u.expression, a.attidentity = 'a',
+			pg_has_role(q.relowner, 'USAGE'),
 			CASE WHEN s.seqmax IN (32767, 2147483647, 9223372036854775807) AND s.seqmax::numeric + 1 = 2::numeric ^ (8 * t.typlen - 1) THEN 0 ELSE s.seqmax END,
 			CASE WHEN a.attidentity = '' THEN '' ELSE format('START WITH %s INCREMENT BY %s MINVALUE %s CACHE %s%s',
 				s.seqstart, s.seqincrement, s.seqmin, s.seqcache, CASE WHEN s.seqcycle THEN ' CYCLE' END) END,
@@ -174,11 +178,15 @@ func (r *reader) sequences(ctx context.Context) error {
 				WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_class'::regclass AND deptype = 'i' AND refobjsubid > 0) u (rel, num, seq, expression)
 		JOIN pg_sequence s ON s.seqrelid = u.seq JOIN pg_class q ON q.oid = u.seq JOIN pg_type t ON t.oid = s.seqtypid
 		JOIN pg_attribute a ON a.attrelid = u.rel AND a.attnum = u.num WHERE q.relpersistence <> 't'`,
-		[]any{&oid, &name, &counter.Name, &counter.Type, &counter.Default, &counter.Always, &counter.Limit, &counter.Options, &counter.Next}, func() {
+		[]any{&oid, &name, &counter.Name, &counter.Type, &counter.Default, &counter.Always, &owned, &counter.Limit, &counter.Options, &counter.Next}, func() {
 			if t := r.byOID[oid]; t != nil && t.Column(name) != nil {
 				found := counter
 				found.Kind = schema.Sequence
 				t.Column(name).Counter = &found
+				if rel := r.relations[t.Name]; !owned && slices.Contains(t.PrimaryKey, name) {
+					rel.foreignSequence = counter.Name
+					r.relations[t.Name] = rel
+				}
 			}
 		})
 }

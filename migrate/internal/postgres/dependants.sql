@@ -4,7 +4,8 @@ WITH relation AS (
   SELECT c.*, c.oid::regclass::text AS name, pg_has_role(c.relowner, 'USAGE') AS owned
   FROM pg_class c WHERE c.oid >= 16384 AND c.relpersistence <> 't'
 ), object (catalog, oid, number, name, kind, owned, target, removal, creation) AS (
-  SELECT 'pg_class', c.oid, 0, c.relname, CASE c.relkind WHEN 'v' THEN 'view' ELSE 'matview' END, c.owned, k.word || c.name, NULL,
+  SELECT 'pg_class', c.oid, 0, c.relname, CASE c.relkind WHEN 'v' THEN 'view' ELSE 'matview' END,
+    c.owned AND has_schema_privilege(c.relnamespace, 'CREATE'), k.word || c.name, NULL,
     ARRAY[concat('CREATE ', k.word, c.name, ' WITH (' || array_to_string(c.reloptions, ', ') || ')',
             (SELECT ' TABLESPACE ' || quote_ident(spcname) FROM pg_tablespace WHERE oid = c.reltablespace),
             ' AS', rtrim(pg_get_viewdef(c.oid), ';'), CASE c.relkind WHEN 'm' THEN ' WITH NO DATA' END),
@@ -16,7 +17,8 @@ WITH relation AS (
              FROM pg_attribute WHERE attrelid = c.oid AND col_description(c.oid, attnum) IS NOT NULL ORDER BY attnum)
   FROM relation c, LATERAL (SELECT CASE c.relkind WHEN 'v' THEN 'VIEW ' ELSE 'MATERIALIZED VIEW ' END AS word) k WHERE c.relkind IN ('v', 'm')
 UNION ALL
-  SELECT 'pg_proc', p.oid, 0, p.proname, 'function', pg_has_role(p.proowner, 'USAGE'), 'ROUTINE ' || p.oid::regprocedure, NULL,
+  SELECT 'pg_proc', p.oid, 0, p.proname, 'function',
+    pg_has_role(p.proowner, 'USAGE') AND has_schema_privilege(p.pronamespace, 'CREATE'), 'ROUTINE ' || p.oid::regprocedure, NULL,
     ARRAY[rtrim(pg_get_functiondef(p.oid), E'\n'), format('ALTER ROUTINE %s OWNER TO %s', p.oid::regprocedure, p.proowner::regrole)]
   FROM pg_proc p WHERE p.oid >= 16384 AND p.prokind IN ('f', 'p')
 UNION ALL

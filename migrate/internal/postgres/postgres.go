@@ -142,8 +142,10 @@ func (e *Engine) Missing(ctx context.Context, tables []schema.Name) ([]string, e
 		UNION ALL SELECT p || ' on ' || t FROM (VALUES ($1, 'INSERT'), ($1, 'UPDATE'), ($1, 'DELETE'), ('gormflake_space', 'UPDATE')) v (t, p)
 			WHERE NOT has_table_privilege(to_regclass(t), p)`, journal.Table)
 	for _, t := range tables {
-		if !e.relations[t].owned {
+		if rel := e.relations[t]; !rel.owned {
 			missing = append(missing, "ownership of "+t.String())
+		} else if rel.foreignSequence != "" {
+			missing = append(missing, "ownership of the sequence "+rel.foreignSequence)
 		}
 	}
 	return missing, err

@@ -53,7 +53,7 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) 
 	}
 	if len(squeezing) > 0 {
 		warnings = append(warnings, "These use the migrated columns and have a 32-bit parameter, variable or result: "+strings.Join(squeezing, ", ")+
-			". Where that carries an ID, change it to BIGINT before the first large ID arrives.")
+			". Where that carries an ID, change it to BIGINT: a large ID fails there, and on PostgreSQL even a small one can once its column is wide.")
 	}
 	var unplaced []*schema.Column
 	for _, c := range f.unplaced {

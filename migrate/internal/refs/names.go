@@ -46,6 +46,7 @@ var (
 	numberWords = []string{"no", "nr", "num", "number", "ref", "key", "pk"}
 	selfWords   = []string{"parent", "p", "root", "ancestor", "prev", "previous", "next", "original", "replyto", "reportsto", "manager"}
 	roleWords   = []string{"author", "owner", "creator", "updater", "editor", "sender", "recipient", "receiver", "assignee", "operator", "buyer", "seller", "u"}
+	sortWords   = []string{"sort", "order", "group"}
 	peopleWords = []string{"user", "account", "member", "admin", "employee", "staff", "person"}
 )
 
@@ -135,7 +136,7 @@ func (x *index) join(words []string) string {
 // candidates returns the keys that a column's name suggests.
 func (x *index) candidates(c *schema.Column) ([]*schema.Column, strength) {
 	words, marked := stem(c.Name)
-	own, whole := KeyOf(c.Table), strings.Join(words, "")
+	own := KeyOf(c.Table)
 	for i := range words {
 		if keys := x.bySuffix[x.join(words[i:])]; len(keys) > 0 && (i == 0 || marked == strong) {
 			if i > 0 {
@@ -159,9 +160,9 @@ func (x *index) candidates(c *schema.Column) ([]*schema.Column, strength) {
 	}
 	switch {
 	case c == own || len(words) == 0 || typeColumn(c) != nil:
-	case own != nil && (slices.Contains(selfWords, whole) || words[len(words)-1] == "parent") && (marked == strong || c.Kind == schema.Integer):
+	case own != nil && namesSelf(c) && (marked == strong || c.Kind == schema.Integer):
 		return []*schema.Column{own}, min(marked, likely)
-	case words[len(words)-1] == "by" || marked == strong && slices.Contains(roleWords, words[len(words)-1]):
+	case words[len(words)-1] == "by" && !slices.Contains(sortWords, words[0]) || marked == strong && slices.Contains(roleWords, words[len(words)-1]):
 		for _, name := range peopleWords {
 			if keys := x.bySuffix[name]; len(keys) > 0 && c.Kind == schema.Integer {
 				return x.nearest(c.Table, keys, name), likely
@@ -169,6 +170,12 @@ func (x *index) candidates(c *schema.Column) ([]*schema.Column, strength) {
 		}
 	}
 	return nil, weak
+}
+
+// namesSelf reports whether a column is named like a reference to another row of its own table.
+func namesSelf(c *schema.Column) bool {
+	words, _ := stem(c.Name)
+	return slices.Contains(selfWords, strings.Join(words, "")) || len(words) > 0 && words[len(words)-1] == "parent"
 }
 
 // keyNamed is strong for a column that is named just like one of the keys, such as customerNumber.

@@ -117,7 +117,9 @@ func (f *Finder) guess(x *index, c *schema.Column) {
 		return
 	}
 	keys, strength := x.candidates(c)
-	keys = slices.DeleteFunc(keys, func(key *schema.Column) bool { return key == c })
+	keys = slices.DeleteFunc(keys, func(key *schema.Column) bool {
+		return key == c || strength == weak && key.Table == c.Table && !namesSelf(c)
+	})
 	for _, key := range keys {
 		f.guesses[key] = append(f.guesses[key], guess{column: c, strength: strength, rivals: len(keys) - 1})
 	}
@@ -199,6 +201,9 @@ func (f *Finder) carries(c, key *schema.Column) bool {
 	return c == key || !counts(c) || f.Source(c) != nil
 }
 
+// convincing is how many values must match before a weak name counts. Any few small numbers are keys of any table.
+const convincing = 10
+
 // maxRivals bounds the samples of a name that fits many tables.
 const maxRivals = 3
 
@@ -221,7 +226,7 @@ func (f *Finder) weigh(ctx context.Context, g guess, key *schema.Column, skipped
 		if err != nil {
 			return r, err
 		}
-		r.Holds = g.strength == strong || g.strength == likely && (s.Values == 0 || s.Above < s.Values) || s.Values > 0 && s.Found*10 >= s.Values*9
+		r.Holds = g.strength == strong || g.strength == likely && (s.Values == 0 || s.Above < s.Values) || s.Values >= convincing && s.Found*10 >= s.Values*9
 		switch {
 		case !r.Holds && g.strength == weak:
 		case s.Values == 0:

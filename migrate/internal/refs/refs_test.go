@@ -31,7 +31,7 @@ func catalogOf(text string) *schema.Catalog {
 }
 
 func TestNamingHabits(t *testing.T) {
-	agreeing, foreign := Sample{Values: 9, Found: 9}, Sample{Values: 9, Above: 9}
+	agreeing, foreign := Sample{Values: 20, Found: 19}, Sample{Values: 9, Above: 9}
 	for _, c := range []struct {
 		schema string // the first table is migrated
 		sample Sample
@@ -54,10 +54,12 @@ func TestNamingHabits(t *testing.T) {
 		{"film(film_id) film_text(film_id)", Sample{}, "film_text.film_id"},
 		{"film_text(film_id) film(film_id) x(- film_id)", Sample{}, ""},
 		{"wp_posts(ID post_parent) wp_comments(comment_ID comment_post_ID)", agreeing, "wp_posts.post_parent wp_comments.comment_post_ID"},
-		{"users(id) posts(id created_by author_id uid views)", Sample{}, "posts.created_by posts.author_id posts.uid"},
+		{"users(id) posts(id created_by author_id uid views sort_by)", Sample{}, "posts.created_by posts.author_id posts.uid"},
 		{"订单(id) 明细(- 订单id 订单_id 订单编号)", Sample{}, "明细.订单id 明细.订单_id 明细.订单编号"},
 		{"orders(id) x(- order order_no vendor_order_id order_id)", Sample{}, "x.vendor_order_id x.order_id"},
 		{"orders(id) x(- order order_no vendor_order_id order_id)", agreeing, "x.order x.order_no x.vendor_order_id x.order_id"},
+		{"orders(id order_no) x(- order)", Sample{Values: 3, Found: 3}, ""},
+		{"orders(id order_no)", agreeing, ""},
 		{"orders(id) x(- order order_no vendor_order_id order_id)", foreign, "x.order_id"},
 	} {
 		catalog := catalogOf(c.schema)
