@@ -71,7 +71,7 @@ func (SnowflakeID) CreateClauses(f *schema.Field) []clause.Interface {
 // pluginGuard is a clause that adds no SQL.
 type pluginGuard struct{ field *schema.Field }
 
-func (pluginGuard) Name() string               { return "" }
+func (pluginGuard) Name() string               { return "gormflake:guard" }
 func (pluginGuard) Build(clause.Builder)       {}
 func (pluginGuard) MergeClause(*clause.Clause) {}
 

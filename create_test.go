@@ -222,7 +222,7 @@ func TestOnlyTheFirstPlainInsertPaysForQueries(t *testing.T) {
 		}
 		require.Greater(t, len(create(&Order{Code: "first"})), 1)
 		require.Len(t, create(&Order{Code: "a"}), 1)
-		require.Len(t, create([]Order{{Code: "b"}, {Code: "c"}}), 1)
+		require.Regexp(t, `^\[INSERT INTO .orders. \(.id.,.code.,.note.\) VALUES [(),?$\d]+\]$`, create([]Order{{Code: "b"}, {Code: "c"}}))
 		require.Len(t, create(map[string]any{"code": "d"}), 1)
 	}, &Order{})
 }

@@ -49,8 +49,9 @@ func newCreation(r rows, m *model) *creation {
 	c := &creation{rows: r, model: m, fields: m.fields, schema: r.stmt.Schema}
 	c.drawn = append(c.oneField[:0], make([][]int64, len(m.fields))...)
 	r.stmt.Clauses[creationKey] = clause.Clause{Expression: c}
-	if inherited, ok := r.stmt.Settings.Load(creationKey); ok {
-		c.parent = inherited.(*creation)
+	if _, upsert := r.stmt.Clauses["ON CONFLICT"]; upsert { // as every saving of an association is
+		inherited, _ := r.stmt.Settings.Load(creationKey)
+		c.parent, _ = inherited.(*creation)
 	}
 	if len(m.associations) > 0 {
 		r.stmt.Settings.Store(creationKey, c)

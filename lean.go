@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"gorm.io/gorm/clause"
 	"gorm.io/gorm/schema"
 )
 
@@ -18,11 +19,13 @@ func leanSchema(s *schema.Schema, filled []*field) *schema.Schema {
 	isFilled := func(sf *schema.Field) bool {
 		return slices.ContainsFunc(filled, func(f *field) bool { return f.Field == sf })
 	}
+	isGuard := func(c clause.Interface) bool { return c.Name() == pluginGuard{}.Name() }
 	// Field by field, since other goroutines use the original's lock.
 	lean := &schema.Schema{
-		Name: s.Name, ModelType: s.ModelType, Table: s.Table, DBNames: s.DBNames, CreateClauses: s.CreateClauses,
+		Name: s.Name, ModelType: s.ModelType, Table: s.Table, DBNames: s.DBNames,
 		Fields: s.Fields, FieldsByName: s.FieldsByName, FieldsByBindName: s.FieldsByBindName,
 		PrimaryFields: s.PrimaryFields, PrimaryFieldDBNames: s.PrimaryFieldDBNames, PrioritizedPrimaryField: s.PrioritizedPrimaryField,
+		CreateClauses:            slices.DeleteFunc(slices.Clone(s.CreateClauses), isGuard),
 		FieldsByDBName:           maps.Clone(s.FieldsByDBName),
 		FieldsWithDefaultDBValue: slices.DeleteFunc(slices.Clone(s.FieldsWithDefaultDBValue), isFilled),
 	}

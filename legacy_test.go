@@ -3,6 +3,7 @@ package gormflake_test
 import (
 	"crypto/rand"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -232,6 +233,36 @@ func TestAutoMigrateLeavesAMigratedTableAlone(t *testing.T) {
 	}
 	t.Run("signed", func(t *testing.T) { testdb.Each(t, test("int")) })
 	t.Run("unsigned", func(t *testing.T) { testdb.Each(t, test("int unsigned"), mysqlFamily...) })
+}
+
+func TestATableThatGORMMadeTakesEveryKindOfModel(t *testing.T) {
+	t.Parallel()
+	type Typed struct {
+		gormflake.Model
+		Name string
+	}
+	type Tagged struct {
+		ID   uint64 `gorm:"primaryKey;autoIncrement:false;snowflake"`
+		Name string
+	}
+	testdb.Each(t, func(t *testing.T, raw *testdb.DB) {
+		old := openGORM(t, raw.Engine, raw.DB)
+		require.NoError(t, errors.Join(old.AutoMigrate(&Untouched{}), old.Create(&Untouched{}).Error))
+		db := start(t, raw, gormflake.WithModels(&Untouched{}))
+		require.NoError(t, db.Create(&Untouched{}).Error)
+		require.Equal(t, raw.Engine != dialect.Postgres, len(db.log.about("no legacy band")) == 1)
+
+		require.NoError(t, migrate.New(raw.DB).Run(t.Context(), migrate.Request{Tables: []string{"untoucheds"}}))
+		db = start(t, raw, gormflake.WithModels(&Untouched{}))
+		db.DB = db.Table("untoucheds").Session(&gorm.Session{})
+		for _, model := range []any{&Untouched{}, &Typed{}, &Tagged{}} {
+			require.Empty(t, db.ddl(t, model), "%T", model)
+			require.NoError(t, errors.Join(db.Create(model).Error, old.Create(&Untouched{}).Error))
+		}
+		band, _ := snowflake.Default().Band()
+		require.Equal(t, 4, db.count(t, "untoucheds WHERE id > ? AND id < ?", lowestSnowflake, band))
+		require.Empty(t, db.log.about(""))
+	})
 }
 
 func TestAutoMigrateChoosesTheColumnTypes(t *testing.T) {
