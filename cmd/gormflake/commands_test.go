@@ -21,11 +21,12 @@ func TestNextAndWorkers(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
 		assert.Contains(t, execute(t, "", "workers", "--dsn", db.URL).stdout, "has no ID space yet")
 
-		r := execute(t, "", "next", "--dsn", db.URL, "-n", "5000", "--layout", "twitter")
+		r := execute(t, "", "next", "--dsn", db.URL, "-n", "5000", "--layout", "twitter", "--workers", "700")
 		require.Equal(t, result{0, r.stdout, ""}, r)
 		ids := strings.Fields(r.stdout)
 		assert.True(t, slices.IsSorted(ids))
 		assert.Len(t, slices.Compact(ids), 5000)
+		assert.Contains(t, execute(t, "", "decode", "--layout", "twitter", ids[0]).stdout, "worker 700 ")
 
 		store, err := sqllease.New(t.Context(), db.DB)
 		require.NoError(t, err)

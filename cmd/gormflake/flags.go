@@ -2,7 +2,11 @@ package main
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"os"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -47,11 +51,37 @@ func (f *layoutFlag) Set(text string) error {
 	return err
 }
 
-// options returns what a generator of this command needs.
-func (f *layoutFlag) options(cmd *cobra.Command) []snowflake.Option {
-	options := []snowflake.Option{snowflake.WithLogger(newLogger(cmd))}
-	if f.layout != nil {
-		options = append(options, snowflake.WithLayout(*f.layout))
+// workersFlag is --workers.
+type workersFlag struct {
+	lo, hi int
+	given  bool
+}
+
+func addWorkersFlag(cmd *cobra.Command) *workersFlag {
+	f := new(workersFlag)
+	cmd.Flags().Var(f, "workers", "take a worker from this range only, and leave the others to Leaf and the like")
+	return f
+}
+
+func (f *workersFlag) Type() string { return "LO-HI" }
+
+func (f *workersFlag) String() string {
+	if !f.given {
+		return ""
 	}
-	return options
+	return fmt.Sprintf("%d-%d", f.lo, f.hi)
+}
+
+func (f *workersFlag) Set(text string) error {
+	first, last, isRange := strings.Cut(text, "-")
+	if !isRange {
+		last = first
+	}
+	lo, loErr := strconv.Atoi(first)
+	hi, hiErr := strconv.Atoi(last)
+	if loErr != nil || hiErr != nil || lo > hi {
+		return errors.New("it must be a number or a range such as 512-1023")
+	}
+	*f = workersFlag{lo, hi, true}
+	return nil
 }

@@ -25,6 +25,7 @@ The first use creates the gormflake_* tables there.`,
 	address := cmd.Flags().String("dsn", "", "`DSN` of the store that holds the leases (default $"+dsnVariable+")")
 	count := cmd.Flags().IntP("count", "n", 1, "how many IDs to print")
 	layout := addLayoutFlag(cmd, "layout of a new ID space (default: the recorded one)")
+	workers := addWorkersFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *count < 1 || *count > maxNextCount {
 			return usagef("-n is %d, and must be from 1 to %d", *count, maxNextCount)
@@ -38,7 +39,14 @@ The first use creates the gormflake_* tables there.`,
 			return err
 		}
 		defer s.Close()
-		gen, err := snowflake.New(cmd.Context(), s.Store, layout.options(cmd)...)
+		options := []snowflake.Option{snowflake.WithLogger(newLogger(cmd))}
+		if layout.layout != nil {
+			options = append(options, snowflake.WithLayout(*layout.layout))
+		}
+		if workers.given {
+			options = append(options, snowflake.WithWorkers(workers.lo, workers.hi))
+		}
+		gen, err := snowflake.New(cmd.Context(), s.Store, options...)
 		if err != nil {
 			return err
 		}

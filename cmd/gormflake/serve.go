@@ -24,9 +24,10 @@ const (
 )
 
 type serveFlags struct {
-	dsn, listen, segments, workers string
-	ordered                        bool
-	layout                         *layoutFlag
+	dsn, listen, segments string
+	ordered               bool
+	layout                *layoutFlag
+	workers               *workersFlag
 }
 
 func newServeCommand() *cobra.Command {
@@ -56,7 +57,7 @@ SIGTERM or Ctrl-C lets the requests under way finish.`,
 	flags.StringVar(&f.dsn, "dsn", "", "`DSN` of the store that holds the leases: SQL, redis:// or zk:// (default $"+dsnVariable+")")
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "`ADDR` to listen on: HOST:PORT, or :PORT for every interface")
 	flags.StringVar(&f.segments, "segments", "", "`DSN` of the database with leaf_alloc (default $"+segmentsVariable+", or else --dsn)")
-	flags.StringVar(&f.workers, "workers", "", "take a worker from `LO-HI` only, and leave the others to Leaf and the like")
+	f.workers = addWorkersFlag(cmd)
 	flags.BoolVar(&f.ordered, "ordered", false, "take turns with other ordered servers, so that every snowflake is above all before it")
 	f.layout = addLayoutFlag(cmd, "layout of a new ID space (default: the recorded one)")
 	return cmd
@@ -116,24 +117,10 @@ func (f *serveFlags) options() ([]server.Option, error) {
 	if f.layout.layout != nil {
 		options = append(options, server.WithLayout(*f.layout.layout))
 	}
-	if f.workers != "" {
-		lo, hi, ok := parseWorkers(f.workers)
-		if !ok {
-			return nil, usagef("--workers is %q, and must be a number or a range such as 512-1023", f.workers)
-		}
-		options = append(options, server.WithWorkers(lo, hi))
+	if f.workers.given {
+		options = append(options, server.WithWorkers(f.workers.lo, f.workers.hi))
 	}
 	return options, nil
-}
-
-func parseWorkers(text string) (lo, hi int, ok bool) {
-	first, last, isRange := strings.Cut(text, "-")
-	if !isRange {
-		last = first
-	}
-	lo, loErr := strconv.Atoi(first)
-	hi, hiErr := strconv.Atoi(last)
-	return lo, hi, loErr == nil && hiErr == nil && lo <= hi
 }
 
 // listen takes a bare port for one on loopback.

@@ -127,8 +127,8 @@ func FuzzParseWorkers(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if lo, hi, ok := parseWorkers(text); ok {
-			require.True(t, 0 <= lo && lo <= hi)
+		if flag := new(workersFlag); flag.Set(text) == nil {
+			require.True(t, 0 <= flag.lo && flag.lo <= flag.hi)
 			require.Empty(t, strings.Trim(text, "0123456789+-"))
 		}
 	})

@@ -34,7 +34,11 @@ func newSQLite(ctx context.Context, db *sql.DB) (lease.Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sqllease: cannot find the SQLite file: %w", err)
 	}
-	return &fileStore{main: db, mainPath: path, space: newSpaceTable(&database{db: db, engine: dialect.SQLite})}, nil
+	return &fileStore{main: db, mainPath: path, space: newSpaceTable(sqliteDatabase(db))}, nil
+}
+
+func sqliteDatabase(db *sql.DB) *database {
+	return &database{Pool: &dialect.Pool{DB: db, Engine: dialect.SQLite}}
 }
 
 // fileStore keeps the space in the main file and the workers in the side file.
@@ -83,7 +87,7 @@ func (s *fileStore) SwapWorker(ctx context.Context, old int64, next lease.Worker
 func (s *fileStore) Space(ctx context.Context) (lease.Space, error) {
 	var stamp int32
 	err := s.side(ctx, false, func(d *database) error {
-		return d.db.QueryRowContext(ctx, "PRAGMA user_version").Scan(&stamp)
+		return d.DB.QueryRowContext(ctx, "PRAGMA user_version").Scan(&stamp)
 	})
 	if err != nil {
 		return lease.Space{}, err
@@ -126,7 +130,7 @@ func (s *fileStore) SwapSpace(ctx context.Context, old int64, next lease.Space) 
 
 func (s *fileStore) setStamp(ctx context.Context, stamp int32) error {
 	return s.side(ctx, true, func(d *database) error {
-		_, err := d.db.ExecContext(ctx, fmt.Sprintf("PRAGMA user_version = %d", stamp))
+		_, err := d.DB.ExecContext(ctx, fmt.Sprintf("PRAGMA user_version = %d", stamp))
 		return err
 	})
 }
@@ -156,7 +160,7 @@ func (s *fileStore) side(ctx context.Context, create bool, f func(*database) err
 	if missing {
 		shareAccess(s.mainPath, path)
 	}
-	if err = f(&database{db: db, engine: dialect.SQLite}); err != nil && !errors.Is(err, lease.ErrConflict) {
+	if err = f(sqliteDatabase(db)); err != nil && !errors.Is(err, lease.ErrConflict) {
 		return fmt.Errorf("%w (in %s)", err, path)
 	}
 	return err

@@ -30,23 +30,23 @@ func New(ctx context.Context, db *sql.DB) (lease.Store, error) {
 	if db == nil {
 		return nil, errors.New("sqllease: the *sql.DB is nil")
 	}
-	engine, err := dialect.Detect(ctx, db)
+	pool, err := dialect.NewPool(ctx, db)
 	if err != nil {
 		return nil, fmt.Errorf("sqllease: %w", err)
 	}
-	if engine == dialect.SQLite {
+	if pool.Engine == dialect.SQLite {
 		return newSQLite(ctx, db)
 	}
-	d := &database{db: db, engine: engine}
+	d := &database{Pool: pool}
 	query := postgresSchema
-	if engine.MySQLFamily() {
-		query = "SELECT COALESCE(DATABASE(), ''), @@autocommit = 0"
+	if pool.Engine.MySQLFamily() {
+		query = "SELECT COALESCE(DATABASE(), '')"
 	}
-	if err := db.QueryRowContext(ctx, query).Scan(&d.schema, &d.manualCommit); err != nil {
+	if err := db.QueryRowContext(ctx, query).Scan(&d.schema); err != nil {
 		return nil, fmt.Errorf("sqllease: cannot query the database: %w", err)
 	}
 	switch {
-	case d.schema == "" && engine == dialect.Postgres:
+	case d.schema == "" && pool.Engine == dialect.Postgres:
 		return nil, errors.New("sqllease: no schema of the search_path exists: correct it in the DSN")
 	case d.schema == "":
 		return nil, errors.New("sqllease: no database is selected: add its name to the DSN")
@@ -61,7 +61,7 @@ const postgresSchema = `SELECT COALESCE(
 		WHERE c.relname = 'gormflake_space' AND pg_catalog.pg_table_is_visible(c.oid)),
 	(SELECT nspname FROM pg_catalog.pg_namespace
 		WHERE nspname = 'public' AND nspname = ANY (current_schemas(false)) AND has_schema_privilege(oid, 'CREATE')),
-	current_schema(), ''), false`
+	current_schema(), '')`
 
 type store struct {
 	*spaceTable
@@ -77,11 +77,11 @@ const (
 
 func (s *store) Now(ctx context.Context) (time.Time, error) {
 	query := mysqlClock
-	if s.database.engine == dialect.Postgres {
+	if s.database.Engine == dialect.Postgres {
 		query = postgresClock
 	}
 	var micros int64
-	err := s.database.read(ctx, func(q dialect.Querier) error { return q.QueryRowContext(ctx, query).Scan(&micros) })
+	err := s.database.Read(ctx, func(q dialect.Querier) error { return q.QueryRowContext(ctx, query).Scan(&micros) })
 	if err != nil {
 		return time.Time{}, s.database.explain("read the database's clock", err)
 	}

@@ -13,44 +13,14 @@ import (
 
 // database runs the store's statements on a pool.
 type database struct {
-	db           *sql.DB
-	engine       dialect.Engine
-	manualCommit bool // the DSN turned autocommit off
+	*dialect.Pool
 	// schema is named in every statement, because the application may run USE
 	// or SET search_path on the connections that we borrow. It is empty on SQLite.
 	schema string
 }
 
-// read runs f in a transaction, which proxies that split reads from writes
-// send to the primary.
-func (d *database) read(ctx context.Context, f func(dialect.Querier) error) error {
-	if d.engine == dialect.SQLite {
-		return f(d.db) // BEGIN may be set to take the write lock
-	}
-	return d.transact(ctx, f)
-}
-
-func (d *database) write(ctx context.Context, f func(dialect.Querier) error) error {
-	if d.manualCommit {
-		return d.transact(ctx, f)
-	}
-	return f(d.db)
-}
-
-func (d *database) transact(ctx context.Context, f func(dialect.Querier) error) error {
-	tx, err := d.db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	if err := f(tx); err != nil {
-		_ = tx.Rollback() // f's error is the one that matters
-		return err
-	}
-	return tx.Commit()
-}
-
 func (d *database) explain(action string, err error) error {
-	if dialect.Closed(d.db) {
+	if dialect.Closed(d.DB) {
 		return lease.ErrClosed
 	}
 	return fmt.Errorf("sqllease: cannot %s: %w", action, err)
@@ -76,7 +46,7 @@ func (t *table) names() []string {
 	return names
 }
 
-func (t *table) quoted() string { return t.engine.Quote(t.schema, t.name) }
+func (t *table) quoted() string { return t.Engine.Quote(t.schema, t.name) }
 
 // exists asks the catalog until the table has been seen, and again after any
 // failure: errors cannot be told apart without importing the drivers.
@@ -85,8 +55,8 @@ func (t *table) exists(ctx context.Context) (bool, error) {
 		return true, nil
 	}
 	var found bool
-	err := t.read(ctx, func(q dialect.Querier) (err error) {
-		found, err = t.engine.HasTableIn(ctx, q, t.schema, t.name)
+	err := t.Read(ctx, func(q dialect.Querier) (err error) {
+		found, err = t.Engine.HasTableIn(ctx, q, t.schema, t.name)
 		return err
 	})
 	t.found.Store(found)
@@ -107,10 +77,10 @@ func (t *table) create(ctx context.Context) error {
 		definitions[i] = c.name + " " + c.sqlType + " NOT NULL"
 	}
 	ddl := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s, PRIMARY KEY (%s))", t.quoted(), strings.Join(definitions, ", "), t.columns[0].name)
-	if t.engine.MySQLFamily() {
+	if t.Engine.MySQLFamily() {
 		ddl += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
 	}
-	if _, err := t.db.ExecContext(ctx, ddl); err != nil {
+	if _, err := t.DB.ExecContext(ctx, ddl); err != nil {
 		// On PostgreSQL, IF NOT EXISTS fails when it loses a race.
 		if found, _ := t.exists(ctx); !found {
 			return fmt.Errorf("creating it failed (run `gormflake next` once as a user who may create tables, "+
@@ -124,7 +94,7 @@ func (t *table) create(ctx context.Context) error {
 func (t *table) scan(ctx context.Context, clause string, each func(*sql.Rows) error) error {
 	found, err := t.exists(ctx)
 	if found {
-		err = t.read(ctx, func(q dialect.Querier) error {
+		err = t.Read(ctx, func(q dialect.Querier) error {
 			rows, err := q.QueryContext(ctx, "SELECT "+strings.Join(t.names(), ", ")+" FROM "+t.quoted()+" "+clause)
 			if err != nil {
 				return err
@@ -151,24 +121,18 @@ func (t *table) swap(ctx context.Context, old int64, values ...any) error {
 	var verb, rest string
 	if old == 0 {
 		verb, rest = "INSERT IGNORE INTO", fmt.Sprintf("(%s) VALUES (?%s)", strings.Join(names, ", "), strings.Repeat(", ?", len(names)-1))
-		if !t.engine.MySQLFamily() {
+		if !t.Engine.MySQLFamily() {
 			verb, rest = "INSERT INTO", rest+" ON CONFLICT DO NOTHING"
 		}
 	} else {
 		verb, rest = "UPDATE", fmt.Sprintf("SET %s = ? WHERE %s = ? AND version = ?", strings.Join(names[1:], " = ?, "), names[0])
 		values = append(values[1:], values[0], old)
 	}
-	query := verb + " " + t.quoted() + " " + t.engine.Bind(rest)
+	query := verb + " " + t.quoted() + " " + t.Engine.Bind(rest)
 	var changed int64
 	err := t.create(ctx)
 	if err == nil {
-		err = t.write(ctx, func(q dialect.Querier) error {
-			result, err := q.ExecContext(ctx, query, values...)
-			if err == nil {
-				changed, err = result.RowsAffected()
-			}
-			return err
-		})
+		changed, err = t.Write(ctx, query, values...)
 	}
 	if err != nil {
 		return t.fail("write", err)
