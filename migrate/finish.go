@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -39,9 +40,10 @@ func (d *database) planFinish(ctx context.Context) error {
 func retire(k *key) keyChange {
 	k.record.Stage = StageFinished
 	if k.Counter != nil && k.from != StageFinished {
-		k.record.Retired = k.Counter.Next
+		k.record.Counter, k.record.Retired = cmp.Or(k.record.Counter, k.Counter), k.Counter.Next
 	}
-	return keyChange{k: k, summary: "Remove auto-increment from " + k.String(), Guard: true}
+	// Where the application has always chosen the key, even 0 may be meant.
+	return keyChange{k: k, summary: "Remove auto-increment from " + k.String(), Guard: k.record.Counter != nil}
 }
 
 // workOn returns the unfinished change that includes a table, or nil.

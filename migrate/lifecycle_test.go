@@ -77,6 +77,17 @@ func TestNoBand(t *testing.T) {
 	}, draggers...)
 }
 
+func TestFinishAndTheKey0(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop+"\nCREATE TABLE levels (n int PRIMARY KEY);\nUPDATE orders SET id = 0 WHERE id = 2;")
+		apply(t, migrate.Request{All: true}, db)
+		apply(t, migrate.Request{Action: migrate.Finish, All: true}, db)
+		db.Run(t, "INSERT INTO levels VALUES (0)", "UPDATE orders SET note = 'still writable' WHERE id = 0")
+		_, err := db.Connect(t, "sql_mode=''").ExecContext(t.Context(), "INSERT INTO orders (note) VALUES ('stray')")
+		assert.ErrorContains(t, err, "Duplicate entry '0'")
+	}, mysqls...)
+}
+
 func TestRollbackReturnsTheCounter(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		load(t, db, shop+"\nDELETE FROM orders WHERE id = 3;")
@@ -128,6 +139,7 @@ func TestDriftIsReportedAndRepaired(t *testing.T) {
 		{"row of another shard", "INSERT INTO orders (id) VALUES (9000218136754740993)", "above its range", draggers, false},
 		{"setval", "SELECT setval('orders_id_seq', 800000000000000000)", "above its range", postgres, false},
 		{"narrowed", "ALTER TABLE items DROP FOREIGN KEY items_order;\nALTER TABLE items MODIFY order_id int", "items.order_id is int", mysqls, false},
+		{"all narrowed", "DROP TABLE items;\nALTER TABLE orders MODIFY id int AUTO_INCREMENT", "orders.id is int", mysqls, false},
 		{"narrowed key", "ALTER TABLE orders ALTER id TYPE int", "orders.id is integer again", postgres, false},
 		{"new child", "CREATE TABLE notes (order_id int)", "notes.order_id is int", servers, false},
 		{"default is back", "ALTER TABLE orders ALTER id SET DEFAULT nextval('orders_id_seq')", "accepted again", postgres, true},

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -55,7 +54,7 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) 
 		warnings = append(warnings, "These use the migrated columns and have a 32-bit parameter, variable or result: "+strings.Join(squeezing, ", ")+
 			". Where that carries an ID, change it to BIGINT: a large ID fails there, and on PostgreSQL even a small one can once its column is wide.")
 	}
-	var unplaced []*schema.Column
+	var unplaced []string
 	for _, c := range f.unplaced {
 		switch kind := typeColumn(c); {
 		case settled[c]:
@@ -65,11 +64,11 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) 
 			warnings = append(warnings, fmt.Sprintf("%s and %s look like a polymorphic reference, and an ID does not fit %s. "+
 				"If it can point at a migrated table, add --ref %[1]s=PARENT.", c, kind, c.Type))
 		case narrow(c):
-			unplaced = append(unplaced, c)
+			unplaced = append(unplaced, c.String())
 		}
 	}
 	if len(unplaced) > 0 {
-		warnings = append(warnings, "Named like references, to no table that could be guessed, and so left at 32 bits: "+engine.List(unplaced)+
+		warnings = append(warnings, "Named like references, to no table that could be guessed, and so left at 32 bits: "+strings.Join(unplaced, ", ")+
 			". Add any that holds a migrated table's IDs with --ref TABLE.COLUMN=PARENT.")
 	}
 	return warnings

@@ -14,8 +14,9 @@ import (
 type strength int
 
 const (
-	weak   strength = iota // a reference only if the data agree
-	likely                 // a reference unless the data disagree
+	vague  strength = iota // a reference only if many values agree
+	weak                   // a reference if the values agree, or there are none
+	likely                 // a reference unless no value could be one
 	strong                 // a reference whatever the data say
 )
 
@@ -58,7 +59,7 @@ func stem(name string) ([]string, strength) {
 		words = words[:n-1]
 	}
 	if len(words) == 0 {
-		return nil, weak
+		return nil, vague
 	}
 	last := len(words) - 1
 	switch {
@@ -67,12 +68,15 @@ func stem(name string) ([]string, strength) {
 	case slices.Contains(idWords, words[0]):
 		return words[1:], strong
 	case slices.Contains(numberWords, words[last]):
-		return words[:last], weak
+		return words[:last], vague
 	}
 	for _, suffix := range []string{"id", "编号"} { // orderid
 		if rest, found := strings.CutSuffix(words[last], suffix); found {
 			return append(words[:last], rest), strong
 		}
+	}
+	if slices.Contains(sortWords, words[last]) {
+		return words, vague
 	}
 	return words, weak
 }
@@ -138,9 +142,9 @@ func (x *index) candidates(c *schema.Column) ([]*schema.Column, strength) {
 	words, marked := stem(c.Name)
 	own := KeyOf(c.Table)
 	for i := range words {
-		if keys := x.bySuffix[x.join(words[i:])]; len(keys) > 0 && (i == 0 || marked == strong) {
+		if keys := x.bySuffix[x.join(words[i:])]; len(keys) > 0 && (i == 0 || marked == strong || i == 1 && prefixed(c.Table)) {
 			if i > 0 {
-				marked = likely
+				marked = min(marked, likely)
 			}
 			if c == own && slices.Contains(keys, own) { // film.film_id names itself
 				return nil, weak
@@ -172,6 +176,12 @@ func (x *index) candidates(c *schema.Column) ([]*schema.Column, strength) {
 	return nil, weak
 }
 
+// prefixed reports whether all of a table's columns start with one word, as in rev_id and rev_page.
+func prefixed(t *schema.Table) bool {
+	prefix, _, found := strings.Cut(t.Columns[0].Name, "_")
+	return found && len(t.Columns) > 1 && !slices.ContainsFunc(t.Columns, func(c *schema.Column) bool { return !strings.HasPrefix(c.Name, prefix+"_") })
+}
+
 // namesSelf reports whether a column is named like a reference to another row of its own table.
 func namesSelf(c *schema.Column) bool {
 	words, _ := stem(c.Name)
@@ -183,7 +193,7 @@ func (*index) keyNamed(c *schema.Column, keys []*schema.Column) strength {
 	if slices.ContainsFunc(keys, func(key *schema.Column) bool { return strings.EqualFold(key.Name, c.Name) }) {
 		return strong
 	}
-	return weak
+	return vague
 }
 
 // nearest keeps, of the keys in the table's own schema if there are any, those

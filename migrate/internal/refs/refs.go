@@ -118,7 +118,7 @@ func (f *Finder) guess(x *index, c *schema.Column) {
 	}
 	keys, strength := x.candidates(c)
 	keys = slices.DeleteFunc(keys, func(key *schema.Column) bool {
-		return key == c || strength == weak && key.Table == c.Table && !namesSelf(c)
+		return key == c || strength <= weak && key.Table == c.Table && !namesSelf(c)
 	})
 	for _, key := range keys {
 		f.guesses[key] = append(f.guesses[key], guess{column: c, strength: strength, rivals: len(keys) - 1})
@@ -201,7 +201,7 @@ func (f *Finder) carries(c, key *schema.Column) bool {
 	return c == key || !counts(c) || f.Source(c) != nil
 }
 
-// convincing is how many values must match before a weak name counts. Any few small numbers are keys of any table.
+// convincing is how many values must match before a vague name counts. Any few small numbers are keys of any table.
 const convincing = 10
 
 // maxRivals bounds the samples of a name that fits many tables.
@@ -213,12 +213,12 @@ func (f *Finder) weigh(ctx context.Context, g guess, key *schema.Column, skipped
 	switch c := g.column; {
 	case skipped:
 		r.Evidence = "ruled out with --skip-ref"
-	case c.Kind != schema.Integer && g.strength == weak:
+	case c.Kind != schema.Integer && g.strength <= weak:
 	case c.Kind != schema.Integer && c.Wide:
 		r.Evidence = fmt.Sprintf("named like a reference, and kept as %s, in which an ID fits", c.Type)
 	case c.Kind != schema.Integer:
 		r.Evidence = fmt.Sprintf("named like a reference, and kept as %s, in which an ID may NOT fit", c.Type)
-	case g.rivals > maxRivals && g.strength == weak:
+	case g.rivals > maxRivals && g.strength <= weak:
 	case g.rivals > maxRivals:
 		r.Holds, r.Evidence = true, fmt.Sprintf("named like a reference to this table, or to %d others", g.rivals)
 	default:
@@ -226,16 +226,24 @@ func (f *Finder) weigh(ctx context.Context, g guess, key *schema.Column, skipped
 		if err != nil {
 			return r, err
 		}
-		r.Holds = g.strength == strong || g.strength == likely && (s.Values == 0 || s.Above < s.Values) || s.Values >= convincing && s.Found*10 >= s.Values*9
-		switch {
-		case !r.Holds && g.strength == weak:
-		case s.Values == 0:
-			r.Evidence = "named like a reference; no values to compare yet"
-		case !r.Holds:
-			r.Evidence = fmt.Sprintf("named like a reference, but all %d sampled values are above %s; --ref adds it", s.Values, key)
-		default:
-			r.Evidence = fmt.Sprintf("named like a reference; %d of %d sampled values are in %s", s.Found, s.Values, key)
-		}
+		r.Holds, r.Evidence = judge(g.strength, s, key)
 	}
 	return r, nil
+}
+
+// judge weighs a name against a sample. A needless widening is harmless and a
+// missed one is not, so doubt counts in favour.
+func judge(name strength, s Sample, key *schema.Column) (holds bool, evidence string) {
+	agrees := s.Found*10 >= s.Values*9
+	switch {
+	case name <= weak && !agrees:
+		return false, ""
+	case name == vague && s.Values < convincing:
+		return false, "perhaps named like a reference, with too few values to tell; --ref adds it"
+	case name == likely && s.Values > 0 && s.Above == s.Values:
+		return false, fmt.Sprintf("named like a reference, but all %d sampled values are above %s; --ref adds it", s.Values, key)
+	case s.Values == 0:
+		return true, "named like a reference; no values to compare yet"
+	}
+	return true, fmt.Sprintf("named like a reference; %d of %d sampled values are in %s", s.Found, s.Values, key)
 }

@@ -60,6 +60,10 @@ func TestNamingHabits(t *testing.T) {
 		{"orders(id) x(- order order_no vendor_order_id order_id)", agreeing, "x.order x.order_no x.vendor_order_id x.order_id"},
 		{"orders(id order_no) x(- order)", Sample{Values: 3, Found: 3}, ""},
 		{"orders(id order_no)", agreeing, ""},
+		{"orders(id) x(- sort_order display_order)", agreeing, ""},
+		{"customers(id) x(- customer)", Sample{Values: 2, Found: 2}, "x.customer"},
+		{"customers(id) x(- customer)", Sample{Values: 9, Found: 5}, ""},
+		{"page(page_id page_len) revision(rev_id rev_page) book(id last_page)", Sample{}, "revision.rev_page"},
 		{"orders(id) x(- order order_no vendor_order_id order_id)", foreign, "x.order_id"},
 	} {
 		catalog := catalogOf(c.schema)
