@@ -48,6 +48,9 @@ func (e *Engine) PlanKey(ctx context.Context, change engine.KeyChange) (engine.S
 		clauses = append(clauses, fmt.Sprintf("AUTO_INCREMENT = %d", change.Next))
 	}
 	step.SQL = e.alter(table.Name, clauses...)
+	if !redefined && len(step.SQL) > 0 {
+		step.Run = e.gently(step.SQL[0], table.Name)
+	}
 	if redefined {
 		// With its checks on, the server refuses to touch a column that a foreign key refers to.
 		checks := "SET SESSION foreign_key_checks = %d"

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -42,18 +41,16 @@ type onlineState struct {
 
 // widening is the online change of one group.
 type widening struct {
-	*Engine
+	locker
 	layout
 	group *engine.Group
 	phase phase
-	// watcher is a second connection, open during a step: see watch.
-	watcher engine.Conn
 	// frozen means that the swap holds its lock.
 	frozen bool
 }
 
 func (e *Engine) resumeWidening(ctx context.Context, g *engine.Group) (w *widening, swapped bool, err error) {
-	w = &widening{Engine: e, group: g, layout: layout{Prefix: prefixOf(g)}}
+	w = &widening{locker: locker{Engine: e}, group: g, layout: layout{Prefix: prefixOf(g)}}
 	if g.Resume == nil {
 		return w, false, nil
 	}
@@ -179,19 +176,15 @@ var (
 func (w *widening) step(summary string, l layout, locks string, run func(context.Context) error, shown []string) engine.Step {
 	return engine.Step{Summary: fmt.Sprintf(summary, engine.List(l.names())), Locks: locks, Tables: l.locked(), SQL: shown,
 		Run: func(ctx context.Context) error {
-			watcher, err := w.open(ctx)
-			if err != nil {
-				return err
-			}
-			defer engine.Discard(watcher)
-			w.watcher = watcher
-			if err := w.quietly(ctx, enterStep...); err != nil {
-				return err
-			}
-			if err := run(ctx); err != nil {
-				return err // and the connection is closed
-			}
-			return w.quietly(ctx, append(w.setup(), leaveStep...)...)
+			return w.watched(ctx, func() error {
+				if err := w.quietly(ctx, enterStep...); err != nil {
+					return err
+				}
+				if err := run(ctx); err != nil {
+					return err // and the connection is closed
+				}
+				return w.quietly(ctx, append(w.setup(), leaveStep...)...)
+			})
 		}}
 }
 
@@ -199,18 +192,6 @@ func (w *widening) step(summary string, l layout, locks string, run func(context
 func (w *widening) exec(ctx context.Context, statements ...string) error {
 	return engine.Exec(ctx, w.conn, statements...)
 }
-
-// quietly runs statements that are no checkpoints, since all they do ends with the connection.
-func (w *widening) quietly(ctx context.Context, statements ...string) error {
-	for _, statement := range statements {
-		if _, err := w.conn.ExecContext(ctx, statement); err != nil {
-			return fmt.Errorf("%w (in: %s)", err, engine.Abridge(statement))
-		}
-	}
-	return nil
-}
-
-func (w *widening) onMariaDB() bool { return w.s.Dialect == dialect.MariaDB }
 
 func (w *widening) save(ctx context.Context, p phase) error {
 	w.phase = p

@@ -117,41 +117,49 @@ func (w *widening) verifyAll(ctx context.Context) error {
 	return nil
 }
 
-// proofOfMismatch is how often one row must differ, with the log replayed each time.
-const proofOfMismatch = 20
+const (
+	// maxCompared bounds a checksum's rows. It locks nothing, and reads only.
+	maxCompared = 1 << 15
+	// proofOfMismatch is how often one row must differ. That gives the replay
+	// time for the deepest cascade: two rounds for each of InnoDB's 15 levels.
+	proofOfMismatch = 20
+)
 
 // verifyTable takes a chunk that differs apart, since a cascade may have just passed through it.
 func (w *widening) verifyTable(ctx context.Context, table int, advance func(int64)) error {
 	t, s := w.Tables[table], w.Scopes[table]
-	var after key
-	return w.s.Pace(ctx, schema.Name{Table: t.Name}, chunkTime, func(size int) (int64, bool, error) {
-		for try, strikes := 0, 0; ; try++ {
-			upTo, err := w.keyAt(ctx, table, t.Name, s.between(after, nil), "ASC", size-1)
-			if err == nil {
-				err = w.catchUp(ctx)
+	var after, upTo key
+	for size, strikes, lenient := maxCompared/8, 0, false; ; {
+		var rows int64
+		var same bool
+		err := w.s.Retry(ctx, tableNames(t.Name), func() (err error) {
+			if upTo, err = w.keyAt(ctx, table, t.Name, s.between(after, nil), "ASC", size-1); err != nil {
+				return err
 			}
-			if err != nil {
-				return 0, false, err
+			if err := w.catchUp(ctx); err != nil {
+				return err
 			}
-			where := s.between(after, upTo)
-			rows, same, err := w.compare(ctx, table, where, try > 0)
-			switch {
-			case err != nil:
-				return 0, false, err
-			case same:
-				after = upTo
-				advance(rows)
-				return 0, upTo == nil, nil
-			case size > 1 && try > 0:
-				size /= 2
-			case size == 1:
-				if strikes++; strikes == proofOfMismatch {
-					return 0, false, fmt.Errorf("the checksums of %s and its shadow differ where %s. Was it truncated, or written to without triggers? %w",
-						t.Name, strings.TrimSuffix(strings.TrimPrefix(where, "TRUE AND "), " AND TRUE"), errStartOver)
-				}
+			rows, same, err = w.compare(ctx, table, s.between(after, upTo), lenient)
+			return err
+		})
+		switch {
+		case err != nil:
+			return err
+		case same:
+			if advance(rows); upTo == nil {
+				return nil
+			}
+			after, size, strikes = upTo, min(2*size, maxCompared), 0
+		case size > 1 && lenient:
+			size /= 2
+		case size == 1:
+			if strikes++; strikes == proofOfMismatch {
+				return fmt.Errorf("the checksums of %s and its shadow differ where %s. Was it truncated, or written to without triggers? %w",
+					t.Name, strings.TrimSuffix(strings.TrimPrefix(s.between(after, upTo), "TRUE AND "), " AND TRUE"), errStartOver)
 			}
 		}
-	})
+		lenient = !same
+	}
 }
 
 // compare takes both checksums in one statement, and so at one moment. If lenient, it

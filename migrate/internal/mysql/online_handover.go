@@ -4,9 +4,11 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
 // MariaDB cannot RENAME under LOCK TABLES. So a second connection queues the RENAME
@@ -16,6 +18,9 @@ import (
 //     for a table of the user's. Every write needs all of those: see logTriggers.
 //   - The RENAME fails while the sentry table exists, and that is dropped only once the
 //     RENAME is seen waiting. So a lock that is lost any earlier lets no RENAME through.
+//
+// The RENAME queues for its first table only. A transaction that got one of the others
+// would deadlock with it, so an usher queues for each of those and keeps its place.
 
 // peer is a further connection.
 type peer struct {
@@ -44,6 +49,36 @@ func (w *widening) queue(ctx context.Context, p peer, statement string) (result 
 	return result, queued, err
 }
 
+// usherStatements returns, for each table after the RENAME's first, a statement that takes
+// that table and then waits for the first. When the RENAME reaches the table the two deadlock,
+// and the usher is the one that gives way. The statement can change nothing.
+func (l *layout) usherStatements() []string {
+	tables := append(mapped(l.names(), tableOf), l.log())
+	slices.Sort(tables)
+	return mapped(slices.DeleteFunc(slices.Clone(tables[1:]), schema.Own), func(table string) string {
+		return "CREATE VIEW " + quote(table) + " AS SELECT gormflake_no_such_column FROM " + quote(tables[0])
+	})
+}
+
+// openUshers opens as many as the pool can spare. Ushers only prevent deadlocks, so the swap can do without.
+func (w *widening) openUshers(ctx context.Context) (ushers []peer) {
+	const most = 16
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	for range min(len(w.usherStatements()), most) {
+		if stats := w.s.Pool.Stats(); 0 < stats.MaxOpenConnections && stats.MaxOpenConnections <= stats.InUse {
+			break
+		}
+		usher, err := w.openPeer(ctx)
+		if err != nil {
+			engine.Discard(usher.Conn)
+			break
+		}
+		ushers = append(ushers, usher)
+	}
+	return ushers
+}
+
 func (w *widening) swapOnMariaDB(ctx context.Context, own []string) error {
 	renamer, err := w.openPeer(ctx)
 	defer engine.Discard(renamer.Conn)
@@ -53,6 +88,10 @@ func (w *widening) swapOnMariaDB(ctx context.Context, own []string) error {
 	// If the process dies, this lock lasts until the server has ended the RENAME.
 	if _, err := renamer.ExecContext(ctx, "DO GET_LOCK("+w.renameLock()+", 60)"); err != nil {
 		return err
+	}
+	ushers := w.openUshers(ctx)
+	for _, usher := range ushers {
+		defer engine.Discard(usher.Conn)
 	}
 	ready := func(ctx context.Context) error {
 		if err := w.unlinkShadows(ctx); err != nil {
@@ -66,7 +105,7 @@ func (w *widening) swapOnMariaDB(ctx context.Context, own []string) error {
 	err = w.whileLocked(ctx, append(own, w.sentry()), ready, func(ctx context.Context) error {
 		err := w.finishShadows(ctx)
 		if err == nil {
-			err = w.handOver(ctx, renamer)
+			err = w.handOver(ctx, renamer, ushers)
 		}
 		if err != nil {
 			return errors.Join(err, w.quietly(ctx, "UNLOCK TABLES"), w.unlinkShadows(ctx))
@@ -80,10 +119,20 @@ func (w *widening) swapOnMariaDB(ctx context.Context, own []string) error {
 }
 
 // handOver passes the lock to the RENAME, and returns when that has ended.
-func (w *widening) handOver(ctx context.Context, renamer peer) error {
+func (w *widening) handOver(ctx context.Context, renamer peer, ushers []peer) error {
 	rename := w.rename(w.s.Dialect)
 	if err := engine.Checkpoint(ctx, rename); err != nil {
 		return err
+	}
+	for i, statement := range w.usherStatements()[:len(ushers)] {
+		result, _, err := w.queue(ctx, ushers[i], statement)
+		defer func() {
+			stop := w.watch(ctx, ushers[i].id, 0)
+			_ = stop(<-result) // it always fails
+		}()
+		if err != nil {
+			return err
+		}
 	}
 	result, queued, err := w.queue(ctx, renamer, rename)
 	if queued {

@@ -125,7 +125,7 @@ func (e *Engine) layOut(ctx context.Context, c *schema.Catalog, g *engine.Group)
 		if _, err := l.addScope(types, i, c.Table(name).PrimaryKey); err != nil {
 			return l, err
 		}
-		if err := e.describe(ctx, &l, c, &l.Tables[i], g.Retypes); err != nil {
+		if err := e.describe(ctx, &l, c, &l.Tables[i], g.RetypesOf(c.Table(name))); err != nil {
 			return l, err
 		}
 	}
@@ -188,7 +188,7 @@ func (e *Engine) describe(ctx context.Context, l *layout, c *schema.Catalog, t *
 	}
 	var changes []string
 	for _, r := range retypes {
-		if column := c.Column(r.ColumnName); r.Name == table.Name && column != nil {
+		if column := c.Column(r.ColumnName); column != nil {
 			clause, err := e.modify(ctx, column, r.Type, column.Counter != nil)
 			if err != nil {
 				return err
@@ -196,6 +196,7 @@ func (e *Engine) describe(ctx context.Context, l *layout, c *schema.Catalog, t *
 			changes = append(changes, clause)
 		}
 	}
+	changes = append(changes, d.rebuildFunctional(retypes)...)
 	keepIndexes, err := e.describeLinks(ctx, l, c, t)
 	if err != nil {
 		return err

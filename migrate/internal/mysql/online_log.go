@@ -85,13 +85,13 @@ func (l *layout) logStatements(table, event string) string {
 const (
 	// replayBatch is how many entries one round takes.
 	replayBatch = 1000
-	// maxFollowUps is how many rounds the deepest cascade needs: two for each of InnoDB's 15 levels.
-	maxFollowUps = 32
+	// followUps is how many short rounds catchUp spends on the entries that rounds log themselves.
+	followUps = 4
 )
 
 // catchUp replays the log until only the writes of the last moment are left.
 func (w *widening) catchUp(ctx context.Context) error {
-	for rounds := 0; rounds < maxFollowUps; rounds++ {
+	for rounds := 0; rounds < followUps; rounds++ {
 		var taken, logged int64
 		err := w.s.Retry(ctx, w.names(), func() error {
 			return w.atomically(ctx, func() (err error) {
