@@ -107,7 +107,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 
 func (f *serveFlags) options() ([]server.Option, error) {
 	token, set := os.LookupEnv(tokenVariable)
-	if token = strings.TrimSpace(token); set && token == "" {
+	if set && strings.TrimSpace(token) == "" {
 		return nil, usagef("%s is set but empty: give it a value, or unset it to serve without a token", tokenVariable)
 	}
 	options := []server.Option{server.WithToken(token)}
@@ -125,7 +125,7 @@ func (f *serveFlags) options() ([]server.Option, error) {
 
 // listen takes a bare port for one on loopback.
 func listen(address string) (net.Listener, error) {
-	if _, err := strconv.Atoi(address); err == nil {
+	if _, err := strconv.ParseUint(address, 10, 16); err == nil {
 		address = "127.0.0.1:" + address
 	}
 	_, port, _ := net.SplitHostPort(address)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -100,6 +101,28 @@ func TestServe(t *testing.T) {
 	})
 }
 
+// timeout(1) and other wrappers signal both the process and its group.
+func TestASecondSIGTERMDoesNotCutTheDrainShort(t *testing.T) {
+	db := testdb.New(t, dialect.SQLite)
+	s := startService(t, "--dsn", db.URL)
+	address := strings.TrimPrefix(s.url, "http://")
+	slow, err := net.Dial("tcp", address)
+	require.NoError(t, err)
+	defer slow.Close()
+	fmt.Fprint(slow, "POST /v1/ids HTTP/1.1\r\nHost: ids\r\nTransfer-Encoding: chunked\r\nExpect: 100-continue\r\n\r\n")
+	answers := bufio.NewReader(slow)
+	line, _ := answers.ReadString('\n')
+	require.Contains(t, line, " 100 ", "the request is under way")
+
+	require.NoError(t, s.Process.Signal(syscall.SIGTERM))
+	require.Eventually(t, func() bool { return s.get("/readyz", "") == "" }, time.Minute, time.Millisecond)
+	require.NoError(t, s.Process.Signal(syscall.SIGTERM))
+	fmt.Fprint(slow, "0\r\n\r\n")
+	rest, _ := io.ReadAll(answers)
+	assert.Contains(t, string(rest), `{"ids":["`)
+	assert.NoError(t, s.Wait())
+}
+
 func TestServeRefusals(t *testing.T) {
 	assert.Equal(t, "127.0.0.1:8080", newServeCommand().Flag("listen").DefValue)
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
@@ -113,6 +136,7 @@ func TestServeRefusals(t *testing.T) {
 	}
 	refused(2, "must be HOST:PORT", "--listen", "localhost")
 	refused(2, "must be HOST:PORT", "--listen", "")
+	refused(2, `--listen is "99999"`, "--listen", "99999")
 	refused(2, "must be a number or a range", "--workers", "9-1")
 	refused(1, "choose another address", "--listen", taken.Addr().String())
 	refused(1, "out of range", "--workers", "1-5000")
