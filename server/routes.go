@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -31,14 +32,16 @@ const (
 
 func (s *Server) newRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
+	leafSegment := func(w http.ResponseWriter, r *http.Request) { s.one(w, r, segmentScheme) }
 	for pattern, handler := range map[string]http.HandlerFunc{
-		"/api/segment/get/{key}": func(w http.ResponseWriter, r *http.Request) { s.one(w, r, segmentScheme) },
-		"/v1/ids":                s.batch(snowflakeScheme),
-		"/v1/segments/{key}/ids": s.batch(segmentScheme),
-		"/v1/decode/{id}":        s.decode,
-		"/metrics":               s.metrics.handler.ServeHTTP,
-		"/healthz":               s.health(func(r report) bool { return r.Status != unavailable }),
-		"/readyz":                s.health(report.ready),
+		"/api/segment/get/{key}":     leafSegment,
+		"/api/segment/get/{key}/{$}": leafSegment,
+		"/v1/ids":                    s.batch(snowflakeScheme),
+		"/v1/segments/{key}/ids":     s.batch(segmentScheme),
+		"/v1/decode/{id}":            s.decode,
+		"/metrics":                   s.metrics.handler.ServeHTTP,
+		"/healthz":                   s.health(func(r report) bool { return r.Status != unavailable }),
+		"/readyz":                    s.health(report.ready),
 		"/": func(w http.ResponseWriter, _ *http.Request) {
 			s.fail(w, http.StatusNotFound, errors.New("no such route: there are /api/snowflake/get/KEY, /api/segment/get/KEY, "+
 				"/v1/ids, /v1/segments/KEY/ids, /v1/decode/ID, /healthz, /readyz and /metrics"))
@@ -51,6 +54,12 @@ func (s *Server) newRoutes() *http.ServeMux {
 
 // ServeHTTP implements [http.Handler].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Leaf overlooks the extra slash of a base URL that ends in one. The mux
+	// would redirect, and PHP's curl would return that page in place of an ID.
+	if strings.HasPrefix(r.URL.Path, "//api/") {
+		http.StripPrefix("/", s).ServeHTTP(w, r)
+		return
+	}
 	w.Header()["Cache-Control"] = noStore
 	if !s.authorized(r) && r.URL.Path != "/healthz" && r.URL.Path != "/readyz" {
 		w.Header().Set("WWW-Authenticate", "Bearer")
@@ -105,7 +114,7 @@ func (s *Server) batch(of scheme) http.HandlerFunc {
 			return
 		}
 		count, err := readCount(r.URL.RawQuery)
-		if r.ContentLength > 0 { // a count in it would go unnoticed
+		if hasBody(r) { // a count in it would go unnoticed
 			err = errors.New("this route takes no body: give the count as ?count=N")
 		}
 		if err != nil {
@@ -131,6 +140,15 @@ func (s *Server) batch(of scheme) http.HandlerFunc {
 			Ordered bool     `json:"ordered"`
 		}{texts, s.ordered && of == snowflakeScheme})
 	}
+}
+
+// hasBody has to read a body that is sent in chunks, which may be empty.
+func hasBody(r *http.Request) bool {
+	if r.ContentLength >= 0 {
+		return r.ContentLength > 0
+	}
+	n, _ := io.CopyN(io.Discard, r.Body, 1)
+	return n > 0
 }
 
 func readCount(query string) (int, error) {

@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -61,7 +62,7 @@ func WithOrdered() Option { return func(c *config) { c.ordered = true } }
 func WithSegments(db *sql.DB) Option { return func(c *config) { c.segments = db } }
 
 // WithToken requires a bearer token on every route but health and readiness.
-// The empty token requires none.
+// Space around it is ignored. The empty token requires none.
 func WithToken(token string) Option { return func(c *config) { c.token = token } }
 
 // WithLogger sets where events go. The default is [slog.Default].
@@ -109,7 +110,10 @@ func New(ctx context.Context, store lease.Store, options ...Option) (*Server, er
 		option(&s.config)
 	}
 	var err error
-	switch {
+	given := s.token
+	switch s.token = strings.TrimSpace(given); {
+	case s.token == "" && given != "":
+		err = errors.New("server: the token is blank: give it a value, or leave WithToken out")
 	case store == nil:
 		err = errors.New("server: the store is nil: use sqllease.New")
 	case s.ordered:

@@ -114,6 +114,7 @@ func TestLeafRoutesAnswerABareDecimalToAnyMethod(t *testing.T) {
 		assert.Regexp(t, `^[1-9]\d{17,18}$`, response.Body.String())
 		assert.Equal(t, http.Header{"Content-Type": {"text/plain;charset=UTF-8"}, "Cache-Control": {"no-store"}, "Date": nil}, response.Header())
 	}
+	assert.Regexp(t, `^200 \d+$`, s.get("/"+leafRoute+"/"))
 	assert.Contains(t, s.get("/api/snowflake/get/"), `404 {"error":"no such route`)
 	assert.Contains(t, s.get("/api/segment/get/orders"), `404 {"error":"unknown tag: this server has no SQL database`)
 	require.NoError(t, s.Close())
@@ -157,8 +158,13 @@ func TestBadRequests(t *testing.T) {
 		assert.Regexp(t, `^400 \{"error":".*`+message, s.get(target))
 	}
 	assert.Equal(t, http.StatusBadRequest, s.send(httptest.NewRequest(http.MethodPost, "/v1/ids", strings.NewReader(`{"count":5}`))).Code)
+	for body, status := range map[string]int{"": http.StatusOK, `{"count":5}`: http.StatusBadRequest} {
+		chunked := httptest.NewRequest(http.MethodPost, "/v1/ids", strings.NewReader(body))
+		chunked.ContentLength = -1
+		assert.Equal(t, status, s.send(chunked).Code)
+	}
 	assert.Equal(t, http.StatusMethodNotAllowed, s.send(httptest.NewRequest(http.MethodDelete, "/v1/ids", nil)).Code)
-	assert.Contains(t, s.get("/metrics"), "\ngormflake_request_failures_total{code=\"400\"} 11\n")
+	assert.Contains(t, s.get("/metrics"), "\ngormflake_request_failures_total{code=\"400\"} 12\n")
 }
 
 func FuzzCount(f *testing.F) {
@@ -187,23 +193,26 @@ func TestSegments(t *testing.T) {
 			"INSERT INTO leaf_alloc (biz_tag, max_id, step) VALUES ('orders', 41, 100)")
 		assert.Equal(t, "200 41", s.get("/api/segment/get/orders"))
 		assert.Equal(t, `200 {"ids":["42","43"],"ordered":false}`, s.get("/v1/segments/orders/ids?count=2"))
+		assert.Equal(t, "200 44", s.get("//api/segment/get/orders/"), "Leaf overlooks both extra slashes")
 		for _, key := range []string{"other", "Orders", "%00", "%27%20OR%201=1", strings.Repeat("k", 200)} {
 			assert.Contains(t, s.get("/api/segment/get/"+key), `404 {"error":"segment: unknown tag`)
 		}
 		assert.EqualValues(t, 1, db.Int(t, "SELECT COUNT(*) FROM leaf_alloc"))
-		assert.Contains(t, s.get("/metrics"), "\ngormflake_ids_issued_total{scheme=\"segment\"} 3\n")
+		assert.Contains(t, s.get("/metrics"), "\ngormflake_ids_issued_total{scheme=\"segment\"} 4\n")
 	})
 }
 
 func TestToken(t *testing.T) {
-	s := start(t, lease.NewMemory(), server.WithToken("secret"))
-	for _, target := range []string{leafRoute, "/v1/ids", "/v1/decode/1", "/metrics"} {
+	s := start(t, lease.NewMemory(), server.WithToken("secret\n")) // as read from a file
+	for _, target := range []string{leafRoute, "/" + leafRoute, "/v1/ids", "/v1/decode/1", "/metrics"} {
 		for _, wrong := range []string{"", "secret", "Bearer ", "Bearer secre", "Basic secret"} {
 			assert.Regexp(t, "^401 ", s.get(target, wrong))
 		}
 		assert.Regexp(t, "^200 ", s.get(target, "bearer secret"))
 	}
 	assert.Equal(t, `200 {"status":"ok"}`, s.get("/readyz"))
+	_, err := server.New(t.Context(), lease.NewMemory(), server.WithToken("\n"))
+	assert.ErrorContains(t, err, "the token is blank")
 }
 
 func TestHealthFollowsTheLease(t *testing.T) {
