@@ -27,6 +27,8 @@ const (
 // Refusal is a server's failure that asking again will not cure.
 type Refusal struct{ error }
 
+func (r Refusal) Unwrap() error { return r.error }
+
 // Refusef formats a [Refusal].
 func Refusef(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
 

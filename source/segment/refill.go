@@ -9,6 +9,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/failover"
 )
 
 const (
@@ -25,13 +26,6 @@ type refill struct {
 	failure atomic.Pointer[error] // of the latest attempt, or nil
 	done    chan struct{}
 }
-
-// refusal is a failure that trying again will not cure.
-type refusal struct{ error }
-
-func (r refusal) Unwrap() error { return r.error }
-
-func refusef(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
 // startRefill fetches a spare range of at least need IDs. The caller holds mu.
 func (s *Source) startRefill(need int64) {
@@ -58,16 +52,18 @@ func (s *Source) fetch(r *refill, need int64) span {
 		cancel()
 		if err == nil || s.life.Err() != nil {
 			r.failure.Store(nil)
+			s.warned = false
 			return got
 		}
-		first := r.failure.Swap(&err) == nil
+		r.failure.Store(&err)
 		if dialect.Closed(s.tag.pool.DB) {
 			return span{}
 		}
-		if first {
+		if !s.warned {
+			s.warned = true
 			s.logger.Warn("gormflake: the next range of IDs was not reserved", "tag", s.tag.name, "error", err)
 		}
-		if errors.As(err, new(refusal)) || await.Sleep(s.life, delay) != nil {
+		if errors.As(err, new(failover.Refusal)) || await.Sleep(s.life, delay) != nil {
 			return span{}
 		}
 	}

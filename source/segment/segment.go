@@ -79,6 +79,7 @@ type Source struct {
 	life   context.Context // ends with Close
 	stop   context.CancelFunc
 	tasks  sync.WaitGroup
+	warned bool // of a failure since the last range; only the refill under way uses it
 
 	mu             sync.Mutex
 	current, spare span

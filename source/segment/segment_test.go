@@ -206,6 +206,23 @@ func TestRefusals(t *testing.T) {
 	})
 }
 
+func TestWarnsOnceOfEachFailure(t *testing.T) {
+	db := testdb.New(t, dialect.SQLite)
+	var log strings.Builder
+	source, err := segment.New(t.Context(), db.DB, "orders", segment.WithCreate(1), segment.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+	require.NoError(t, err)
+	defer source.Close()
+	for failure := range 2 {
+		db.Run(t, "UPDATE leaf_alloc SET step = 0")
+		for range 5 {
+			require.ErrorContains(t, source.Fill(t.Context(), make([]int64, 100)), "has the step 0")
+		}
+		assert.Equal(t, failure+1, strings.Count(log.String(), "level=WARN"))
+		db.Run(t, "UPDATE leaf_alloc SET step = 1")
+		sourcetest.Take(t, source, 1)
+	}
+}
+
 func TestCommitsWhereAutocommitIsOff(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
 		open(t, db.Connect(t, "autocommit=0"), segment.WithCreate(10))

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/failover"
 )
 
 const (
@@ -159,13 +160,13 @@ func (t *tag) read(ctx context.Context) (maxID, step int64, err error) {
 	var stored string
 	switch err := t.queryRow(ctx, t.statement("SELECT biz_tag, max_id, step FROM", "WHERE biz_tag = ?"), []any{t.name}, &stored, &maxID, &step); {
 	case errors.Is(err, sql.ErrNoRows):
-		return 0, 0, refusef("%w %q: add its row to %s, with a max_id above every ID in use", ErrUnknownTag, t.name, t.table)
+		return 0, 0, failover.Refusef("%w %q: add its row to %s, with a max_id above every ID in use", ErrUnknownTag, t.name, t.table)
 	case err != nil:
 		return 0, 0, fmt.Errorf("cannot read the tag %q in %s: %w", t.name, t.table, err)
 	case stored != t.name: // MySQL ignores case and accents, and Leaf does not
-		return 0, 0, refusef("%w %q: %s spells it %q", ErrUnknownTag, t.name, t.table, stored)
+		return 0, 0, failover.Refusef("%w %q: %s spells it %q", ErrUnknownTag, t.name, t.table, stored)
 	case step < 1:
-		return 0, 0, refusef("the tag %q has the step %d: set it to 1 or more", t.name, step)
+		return 0, 0, failover.Refusef("the tag %q has the step %d: set it to 1 or more", t.name, step)
 	}
 	return maxID, step, nil
 }
@@ -179,13 +180,13 @@ func (t *tag) reserve(ctx context.Context, need int64) (span, error) {
 			return span{}, err
 		}
 		if maxID < t.last.to {
-			return span{}, refusef("the max_id of the tag %q went back from %d to %d (a restore or a failover?), so IDs would repeat: "+
+			return span{}, failover.Refusef("the max_id of the tag %q went back from %d to %d (a restore or a failover?), so IDs would repeat: "+
 				"set it above every range that any process holds", t.name, t.last.to, maxID)
 		}
 		below := max(maxID-1, t.floor, 0)
 		size := min(t.size(step, need), math.MaxInt64-1-below)
 		if size < 1 {
-			return span{}, refusef("the tag %q has used up the 64-bit integers", t.name)
+			return span{}, failover.Refusef("the tag %q has used up the 64-bit integers", t.name)
 		}
 		got := span{below + 1, below + 1 + size}
 		changed, err := t.pool.Write(ctx,
