@@ -1,9 +1,13 @@
 package redislease_test
 
 import (
+	"context"
 	"crypto/rand"
+	"io"
 	"log/slog"
+	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -69,6 +73,36 @@ func TestAHolderCannotPassForAVersion(t *testing.T) {
 	require.NoError(t, store.SwapWorker(t.Context(), 0, lease.Worker{Holder: `,"version":9`, Version: 1}))
 	assert.ErrorIs(t, store.SwapWorker(t.Context(), 9, lease.Worker{Version: 10}), lease.ErrConflict)
 	assert.NoError(t, store.SwapWorker(t.Context(), 1, lease.Worker{Version: 2}))
+}
+
+// lossy is a connection that drops one reply when it is told to.
+type lossy struct {
+	net.Conn
+	lose *atomic.Bool
+}
+
+func (c lossy) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.lose.Swap(false) {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func TestASwapWhoseReplyIsLostIsNotAConflict(t *testing.T) {
+	var lose atomic.Bool
+	client := redis.NewClient(&redis.Options{Addr: testkv.StartRedis(t).Addr, Protocol: 2,
+		Dialer: func(_ context.Context, network, address string) (net.Conn, error) {
+			conn, err := net.Dial(network, address)
+			return lossy{conn, &lose}, err
+		}})
+	defer client.Close()
+	store, written := open(t, client, "leases"), lease.Worker{ID: 1, Ceiling: 5, Version: 1}
+	lose.Store(true)
+	assert.ErrorIs(t, store.SwapWorker(t.Context(), 0, written), io.EOF)
+	read, err := store.Worker(t.Context(), 1)
+	require.NoError(t, err)
+	assert.Equal(t, written, read)
 }
 
 func TestRecordsSurviveACrash(t *testing.T) {
