@@ -3,8 +3,8 @@ package migrate_test
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -30,11 +30,11 @@ func pgWrite(t *testing.T, db *testdb.DB) {
 	t.Helper()
 	db.Run(t, `INSERT INTO orders (id, note) VALUES (50, 'x'), (51, 'y'); INSERT INTO items (id, order_id) VALUES (50, 50), (51, 50);
 		UPDATE items SET order_id = 51 WHERE id = 50; DELETE FROM orders WHERE id = 50; UPDATE orders SET id = 20 WHERE id = 2`)
-	_, err := db.Exec("INSERT INTO items (id, order_id) VALUES (52, 404)")
+	_, err := db.Exec("INSERT INTO items (id, order_id) VALUES (52, -1)")
 	require.ErrorContains(t, err, "items_order")
 }
 
-// At every point in turn the migration loses its connections, the application
+// At every point in turn the migration is cut off, the application
 // writes, and the same command finishes. Every third time a rollback comes first.
 func TestPostgresOnlineSurvivesEveryCut(t *testing.T) {
 	t.Parallel()
@@ -46,21 +46,19 @@ func TestPostgresOnlineSurvivesEveryCut(t *testing.T) {
 
 	for n, rollbacks := 0, 0; ; n++ {
 		pgReset(t, db, pgAudited)
-		pool := db.Connect(t, "")
-		pool.SetMaxIdleConns(0)
 		left, at := n, ""
-		err := migrate.New(pool).Run(engine.WithFault(t.Context(), func(point string) error {
-			if left--; left == -1 {
-				at = point
+		err := migratorOf(db).Run(engine.WithFault(t.Context(), func(point string) error {
+			// A cut inside a transaction leaves what a cut at its COMMIT does.
+			if left >= 0 && (point == "COMMIT" || strings.Contains(point, "CONCURRENTLY")) {
+				left, at = left-1, fmt.Sprint(n, point)
 			}
 			if left < 0 {
 				return migratetest.ErrKilled
 			}
 			return nil
 		}), pgOnline)
-		require.NoError(t, pool.Close())
 		if err == nil {
-			require.Greater(t, rollbacks, 5)
+			require.Greater(t, rollbacks, 3)
 			return
 		}
 		require.ErrorIs(t, err, migratetest.ErrKilled)
@@ -140,17 +138,22 @@ func TestPostgresOnlineNoticesSchemaChanges(t *testing.T) {
 	}
 }
 
-const pgLarge = shop + "\nINSERT INTO orders SELECT n, n FROM generate_series(100, 4000) n;"
+// pgLarge has about a page for each row.
+const pgLarge = shop + `
+ALTER TABLE orders SET (fillfactor = 10), ADD padding text DEFAULT repeat('x', 500);
+INSERT INTO orders SELECT n, n FROM generate_series(100, 1300) n;
+CREATE INDEX backwards ON orders (id DESC);
+ANALYZE orders;`
 
 func TestPostgresOnlineResumesCopy(t *testing.T) {
 	t.Parallel()
 	for name, meanwhile := range map[string]string{"untouched": "SELECT", "rewritten": "CLUSTER orders USING backwards"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			db := pgDatabase(t, "", pgLarge+"\nCREATE INDEX backwards ON orders (id DESC);\nANALYZE orders;")
+			db := pgDatabase(t, "", pgLarge)
 			rows := migratetest.Rows(t, db)
 			m := migratorOf(db)
-			m.RowsPerSecond = 1000
+			m.RowsPerSecond = 500
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			m.Progress = func(p migrate.Progress) {
@@ -185,7 +188,7 @@ func TestPostgresOnlineGivesWay(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			db := pgDatabase(t, "", pgLarge)
+			db := pgDatabase(t, "", shop)
 			m := migratorOf(db)
 			m.LockWait = time.Millisecond
 			var tx *sql.Tx
@@ -206,32 +209,44 @@ func TestPostgresOnlineGivesWay(t *testing.T) {
 	}
 }
 
-// The writers take the tables in opposite orders, and through a view.
+// The writers never pause, and take the tables in both orders, after the sequence, and through a view.
 func TestPostgresOnlineCausesNoDeadlock(t *testing.T) {
-	t.Parallel()
-	db := pgDatabase(t, "", pgAudited)
-	running, stop := context.WithCancel(t.Context())
-	defer stop()
-	scripts := []string{
-		"BEGIN; UPDATE orders SET note = 'x' WHERE id = 1; UPDATE items SET id = id WHERE id = 1; COMMIT",
-		"BEGIN; UPDATE items SET id = id WHERE id = 2; UPDATE orders SET note = 'x' WHERE id = 3; COMMIT",
-		"BEGIN; SELECT nextval('orders_id_seq'); SELECT FROM orders; UPDATE orders SET note = 'x' WHERE id = 2; COMMIT",
-		"SELECT FROM sales",
-	}
-	results := make(chan error, len(scripts))
-	for _, script := range scripts {
-		go func() {
-			var err error
-			for err == nil && engine.Sleep(running, time.Millisecond) == nil {
-				_, err = db.Exec(script)
+	pgUsers(t, func(t *testing.T, owner string) {
+		writers := 16
+		if owner != "" { // who has no gates, and needs some luck
+			writers = 4
+		}
+		db := pgDatabase(t, owner, pgAudited+`
+INSERT INTO orders SELECT n, n FROM generate_series(100, 120) n;
+INSERT INTO items SELECT n, n FROM generate_series(100, 120) n;`)
+		scripts := []string{
+			"BEGIN; UPDATE orders SET note = 'x' WHERE id = {n}; SELECT pg_sleep(0.001); UPDATE items SET id = id WHERE id = {n}; COMMIT",
+			"BEGIN; UPDATE items SET id = id WHERE id = {n}; SELECT pg_sleep(0.001); UPDATE orders SET note = 'x' WHERE id = {n}; COMMIT",
+		}
+		scripts = append(slices.Repeat(scripts, writers/2-1), "SELECT FROM sales",
+			"BEGIN; SELECT nextval('orders_id_seq'); SELECT FROM orders; UPDATE orders SET note = 'x' WHERE id = {n}; COMMIT")
+		app := db.Connect(t, "")
+		app.SetMaxIdleConns(writers)
+		running, stop := context.WithCancel(t.Context())
+		defer stop()
+		results := make(chan error, writers)
+		err := migratorOf(db).Run(pgBefore(t, "swapping", func() error {
+			for i, script := range scripts {
+				script = strings.ReplaceAll(script, "{n}", fmt.Sprint(100+i))
+				_, err := app.Exec(script)
+				go func() {
+					for err == nil && running.Err() == nil {
+						_, err = app.Exec(script)
+					}
+					results <- err
+				}()
 			}
-			results <- err
-		}()
-	}
-	err := migratorOf(db).Run(t.Context(), pgOnline)
-	stop()
-	for range scripts {
-		err = errors.Join(err, <-results)
-	}
-	require.NoError(t, err)
+			return nil
+		}), pgOnline)
+		stop()
+		require.NoError(t, err)
+		for range scripts {
+			assert.NoError(t, <-results)
+		}
+	})
 }

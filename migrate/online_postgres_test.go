@@ -186,6 +186,8 @@ CREATE TRIGGER dormant AFTER UPDATE ON items FOR EACH ROW EXECUTE FUNCTION note(
 ALTER TABLE items ENABLE ALWAYS TRIGGER bulk, DISABLE TRIGGER dormant, ENABLE ROW LEVEL SECURITY;
 COMMENT ON TRIGGER stamp ON orders IS 'sets the time';
 CREATE POLICY mine ON items USING (order_id IN (SELECT id FROM orders));
+CREATE POLICY theirs ON audit USING (what IN (SELECT id::text FROM orders));
+CREATE VIEW whole AS SELECT to_jsonb(o) FROM orders o WHERE id > 0;
 CREATE RULE keep AS ON DELETE TO orders DO ALSO INSERT INTO audit VALUES (OLD.id::text);
 CREATE FUNCTION latest() RETURNS bigint LANGUAGE sql BEGIN ATOMIC SELECT max(id) FROM orders; END;
 CREATE FUNCTION all_orders() RETURNS SETOF orders LANGUAGE sql AS 'SELECT * FROM orders';`,
@@ -215,6 +217,8 @@ func TestPostgresOnlineRefuses(t *testing.T) {
 		{"passed on a privilege", "GRANT SELECT (id) ON orders TO pg_monitor WITH GRANT OPTION; SET ROLE pg_monitor; GRANT SELECT (id) ON orders TO PUBLIC; SET ROLE NONE",
 			"REVOKE ALL (id) ON orders FROM pg_monitor CASCADE"},
 		{"insert into items values", "CREATE FUNCTION x() RETURNS void LANGUAGE sql AS 'INSERT INTO items VALUES (9, 1)'", "DROP FUNCTION x"},
+		{"builds rows", "CREATE VIEW x AS SELECT to_json(ROW(1, 'a')::orders)", "DROP VIEW x"},
+		{"builds rows", "CREATE FUNCTION x() RETURNS SETOF orders BEGIN ATOMIC SELECT * FROM orders; END", "DROP FUNCTION x"},
 		{"by position", "CREATE VIEW x AS SELECT a FROM orders o (a, b)", "DROP VIEW x"},
 		{"by position", "CREATE FUNCTION x() RETURNS SETOF orders LANGUAGE sql AS 'SELECT * FROM orders'; CREATE VIEW x AS SELECT note FROM x()", "DROP FUNCTION x CASCADE"},
 	} {
@@ -292,6 +296,19 @@ func TestPostgresOnlineKeepsOrphansAndReplicaWrites(t *testing.T) {
 	assert.Contains(t, strings.Join(notes, "\n"), "break items_order of items")
 	_, err := db.Exec("INSERT INTO items (id, order_id) VALUES (4, 404)")
 	assert.ErrorContains(t, err, "items_order")
+}
+
+func TestPostgresOnlineSwapReadsNoRow(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, "", pgShapes["indexes and settings"]+`
+CREATE TABLE reads (xid text, tag text, n bigint);
+CREATE FUNCTION watch() RETURNS event_trigger LANGUAGE plpgsql AS $$BEGIN INSERT INTO public.reads SELECT pg_current_xact_id(), TG_TAG,
+  pg_stat_get_xact_numscans('public.orders'::regclass) + pg_stat_get_xact_numscans('public.items'::regclass); END$$;
+CREATE EVENT TRIGGER watch ON ddl_command_end WHEN TAG IN ('ALTER TABLE', 'DROP STATISTICS', 'CREATE STATISTICS') EXECUTE FUNCTION watch();`)
+	apply(t, pgOnline, db)
+	assert.Zero(t, db.Int(t, "SELECT max(n) - min(n) FROM reads WHERE xid = (SELECT xid FROM reads WHERE tag = 'DROP STATISTICS')"))
+	assert.EqualValues(t, 1, db.Int(t, "SELECT count(*) FROM pg_stats WHERE tablename = 'orders' AND attname = 'id'"))
+	assert.EqualValues(t, 1, db.Int(t, "SELECT count(*) FROM pg_stats_ext WHERE statistics_name = 'together'"))
 }
 
 func TestPostgresOnlineThroughPooler(t *testing.T) {

@@ -33,12 +33,10 @@ type widening struct {
 	group  *engine.Group
 	tables []*shadowed
 	state  onlineState
-	// replica means that the user may set session_replication_role.
-	replica bool
+	// replica means that the user may set session_replication_role, and detects deadlock_timeout.
+	replica, detects bool
 	// deadlock is the server's deadlock_timeout.
 	deadlock time.Duration
-	// patience is how long the next try for exclusive locks may take.
-	patience time.Duration
 }
 
 // shadowed is a table with columns to widen.
@@ -186,6 +184,11 @@ func (w *widening) warnings(s *survey) []string {
 	for _, c := range s.Columns {
 		if c.Identity != "" {
 			warnings = append(warnings, "The swap replaces the sequence "+c.Identity+" with an equal one, so a direct call of nextval or currval on it at that moment can fail.")
+		}
+	}
+	for _, d := range s.dependants {
+		if d.Kind == "function" {
+			warnings = append(warnings, "The swap recreates the "+d.Label+", so a call of it at that moment can fail.")
 		}
 	}
 	if s.Timeout != "0" {

@@ -53,42 +53,80 @@ func (w *widening) lockOf(table schema.Name) lock {
 	return lock{w.relations[table].oid, "LOCK TABLE " + w.Quote(table)}
 }
 
-// seize takes exclusive locks, the views' first, and runs statements under them.
+// lockTries is the tries for one set of exclusive locks.
+type lockTries struct {
+	*widening
+	// views come first, as they do in a query.
+	views, others []lock
+	gates         gates
+	count         int
+	// patience is how long the next try may take.
+	patience time.Duration
+}
+
+func (w *widening) newLockTries() *lockTries {
+	return &lockTries{widening: w, patience: max(min(firstPatience, w.deadlock/4), time.Millisecond)}
+}
+
+// seize takes the locks and runs statements under them, in a transaction of holding.
 //
 // The application queues behind a try, and may hold one of the locks while it
 // waits for another. So a try has a few milliseconds for all its locks, and then
 // gives way, long before the server would look for a deadlock. It goes to the
 // server as one message, so that no round trip adds to the stall.
-func (w *widening) seize(ctx context.Context, tx *sql.Tx, views, others []lock, statements []string) error {
-	if err := engine.Checkpoint(ctx, strings.Join(statements, "; ")); err != nil {
+func (s *lockTries) seize(ctx context.Context, tx *sql.Tx, statements []string) error {
+	body := strings.Join(statements, ";\n")
+	if err := engine.Checkpoint(ctx, body); err != nil {
 		return err
 	}
-	end := time.Now().Add(roundOfTries)
-	for try := 0; ; try++ {
-		locks := slices.Concat(views, inTurn(others, try))
-		waited, err := outlast(ctx, tx, locks, end)
+	for end := time.Now().Add(roundOfTries); ; {
+		waited, err := outlast(ctx, tx, s.others, end)
 		if err != nil {
 			return err
 		}
-		if try > 0 && waited > w.patience { // this application's transactions are longer than a try
-			w.patience = min(w.patience*3/2, w.deadlock/4)
+		// Either is a sign that this application's transactions are longer than a try.
+		if s.count > 0 && waited > s.patience || s.count > plainTries && len(s.gates.conns) > 0 {
+			s.patience = max(min(s.patience*5/4, s.deadlock/4), s.patience)
 		}
-		timeout := fmt.Sprintf("SELECT set_config('lock_timeout', GREATEST(1, %d - 1000 * extract(epoch FROM clock_timestamp() - statement_timestamp()))::int::text, true)",
-			w.patience.Milliseconds())
-		message := []string{"SAVEPOINT seizing"}
-		for _, l := range locks {
-			message = append(message, timeout, l.Statement)
+		s.gates.shut(ctx, s.patience)
+		_, err = tx.ExecContext(ctx, "SAVEPOINT seizing; "+s.lockSQL()+body)
+		if err = timedOut(err); !s.IsLockWait(err) {
+			return err
 		}
-		if _, err = tx.ExecContext(ctx, strings.Join(append(message, statements...), ";\n")); !w.IsLockWait(err) || time.Now().After(end) {
+		if s.count++; s.count == plainTries {
+			s.connectGates(ctx, &s.gates)
+		}
+		if time.Now().After(end) {
 			return err
 		}
 		if _, err := tx.ExecContext(ctx, "ROLLBACK TO SAVEPOINT seizing; RELEASE SAVEPOINT seizing"); err != nil {
 			return err
 		}
-		if err := engine.Sleep(ctx, w.patience/2+rand.N(w.patience+1)); err != nil {
+		s.gates.waiting.Wait()
+		if err := engine.Sleep(ctx, s.patience/2+rand.N(s.patience)); err != nil {
 			return err
 		}
 	}
+}
+
+func (s *lockTries) lockSQL() string {
+	if len(s.gates.conns) > 0 {
+		return s.probeSQL(slices.Concat(s.views, s.others)) + ";\n"
+	}
+	var b strings.Builder
+	for _, l := range slices.Concat(s.views, inTurn(s.others, s.count)) {
+		fmt.Fprintf(&b, "SELECT set_config('lock_timeout', GREATEST(1, %d - 1000 * extract(epoch FROM clock_timestamp() - statement_timestamp()))::int::text, true); %s;\n",
+			s.patience.Milliseconds(), l.Statement)
+	}
+	return b.String()
+}
+
+// timedOut corrects the server, which calls a lock timeout a user's cancel if it strikes just as the lock is granted.
+func timedOut(err error) error {
+	if sqlState(err) == "57014" {
+		return errStillLocked
+	}
+	return err
 }
 
 // inTurn orders the locks for a try: as given, reversed, or at random. Only the
@@ -147,12 +185,13 @@ func (w *widening) altering(t *shadowed, summary string, shown []string, find fu
 }
 
 func (w *widening) alter(ctx context.Context, t *shadowed, find func(context.Context, *sql.Tx) ([]string, error)) error {
-	w.patience = min(firstPatience, w.deadlock/4)
+	tries := w.newLockTries()
+	tries.others = []lock{w.lockOf(t.Name)}
 	return w.holding(ctx, []schema.Name{t.Name}, func(tx *sql.Tx) error {
 		statements, err := find(ctx, tx)
 		if err != nil || len(statements) == 0 {
 			return err
 		}
-		return w.seize(ctx, tx, nil, []lock{w.lockOf(t.Name)}, statements)
+		return tries.seize(ctx, tx, statements)
 	})
 }

@@ -102,7 +102,7 @@ var (
 	rowStar    = regexp.MustCompile(` (\S+) \. \* `)
 	nestedStar = regexp.MustCompile(` (?:from|join|as) \( select (?:\S+ \. )?\*`)
 	combines   = regexp.MustCompile(` (?:insert into .* (?:select|values)(?: |.* (?:,|\.) )\*|union|except|intersect) `)
-	fills      = regexp.MustCompile(` (?:into (?:strict )?(\S+) [^.,]|for (\S+) in |(\S+) := (?:row )?\( [^()]* , )`)
+	fills      = regexp.MustCompile(` (?:into (?:strict )?(\S+) (?:[^.,]|$)|for (\S+) in |(\S+) := (?:row )?\( [^()]* , )`)
 	yields     = regexp.MustCompile(` return (?:query |(?:next )?(?:row )?\( )`)
 )
 

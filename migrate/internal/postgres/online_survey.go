@@ -27,7 +27,7 @@ type survey struct {
 	Obstacles []string
 	// Timeout is the statement_timeout that the session began with.
 	Timeout string
-	// Locked are the group's tables and the other ends of their Constraints.
+	// Locked are the group's tables, and those whose keys, policies or rules use its columns.
 	Locked  []int64
 	Columns []surveyedColumn
 	// Sequences are those that the columns own.
@@ -100,7 +100,7 @@ func hasValid(parts []tablePart, name string) bool {
 // asReplica keeps ordinary triggers and rules from firing.
 const asReplica = "SET LOCAL session_replication_role = replica"
 
-// readSettings tries asReplica, because hosted servers allow it in ways that no catalog shows.
+// readSettings tries the privileged ones, because hosted servers allow them in ways that no catalog shows.
 func (w *widening) readSettings(ctx context.Context) error {
 	tx, err := w.conn.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
 	if err != nil {
@@ -116,11 +116,17 @@ func (w *widening) readSettings(ctx context.Context) error {
 	if version < 140000 { // which cannot read a range of a table's pages
 		return engine.Unsupported("it needs PostgreSQL 14 or later")
 	}
-	_, err = tx.ExecContext(ctx, asReplica)
-	if w.replica, w.deadlock = err == nil, time.Duration(milliseconds)*time.Millisecond; sqlState(err) == "42501" {
-		return nil
+	w.deadlock = time.Duration(milliseconds) * time.Millisecond
+	for setting, allowed := range map[string]*bool{asReplica: &w.replica, "SET LOCAL deadlock_timeout = 1": &w.detects} {
+		_, err := tx.ExecContext(ctx, "SAVEPOINT trying; "+setting)
+		if *allowed = err == nil; err != nil && sqlState(err) != "42501" {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, "ROLLBACK TO SAVEPOINT trying"); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // reading runs f in tx as the copy will run, with every name spelled in full, and then undoes those settings.

@@ -51,6 +51,11 @@ WITH col AS (
   FROM seq s JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = s.seqrelid WHERE s.deptype = 'i'
   UNION ALL SELECT format('%s takes the rows of the function %s by position', pg_describe_object(d.classid, d.objid, 0), p.oid::regprocedure)
   FROM tab t JOIN pg_proc p ON p.prorettype = t.reltype JOIN pg_depend d ON d.refclassid = 'pg_proc'::regclass AND d.refobjid = p.oid
+  UNION ALL SELECT format('%s builds rows of %s by position', pg_describe_object(d.classid, d.objid, 0), t.name)
+  FROM tab t JOIN pg_depend d ON d.refclassid = 'pg_type'::regclass AND d.refobjid = t.reltype
+  WHERE d.classid = 'pg_rewrite'::regclass
+    OR d.classid = 'pg_proc'::regclass AND EXISTS (SELECT FROM pg_proc WHERE oid = d.objid AND prosqlbody IS NOT NULL
+      AND (prorettype = t.reltype OR t.reltype <> ALL (proargtypes)))
   UNION ALL SELECT format('%s uses the extra column %I (name its columns)', pg_describe_object(d.classid, d.objid, 0), col.shadow)
   FROM col JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = col.attrelid AND d.refobjsubid = col.shadow_num
   WHERE (pg_identify_object(d.classid, d.objid, 0)).identity !~ 'gormflake'
@@ -75,7 +80,9 @@ WITH col AS (
 SELECT json_build_object(
   'Obstacles', ARRAY(SELECT reason FROM obstacle WHERE reason IS NOT NULL),
   'Timeout', (SELECT CASE reset_val WHEN '0' THEN '0' ELSE reset_val || ' ms' END FROM pg_settings WHERE name = 'statement_timeout'),
-  'Locked', ARRAY(SELECT oid::int8 FROM locked ORDER BY name),
+  'Locked', ARRAY(SELECT oid::int8 FROM pg_class WHERE relkind = 'r' AND oid IN (SELECT oid FROM locked
+    UNION SELECT polrelid FROM pg_policy WHERE ('pg_policy'::regclass, oid) IN (SELECT classid, objid FROM used)
+    UNION SELECT ev_class FROM pg_rewrite WHERE ('pg_rewrite'::regclass, oid) IN (SELECT classid, objid FROM used)) ORDER BY oid::regclass::text),
   'Columns', ARRAY(SELECT json_build_object(
     'Table', attrelid::int8, 'Shadow', shadow, 'Spelling', quote_ident(attname), 'Number', attnum, 'Type', format_type(atttypid, atttypmod),
     'NotNull', attnotnull, 'Shadowed', shadow_num IS NOT NULL,

@@ -41,7 +41,11 @@ func (w *widening) lockedBy(s *survey) []schema.Name {
 
 // swap commits together with its record, so after a lost connection the next run knows whether it happened.
 func (w *widening) swap(ctx context.Context, locked []schema.Name) error {
-	w.patience = min(firstPatience, w.deadlock/4)
+	tries := w.newLockTries()
+	for _, name := range locked {
+		tries.gates.tables = append(tries.gates.tables, w.lockOf(name))
+	}
+	defer tries.gates.release()
 	return w.holding(ctx, locked, func(tx *sql.Tx) error {
 		s, err := w.resurvey(ctx, tx, nil)
 		if err != nil {
@@ -54,16 +58,13 @@ func (w *widening) swap(ctx context.Context, locked []schema.Name) error {
 		if err := w.save(ctx, tx); err != nil {
 			return err
 		}
-		var views, others []lock
+		tries.views, tries.others = nil, slices.Concat(tries.gates.tables, s.Sequences)
 		for _, d := range s.dependants {
 			if d.Kind == "view" { // LOCK TABLE would go on to every table in the view
-				views = append(views, lock{Statement: "ALTER" + strings.TrimPrefix(d.Drop, "DROP") + " RESET (security_barrier)"})
+				tries.views = append(tries.views, lock{Statement: "ALTER" + strings.TrimPrefix(d.Drop, "DROP") + " RESET (security_barrier)"})
 			}
 		}
-		for _, name := range w.lockedBy(s) {
-			others = append(others, w.lockOf(name))
-		}
-		return w.seize(ctx, tx, views, append(others, s.Sequences...), w.swapSQL(s))
+		return tries.seize(ctx, tx, w.swapSQL(s))
 	})
 }
 
