@@ -1,7 +1,9 @@
 package server_test
 
 import (
+	"context"
 	"math/rand/v2"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -153,6 +155,53 @@ func TestOrderHoldsWhileTheSpaceMovesThereAndBack(t *testing.T) {
 		h.watch(time.Second, onB, onA)
 		assert.Regexp(t, `^503 .*not the home`, onB.get("/healthz"))
 	})
+}
+
+// forgetful is a store that can lose everything, as a Redis without persistence does.
+type forgetful struct{ memory atomic.Value }
+
+func (f *forgetful) forget()            { f.memory.Store(lease.NewMemory()) }
+func (f *forgetful) store() lease.Store { return f.memory.Load().(lease.Store) }
+
+func (f *forgetful) Now(ctx context.Context) (time.Time, error)     { return f.store().Now(ctx) }
+func (f *forgetful) Space(ctx context.Context) (lease.Space, error) { return f.store().Space(ctx) }
+func (f *forgetful) Workers(ctx context.Context) ([]lease.Worker, error) {
+	return f.store().Workers(ctx)
+}
+
+func (f *forgetful) Worker(ctx context.Context, id int) (lease.Worker, error) {
+	return f.store().Worker(ctx, id)
+}
+
+func (f *forgetful) SwapWorker(ctx context.Context, old int64, next lease.Worker) error {
+	return f.store().SwapWorker(ctx, old, next)
+}
+
+func (f *forgetful) SwapSpace(ctx context.Context, old int64, next lease.Space) error {
+	return f.store().SwapSpace(ctx, old, next)
+}
+
+func TestOrderHoldsWhenTheStoreForgetsEverything(t *testing.T) {
+	for _, slowToNotice := range []bool{false, true} {
+		simulate(t, func(t *testing.T) {
+			store, h := new(forgetful), history{t: t}
+			store.forget()
+			require.NoError(t, start(t, store, server.WithOrdered(), server.WithLayout(snowflake.Leaf())).Close())
+			servers := []instance{ordered(t, store), ordered(t, store)} // they adopt the layout
+			h.watch(time.Second, servers...)
+
+			servers[0].cut.Store(slowToNotice)
+			store.forget()
+			h.watch(time.Second, servers...)
+			servers[0].cut.Store(false)
+			h.watch(3*time.Second, servers...)
+
+			active := h.ask(servers...)
+			require.NotEqual(t, -1, active)
+			require.NoError(t, servers[active].Close())
+			assert.LessOrEqual(t, h.until(servers[active], servers[1-active]), 50*time.Millisecond, "a clean stop hands over at once again")
+		})
+	}
 }
 
 func TestAStandbyThatCouldNeverIssueIsRefused(t *testing.T) {

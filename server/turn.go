@@ -42,11 +42,12 @@ type turn struct {
 	asked  *snowflake.Layout
 	holder string
 
-	layout       snowflake.Layout // as last read
-	spaceVersion int64            // as last read
-	heldIn       int64            // the space's version at our last claim
-	seen         [2]int64         // the versions of the two records,
-	seenSince    time.Time        // and since when they have stood still
+	home      lease.Space      // as last read,
+	layout    snowflake.Layout // and its layout
+	highest   int64            // the highest version of the record so far
+	heldIn    int64            // the space's version at our last claim
+	seen      [2]int64         // the versions of the two records,
+	seenSince time.Time        // and since when they have stood still
 }
 
 func newTurn(store lease.Store, worker int, layout *snowflake.Layout) *turn {
@@ -60,7 +61,7 @@ func newTurn(store lease.Store, worker int, layout *snowflake.Layout) *turn {
 // stayed reports whether the space has been here since it had the given version.
 // If not, a server on another store may be active. Arriving takes two writes.
 func (t *turn) stayed(since int64) bool {
-	return t.spaceVersion == since || t.spaceVersion == since+1
+	return t.home.Version == since || t.home.Version == since+1
 }
 
 // claim renews the turn, or takes it if it is free. It calls lost first if
@@ -70,11 +71,11 @@ func (t *turn) claim(ctx context.Context, lost func()) (held bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	home, err := t.store.Space(ctx)
-	if err != nil {
+	t.highest = max(t.highest, record.Version)
+	if err := t.readSpace(ctx); err != nil {
 		return false, err
 	}
-	if err := t.check(home); err != nil {
+	if err := t.check(); err != nil {
 		lost()
 		return false, err
 	}
@@ -86,7 +87,7 @@ func (t *turn) claim(ctx context.Context, lost func()) (held bool, err error) {
 			return false, err
 		}
 	}
-	t.heldIn = t.spaceVersion
+	t.heldIn, t.seenSince = t.home.Version, time.Time{}
 	err = t.write(ctx, record, t.holder)
 	if errors.Is(err, lease.ErrConflict) {
 		return false, nil // the next claim sees who won
@@ -94,9 +95,23 @@ func (t *turn) claim(ctx context.Context, lost func()) (held bool, err error) {
 	return err == nil, err
 }
 
+// readSpace puts back a record that the store has lost. Without it, the next
+// turn would begin a new ID space, perhaps in another layout.
+func (t *turn) readSpace(ctx context.Context) error {
+	home, err := t.store.Space(ctx)
+	switch {
+	case err != nil:
+		return err
+	case home.Version == 0 && t.home.Version != 0:
+		return errors.Join(errors.New("the store lost its record of the ID space, which is being rewritten"), t.store.SwapSpace(ctx, 0, t.home))
+	}
+	t.home = home
+	return nil
+}
+
 // check refuses a store on which this server could not issue.
-func (t *turn) check(home lease.Space) error {
-	if t.spaceVersion = home.Version; home.Version != 0 {
+func (t *turn) check() error {
+	if home := t.home; home.Version != 0 {
 		if err := home.CheckFormat(); err != nil {
 			return err
 		}
@@ -136,17 +151,17 @@ func (t *turn) inherit(ctx context.Context, record lease.Worker) error {
 }
 
 // parse returns the worker that a record names, and whether the turn is vacant
-// with no other store's server to wait for.
+// with no server to wait for: one on another store, or one that this store forgot.
 func (t *turn) parse(record lease.Worker) (worker int, vacant bool) {
 	var since int64
 	worker = t.worker
 	_, err := fmt.Sscanf(record.Holder, releasedForm, &worker, &since)
-	return worker, (err == nil || record.Version == 0) && t.stayed(since)
+	return worker, (err == nil || record.Version == 0) && t.stayed(since) && record.Version == t.highest
 }
 
 // free reports whether every other server's term is over.
 func (t *turn) free(record lease.Worker) bool {
-	if seen := [2]int64{record.Version, t.spaceVersion}; seen != t.seen || t.seenSince.IsZero() {
+	if seen := [2]int64{record.Version, t.home.Version}; seen != t.seen || t.seenSince.IsZero() {
 		t.seen, t.seenSince = seen, time.Now()
 	}
 	_, vacant := t.parse(record)
@@ -154,7 +169,7 @@ func (t *turn) free(record lease.Worker) bool {
 }
 
 func (t *turn) write(ctx context.Context, old lease.Worker, holder string) error {
-	return t.store.SwapWorker(ctx, old.Version, lease.Worker{ID: space.TurnRecord, Holder: holder, Version: old.Version + 1})
+	return t.store.SwapWorker(ctx, old.Version, lease.Worker{ID: space.TurnRecord, Holder: holder, Version: max(old.Version, t.highest) + 1})
 }
 
 // release lets a standby take over at once. The caller has stopped answering.
