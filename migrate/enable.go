@@ -109,7 +109,7 @@ func (d *database) whySkipped(t *schema.Table) string {
 
 // recordOriginal remembers a column's type, or the one that it had before another table's migration.
 func (d *database) recordOriginal(k *key, c *schema.Column) {
-	if _, known := k.record.original(c); known {
+	if k.record.widened(c) {
 		return
 	}
 	if !c.Wide {

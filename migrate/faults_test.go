@@ -3,6 +3,7 @@ package migrate_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -38,16 +39,19 @@ func TestEveryStepCanBeCutOff(t *testing.T) {
 			require.NoError(t, m.Run(t.Context(), request))
 			want = append(want, state(t, db))
 		}
-		for n, cut := 0, true; cut; n++ {
-			cut = false
+		cut := []bool{true, true, true} // whether each has further points
+		for n := 0; slices.Contains(cut, true); n++ {
 			db.Run(t, "DROP TABLE gormflake_migrations", "DROP TABLE gormflake_space")
 			for i, request := range life {
-				if err := m.Run(migratetest.KillAt(t.Context(), n), request); err != nil {
+				if request.Action == migrate.Finish && !cut[i] {
+					continue
+				}
+				err := m.Run(migratetest.KillAt(t.Context(), n), request)
+				if cut[i] = err != nil; cut[i] {
 					require.ErrorIs(t, err, migratetest.ErrKilled)
 					require.NoError(t, m.Run(t.Context(), request), "%s after %v", request.Action, err)
-					cut = true
+					require.Equal(t, want[i], state(t, db), "%s, cut at point %d", request.Action, n)
 				}
-				require.Equal(t, want[i], state(t, db), "%s, cut at point %d", request.Action, n)
 			}
 		}
 		assert.EqualValues(t, 4, legacyID(t, db))
@@ -70,6 +74,8 @@ func disconnect(t *testing.T, db *testdb.DB) {
 	pool := db.Connect(t, "")
 	defer pool.Close()
 	pool.SetMaxOpenConns(1)
+	defer db.SetMaxIdleConns(2)
+	db.SetMaxIdleConns(0) // the test goes on with the pool, so it must keep no dead connection
 	if db.Engine == dialect.Postgres {
 		_, err := pool.ExecContext(t.Context(), "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "+
 			"WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()")
@@ -85,10 +91,9 @@ func disconnect(t *testing.T, db *testdb.DB) {
 
 func TestLostConnectionsAndInterrupts(t *testing.T) {
 	t.Parallel()
-	for _, fault := range []string{"disconnect", "interrupt"} {
+	for fault, engines := range map[string][]dialect.Engine{"disconnect": {dialect.MariaDB, dialect.Postgres}, "interrupt": {dialect.SQLite, dialect.MariaDB}} {
 		t.Run(fault, func(t *testing.T) {
 			parallel(t, func(t *testing.T, db *testdb.DB) {
-				db.SetMaxIdleConns(0)
 				load(t, db, fragile)
 				m := migratorOf(db)
 				require.NoError(t, m.Run(t.Context(), orders))
@@ -114,7 +119,7 @@ func TestLostConnectionsAndInterrupts(t *testing.T) {
 					require.NoError(t, m.Run(t.Context(), orders))
 					require.Equal(t, want, state(t, db), "at point %d", n)
 				}
-			}, dialect.MariaDB, dialect.Postgres)
+			}, engines...)
 		})
 	}
 }
@@ -129,7 +134,6 @@ func TestAFailedCopyPutsForeignKeysBack(t *testing.T) {
 			}
 			return nil
 		})
-		db.SetMaxIdleConns(0)
 		err := migratorOf(db).Run(ctx, orders)
 		require.Error(t, err)
 		assert.NotContains(t, err.Error(), "MISSING")

@@ -51,6 +51,7 @@ func TestWhatAnEngineMakesImpossibleIsLeftWithItsReason(t *testing.T) {
 	}{
 		{"last partition", "CREATE TABLE log (order_id int) PARTITION BY RANGE (order_id) (PARTITION a VALUES LESS THAN (99))", "MAXVALUE", mysqls},
 		{"partition key", "CREATE TABLE log (order_id int) PARTITION BY HASH (order_id)", "partition key", postgres},
+		{"wide partition key", "CREATE TABLE log (order_id bigint) PARTITION BY RANGE (order_id);\nCREATE TABLE a PARTITION OF log FOR VALUES FROM (0) TO (9)", "MAXVALUE", postgres},
 		{"domain", "CREATE DOMAIN ref AS int;\nCREATE TABLE log (o ref REFERENCES orders)", "domain", postgres},
 		{"stored row type", "CREATE TABLE log (whole orders)", "column whole of table public.log", postgres},
 		{"publication", "CREATE PUBLICATION feed FOR TABLE orders WHERE (id > 1)", "publication", postgres},
@@ -76,7 +77,8 @@ func TestThePlanNamesWhatItCannotFix(t *testing.T) {
 		load(t, db, shop+`
 CREATE TABLE comments (target_id int, target_type varchar(20), shipment_id int);
 CREATE TABLE imports (order_id varchar(10), old_order_id double precision, source_order_id varchar(40));
-CREATE TABLE audit (row_key int, severity int);`)
+CREATE TABLE audit (row_key int, severity int);
+CREATE TABLE early (order_id int CHECK (order_id BETWEEN 1 AND 999), last_order_id int CHECK (last_order_id <> 0));`)
 		if db.Engine == dialect.Postgres {
 			db.Run(t, "CREATE FUNCTION cancel(which int) RETURNS void LANGUAGE sql AS 'DELETE FROM orders WHERE id = which'",
 				"CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO audit (row_key) VALUES (NEW.id); RETURN NEW; END'",
@@ -89,10 +91,11 @@ CREATE TABLE audit (row_key int, severity int);`)
 		for _, want := range []string{
 			`32-bit parameter, variable or result: \w+ cancel\.`, `trigger audited may copy an ID into audit.row_key,`,
 			`comments.target_id and comments.target_type look like a polymorphic`, `left at 32 bits: comments.shipment_id\.`,
-			`imports.order_id looks like a reference`, `imports.old_order_id looks like a reference`,
+			`upper limit on early.order_id`, `imports.order_id looks like a reference`, `imports.old_order_id looks like a reference`,
 		} {
 			assert.Regexp(t, want, warningsOf(plan))
 		}
+		assert.NotContains(t, warningsOf(plan), "last_order_id")
 		assert.Regexp(t, `imports.source_order_id .* in which an ID fits`, plan.String())
 	}, servers...)
 }
@@ -107,12 +110,14 @@ func TestAPlanSurvivesJSONButNotAChangeOfSchema(t *testing.T) {
 			require.NoError(t, json.Unmarshal(text, plan))
 			return plan
 		}
-		plan := saved()
-		db.Run(t, "ALTER TABLE items ADD COLUMN n int")
-		assert.ErrorIs(t, migratorOf(db).Apply(t.Context(), plan), migrate.ErrStale)
+		for _, change := range []string{"ALTER TABLE items ADD COLUMN n int", "CREATE INDEX by_n ON items (n)", "CREATE VIEW v AS SELECT id FROM orders"} {
+			plan := saved()
+			db.Run(t, change)
+			assert.ErrorIs(t, migratorOf(db).Apply(t.Context(), plan), migrate.ErrStale, change)
+		}
 		assert.Equal(t, migrate.StageLegacy, statusOf(t, db, "orders").Stage)
 
-		plan = saved()
+		plan := saved()
 		plan.Steps[0].SQL = []string{"DELETE FROM items"}
 		highest := legacyID(t, db)
 		require.NoError(t, migratorOf(db).Apply(t.Context(), plan))

@@ -51,13 +51,10 @@ func (r record) row() journal.Row {
 	return journal.Row{Kind: journal.KindTable, Schema: r.Name.Schema, Name: r.Name.Table, Stage: journal.Stage(r.Stage), Detail: string(detail)}
 }
 
-// original returns the type that a column had before it was widened, if it was.
-func (r record) original(c *schema.Column) (engine.Retype, bool) {
+// widened reports whether the record has a column's original type.
+func (r record) widened(c *schema.Column) bool {
 	name := c.FullName()
-	if i := slices.IndexFunc(r.Originals, func(o engine.Retype) bool { return o.ColumnName == name }); i >= 0 {
-		return r.Originals[i], true
-	}
-	return engine.Retype{}, false
+	return slices.ContainsFunc(r.Originals, func(o engine.Retype) bool { return o.ColumnName == name })
 }
 
 // takesSnowflakes reports whether the ID space has been raised above the table.

@@ -75,7 +75,7 @@ func TestPlanningTakesAFixedNumberOfCatalogQueries(t *testing.T) {
 			for i := from; i < to; i++ {
 				fmt.Fprintf(&script, "CREATE TABLE m%d_things (id {key}, m%d_thing_id {int}, thing_id {int});\n", i, max(i-1, 0))
 			}
-			load(t, db, script.String())
+			load(t, db, "BEGIN;\n"+script.String()+"COMMIT")
 		}
 		create(0, 3)
 		_, few := queriesOf(t, db, migrate.Request{All: true})

@@ -58,7 +58,7 @@ func (m *Migrator) Status(ctx context.Context, tables ...string) ([]TableStatus,
 		identity := [2]string{own.ID, fmt.Sprint(own.Slice)}
 		for i, s := range found {
 			if twin := twins[identity]; twin != "" && own.Slice != 0 && s.Stage.takesSnowflakes() {
-				found[i].Drift = append(s.Drift, "its database is a clone of "+twin+", and issues the same IDs: run apply with both")
+				found[i].Drift = append(found[i].Drift, "its database is a clone of "+twin+", and issues the same IDs: run apply with both")
 			}
 		}
 		twins[identity], all = d.name, append(all, found...)
@@ -153,9 +153,9 @@ func (d *database) drift(ctx context.Context, k *key, own lease.Space) ([]string
 		return append(drift, "a run is under way, or was cut off: if none is running, run its command again"), nil
 	}
 	for _, r := range append([]refs.Ref{{Column: k.Column, Holds: true}}, k.refs...) {
-		switch _, widened := k.record.original(r.Column); {
+		switch {
 		case r.Column.Wide || !r.Holds:
-		case widened:
+		case k.record.widened(r.Column):
 			add("%s is %s again, too narrow for an ID (an old binary's AutoMigrate does that)", r.Column, r.Column.Type)
 		case !r.Doubtful:
 			add("%s is %s, too narrow for an ID", r.Column, r.Column.Type)

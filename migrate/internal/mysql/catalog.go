@@ -23,7 +23,7 @@ func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
 	r := reader{conn: e.s.Conn, Catalog: &schema.Catalog{Schema: e.database}}
 	for _, database := range databases {
 		r.database, r.in = database, literal(database)
-		for _, read := range []func(context.Context) error{r.tables, r.columns, r.keys, r.guards, r.partitions, r.routines} {
+		for _, read := range []func(context.Context) error{r.tables, r.columns, r.keys, r.guards, r.checks, r.others, r.partitions, r.routines} {
 			if err := read(ctx); err != nil {
 				return nil, err
 			}
@@ -55,8 +55,9 @@ type reader struct {
 	*schema.Catalog
 	conn     engine.Conn
 	database string
-	in       string // the database as a literal
-	counters map[string]uint64
+	in       string                     // the database as a literal
+	counters map[string]uint64          // by table
+	owners   map[string][]*schema.Table // by constraint
 }
 
 func (r *reader) table(name string) *schema.Table { return r.Table(r.Name(r.database, name)) }
@@ -154,13 +155,42 @@ func (r *reader) keys(ctx context.Context) error {
 
 func (r *reader) guards(ctx context.Context) error {
 	var table, name string
+	r.owners = map[string][]*schema.Table{}
 	return engine.Query(ctx, r.conn, `SELECT table_name, constraint_name FROM information_schema.table_constraints
 		WHERE table_schema = `+r.in+` ORDER BY 1, 2`, []any{&table, &name}, func() {
 		if t := r.table(table); t != nil {
 			t.Guarded = t.Guarded || name == guardName(table)
-			r.Others = append(r.Others, name)
+			r.owners[name] = append(r.owners[name], t)
 		}
 	})
+}
+
+// checks goes by the constraint's name, since MySQL does not give its table. On
+// MariaDB two tables can share a name, and then get each other's checks too.
+func (r *reader) checks(ctx context.Context) error {
+	var name, condition string
+	return engine.Query(ctx, r.conn, "SELECT constraint_name, check_clause FROM information_schema.check_constraints WHERE constraint_schema = "+r.in+" ORDER BY 1, 2",
+		[]any{&name, &condition}, func() {
+			for _, t := range r.owners[name] {
+				if !slices.Contains(t.Checks, condition) {
+					t.Checks = append(t.Checks, condition)
+				}
+			}
+		})
+}
+
+func (r *reader) others(ctx context.Context) error {
+	for _, query := range []string{
+		"SELECT CONCAT_WS(' ', table_name, index_name, column_name) FROM information_schema.statistics WHERE table_schema = %s ORDER BY 1",
+		"SELECT table_name FROM information_schema.tables WHERE table_schema = %s AND table_type = 'VIEW' ORDER BY 1",
+	} {
+		found, err := engine.Strings(ctx, r.conn, fmt.Sprintf(query, r.in))
+		if err != nil {
+			return err
+		}
+		r.Others = append(r.Others, slices.DeleteFunc(found, schema.Own)...)
+	}
+	return nil
 }
 
 // remainder matches a partitioning expression that stays small however large its column grows.

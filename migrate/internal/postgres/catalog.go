@@ -36,7 +36,7 @@ func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
 		tx: tx, Catalog: &schema.Catalog{Schema: e.schema},
 		byOID: map[int64]*schema.Table{}, relations: map[schema.Name]relation{},
 	}
-	for _, read := range []func(context.Context) error{r.tables, r.qualify, r.columns, r.constraints, r.sequences, r.routines, r.graph} {
+	for _, read := range []func(context.Context) error{r.tables, r.qualify, r.columns, r.constraints, r.sequences, r.others, r.routines, r.graph} {
 		if err := read(ctx); err != nil {
 			return nil, err
 		}
@@ -76,6 +76,7 @@ func (r *reader) tables(ctx context.Context) error {
 			8192 * (c.relpages + COALESCE((SELECT SUM(x.relpages) FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid), 0))::int8,
 			CASE WHEN EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e') THEN 'it belongs to an extension'
 				WHEN NOT has_schema_privilege(n.oid, 'USAGE') THEN 'this user may not use its schema'
+				WHEN NOT has_table_privilege(c.oid, 'SELECT') THEN 'this user may not read it'
 				WHEN n.nspname <> ALL (current_schemas(false)) AND current_setting('search_path') <> '"$user", public' THEN 'it is outside the search path'
 				ELSE '' END,
 			(SELECT json_agg(ARRAY[pn.nspname, p.relname] ORDER BY i.inhseqno)::text FROM pg_inherits i JOIN pg_class p ON p.oid = i.inhparent
@@ -109,15 +110,18 @@ func (r *reader) columns(ctx context.Context) error {
 	var c schema.Column
 	var oid, number, modifier int64
 	var base, expression string
-	var generated, domain, typed, partitionKey bool
+	var generated, domain, typed, partitionKey, bounded bool
 	return engine.Query(ctx, r.tx, `SELECT a.attrelid::int8, a.attnum, a.attname, format_type(a.atttypid, a.atttypmod), NOT a.attnotnull, a.attinhcount > 0,
 			format_type(COALESCE(NULLIF(t.typbasetype, 0), t.oid), NULL), GREATEST(a.atttypmod, t.typtypmod), t.typtype = 'd', c.reloftype <> 0,
 			a.attgenerated <> '', COALESCE(pg_get_expr(d.adbin, d.adrelid), ''),
-			c.relkind = 'p' AND EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND objsubid = a.attnum AND deptype = 'i')
+			c.relkind = 'p' AND EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND objsubid = a.attnum AND deptype = 'i'),
+			c.relkind = 'p' AND EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = c.oid AND partattrs[0] = a.attnum AND partstrat <> 'h' AND partdefid = 0)
+				AND NOT EXISTS (SELECT FROM pg_inherits JOIN pg_class part ON part.oid = inhrelid
+					WHERE inhparent = c.oid AND pg_get_expr(part.relpartbound, part.oid) LIKE '% TO (MAXVALUE%')
 		FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_type t ON t.oid = a.atttypid
 		LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
 		WHERE c.relkind IN ('r', 'p') AND a.attnum > 0 AND NOT a.attisdropped AND `+userSchema+` ORDER BY n.nspname, c.relname, a.attnum`,
-		[]any{&oid, &number, &c.Name, &c.Type, &c.Nullable, &c.Inherited, &base, &modifier, &domain, &typed, &generated, &expression, &partitionKey}, func() {
+		[]any{&oid, &number, &c.Name, &c.Type, &c.Nullable, &c.Inherited, &base, &modifier, &domain, &typed, &generated, &expression, &partitionKey, &bounded}, func() {
 			column := c
 			if column.Table = r.byOID[oid]; column.Table == nil || schema.Own(c.Name) {
 				return
@@ -127,6 +131,8 @@ func (r *reader) columns(ctx context.Context) error {
 				column.Generated = expression
 			}
 			switch {
+			case column.Wide && bounded:
+				column.Obstacle = "its table is partitioned by it, and no partition would take a snowflake: add a DEFAULT partition, or one up to MAXVALUE"
 			case column.Wide:
 			case partitionKey:
 				column.Obstacle = "it is a partition key, whose type PostgreSQL cannot change: copy the rows into a new partitioned table with a bigint key"
@@ -211,6 +217,21 @@ func (r *reader) constraints(ctx context.Context) error {
 					Name: name, Table: t.Name, Columns: columns, Parent: parent.Name, ParentColumns: parentColumns,
 					OnUpdate: actions[onUpdate], OnDelete: actions[onDelete],
 				})
+			}
+		})
+}
+
+// others reads the CHECK constraints, and the names of indexes and unique keys.
+func (r *reader) others(ctx context.Context) error {
+	var oid int64
+	var name, condition string
+	return engine.Query(ctx, r.tx, `SELECT conrelid::int8, conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE contype = 'c' AND oid >= 16384
+		UNION ALL SELECT indrelid::int8, relname, '' FROM pg_index JOIN pg_class ON oid = indexrelid WHERE oid >= 16384 ORDER BY 2, 3, 1`,
+		[]any{&oid, &name, &condition}, func() {
+			if t := r.byOID[oid]; t != nil && !schema.Own(name) {
+				if r.Others = append(r.Others, name); condition != "" {
+					t.Checks = append(t.Checks, condition)
+				}
 			}
 		})
 }

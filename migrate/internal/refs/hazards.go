@@ -2,6 +2,7 @@ package refs
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,6 +32,9 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) 
 		settled[c] = true
 	}
 	for _, source := range holders {
+		if slices.ContainsFunc(source.Table.Checks, func(check string) bool { return caps(check, source.Name) }) {
+			warnings = append(warnings, fmt.Sprintf("A CHECK constraint seems to put an upper limit on %s: make sure that it lets IDs of 19 digits through.", source))
+		}
 		for _, c := range source.Table.Columns {
 			if c.Generated != "" && !c.Wide && c.Kind != schema.Other && !settled[c] && schema.WordsOf(c.Generated).Has(source.Name) {
 				warnings = append(warnings, fmt.Sprintf("%s is generated from %s, and stays %s: check that it has room for an ID of 19 digits.", c, source, c.Type))
@@ -72,6 +76,13 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) 
 			". Add any that holds a migrated table's IDs with --ref TABLE.COLUMN=PARENT.")
 	}
 	return warnings
+}
+
+var upperLimit = regexp.MustCompile(`(?i)([\pL\pN_$]+)\W?\s*(?:<=?|between)[\s(']*\d`)
+
+// caps reports whether SQL compares the column with a number that it must stay below.
+func caps(sql, column string) bool {
+	return slices.ContainsFunc(upperLimit.FindAllStringSubmatch(sql, -1), func(m []string) bool { return strings.EqualFold(m[1], column) })
 }
 
 // touches reports whether the routine may read or write the column.

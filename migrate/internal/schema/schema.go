@@ -56,6 +56,8 @@ type Table struct {
 	// Parents are the tables that it inherits from or is a partition of.
 	Parents     []Name
 	Partitioned bool
+	// Checks is SQL that holds the conditions of its CHECK constraints.
+	Checks []string
 	// Visible means that the name works without its schema.
 	Visible bool
 	// Outside says why --all leaves the table, if it does.

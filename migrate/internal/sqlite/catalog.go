@@ -78,7 +78,7 @@ func classify(c *schema.Column) {
 		c.SetInteger(64, false)
 	case has("CHAR", "CLOB", "TEXT"):
 		c.Kind, c.Wide = schema.Text, true
-	case has("REAL", "FLOA", "DOUB"):
+	case has("REAL", "FLOAT", "DOUBLE"):
 		c.Kind = schema.Float
 	default:
 		c.Kind, c.Wide = schema.Decimal, true
@@ -135,6 +135,9 @@ func (e *Engine) readOthers(ctx context.Context, c *schema.Catalog) error {
 	return engine.Query(ctx, e.s.Conn, "SELECT name, tbl_name, sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY name", []any{&name, &table, &ddl}, func() {
 		if t := c.Table(schema.Name{Table: table}); t != nil && name == guardName(table) {
 			t.Guarded = true
+		}
+		if t := c.Table(schema.Name{Table: name}); t != nil && schema.WordsOf(ddl).Has("check") {
+			t.Checks = []string{ddl}
 		}
 		if !schema.Own(name) {
 			c.Others = append(c.Others, ddl)

@@ -48,7 +48,8 @@ func (e *Engine) Lock(ctx context.Context) error {
 		return nil
 	}
 	path := e.path + "-gormflake-lock"
-	db := sql.OpenDB(connector{e.s.Pool.Driver(), "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath()})
+	name := "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + "?_busy_timeout=0" // a driver may read the file as it connects
+	db := sql.OpenDB(connector{e.s.Pool.Driver(), name})
 	db.SetMaxOpenConns(1)
 	_, err := db.ExecContext(ctx, "PRAGMA busy_timeout = 0")
 	opened, _ := os.Stat(path)
