@@ -13,10 +13,10 @@ import (
 // planCounters keeps each table's legacy writers apart from the snowflakes, and
 // from the legacy writers of other shards.
 func (d *database) planCounters(ctx context.Context, s *spacePlan, slice int) error {
-	// A database that changes its slice, as a clone does, has to move all its counters.
+	// A database that changes its slice, as a clone does, or its layout has to move all its counters.
 	for _, t := range d.recorded() {
 		k, err := d.keyOf(t)
-		if err == nil && k.from == StageEnabled && k.record.Slice != slice && !slices.ContainsFunc(d.keys, func(o *key) bool { return o.Table == t }) {
+		if err == nil && k.from == StageEnabled && k.misplaced(s, slice) && !slices.ContainsFunc(d.keys, func(o *key) bool { return o.Table == t }) {
 			d.keys = append(d.keys, k)
 		}
 	}
@@ -54,6 +54,12 @@ func (d *database) planCounters(ctx context.Context, s *spacePlan, slice int) er
 	return d.planKeys(ctx, changes)
 }
 
+// misplaced reports whether the key's recorded range belongs to another slice or layout.
+func (k *key) misplaced(s *spacePlan, slice int) bool {
+	lo, _ := space.Band(s.layout, slice)
+	return k.record.Slice != slice || k.Counter != nil && k.Counter.Kind == schema.Dragged && k.record.Lo != lo
+}
+
 func (d *database) warnOfCounters(s *spacePlan, banded, unprotected, rowids, uncounted []schema.Name) {
 	lo, _ := s.layout.Band()
 	if len(banded) > 0 {
@@ -87,7 +93,7 @@ func placeInBand(change *keyChange, s *spacePlan, slice int) error {
 	lo, hi := space.Band(s.layout, slice)
 	if k.Counter.Next > hi {
 		return fmt.Errorf("the counter of %s is at %d, above this database's slice of the legacy band (%d to %d): "+
-			"delete the row that put it there, and set the counter back", k, k.Counter.Next, lo, hi)
+			"keep the layout that it was set for, or remove the row that put it there and set it back", k, k.Counter.Next, lo, hi)
 	}
 	if k.Counter.Next < lo {
 		change.Next = lo

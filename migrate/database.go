@@ -83,7 +83,7 @@ func (d *database) lock(ctx context.Context) error {
 		case !errors.Is(err, ErrBusy):
 			return err
 		case time.Since(start) >= d.LockWait:
-			return fmt.Errorf("%w, so nothing was done: wait for it to end, and check that no database is given twice under different names", err)
+			return fmt.Errorf("%w, so nothing was done: wait for it to end, or end it if its host is gone, and check that no database is given twice under different names", err)
 		case try == 3:
 			d.Note("waiting: " + err.Error())
 		}

@@ -179,6 +179,19 @@ func testLongTransaction(t *testing.T, table string, engines ...dialect.Engine) 
 	}, engines...)
 }
 
+func TestALongReaderOfSQLite(t *testing.T) {
+	db := testdb.New(t, dialect.SQLite)
+	load(t, db, shop)
+	reader, err := db.Connect(t, "").BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	require.NoError(t, reader.QueryRowContext(t.Context(), "SELECT MAX(id) FROM orders").Scan(new(int)))
+	m := migratorOf(db)
+	m.LockWait = time.Millisecond
+	assert.ErrorContains(t, m.Run(t.Context(), orders), "a connection with an open transaction")
+	require.NoError(t, reader.Commit())
+	apply(t, orders, db)
+}
+
 func TestAChangeMadeMeanwhileIsKept(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		load(t, db, fragile)

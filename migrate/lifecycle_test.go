@@ -12,6 +12,7 @@ import (
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/migrate/internal/migratetest"
+	"github.com/gormflake/gormflake/snowflake"
 )
 
 func TestWholeLife(t *testing.T) {
@@ -165,6 +166,15 @@ func TestDriftIsReportedAndRepaired(t *testing.T) {
 	}
 }
 
+func TestANewLayoutMovesEveryBand(t *testing.T) {
+	db := testdb.New(t, dialect.SQLite)
+	load(t, db, shop)
+	apply(t, migrate.Request{Tables: orders.Tables, Layout: new(snowflake.JSSafe())}, db)
+	apply(t, migrate.Request{Tables: []string{"items"}, Layout: new(snowflake.Default())}, db)
+	assert.EqualValues(t, bandStart, legacyID(t, db))
+	refuses(t, db, migrate.Request{Tables: []string{"items"}, Layout: new(snowflake.JSSafe())}, "keep the layout")
+}
+
 func TestADroppedTableCanBeForgotten(t *testing.T) {
 	db := testdb.New(t, dialect.SQLite)
 	load(t, db, shop)
@@ -181,6 +191,10 @@ func TestStatusShowsAKeyRunningOut(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		load(t, db, shop+"\nINSERT INTO orders (id) VALUES (1932735282);")
 		assert.InDelta(t, 0.9, statusOf(t, db, "orders").Used, 1e-6)
+		if db.Engine == dialect.Postgres {
+			db.Run(t, "ALTER TABLE orders ALTER id TYPE bigint", "SELECT setval('orders_id_seq', 1073741824)")
+			assert.InDelta(t, 0.5, statusOf(t, db, "orders").Used, 1e-6, "the sequence is still an integer")
+		}
 	}, servers...)
 }
 

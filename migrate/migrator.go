@@ -16,7 +16,7 @@ import (
 
 var (
 	// ErrStale means that a database has changed since the plan was made. Nothing was done.
-	ErrStale = errors.New("the schema has changed since the plan was made")
+	ErrStale = errors.New("the schema has changed since the plan was made, or the data now call for other steps")
 	// ErrBusy means that another migration kept a database for longer than LockWait. Nothing was done.
 	ErrBusy = engine.ErrBusy
 )

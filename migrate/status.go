@@ -1,10 +1,10 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/space"
@@ -115,10 +115,9 @@ func (d *database) statusOf(ctx context.Context, k *key, layout snowflake.Layout
 	s = TableStatus{Database: d.name, Table: k.name().String(), Key: k.Name, Type: k.Type, Stage: k.from}
 	lo, hi := layout.Band()
 	limit := min(k.Max, lo)
-	if own.Version == 0 && !k.from.takesSnowflakes() {
-		_, hi = space.Band(layout, 1)
-	} else if !k.from.takesSnowflakes() {
+	if !k.from.takesSnowflakes() { // as in measure
 		limit = k.Max
+		_, hi = space.Band(layout, max(1, own.Slice, own.Slices))
 	}
 	if s.Highest, err = d.highestOutside(ctx, k.Column, lo, hi); err != nil {
 		return s, err
@@ -132,7 +131,12 @@ func (d *database) statusOf(ctx context.Context, k *key, layout snowflake.Layout
 	if c := k.Counter; c != nil && c.Next < lo {
 		reached = max(reached, c.Next-1)
 	}
-	s.Used = math.Min(1, float64(reached)/float64(limit))
+	s.Used = float64(reached) / float64(limit)
+	if c := k.Counter; c != nil && c.Kind == schema.Sequence { // it can run out before its column
+		_, own := d.Engine.Bounds(c.Type)
+		s.Used = max(s.Used, float64(c.Next-1)/float64(cmp.Or(c.Limit, own)))
+	}
+	s.Used = min(s.Used, 1)
 	s.Drift, err = d.drift(ctx, k, own)
 	return s, err
 }

@@ -96,7 +96,8 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 		SQL:   slices.Concat(begin, drops, changes, adds, []string{"UNLOCK TABLES", "SET SESSION foreign_key_checks = 1"}),
 	}
 	step.Run = func(ctx context.Context) error {
-		if err := e.s.ExecRetrying(ctx, wider, begin...); err != nil {
+		// If this host goes silent, the server should soon give the application its tables back.
+		if err := e.s.ExecRetrying(ctx, wider, append([]string{"SET SESSION wait_timeout = 60"}, begin...)...); err != nil {
 			return err
 		}
 		if err := e.checkUnchanged(ctx, g.Tables); err != nil {
@@ -110,7 +111,7 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 				return e.salvage(ctx, p.Drops, err)
 			}
 		}
-		return nil
+		return engine.Exec(ctx, e.s.Conn, "SET SESSION "+longIdle)
 	}
 	p.Steps = []engine.Step{step}
 	if slices.ContainsFunc(keys, func(fk *schema.ForeignKey) bool { return fk.Dropped }) {

@@ -52,14 +52,16 @@ func (e *Engine) setup() []string {
 	}
 }
 
+// longIdle lets a session keep its lock while other shards are migrated.
+const longIdle = "wait_timeout = 604800"
+
 // open returns a connection like the session's own. End it with engine.Discard.
 func (e *Engine) open(ctx context.Context) (*sql.Conn, error) {
 	conn, err := e.s.Pool.Conn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// The session idles while other shards are migrated, and must keep its lock.
-	for _, statement := range append(e.setup(), "SET SESSION wait_timeout = 604800, sql_select_limit = 18446744073709551615, sql_big_selects = 1") {
+	for _, statement := range append(e.setup(), "SET SESSION "+longIdle+", sql_select_limit = 18446744073709551615, sql_big_selects = 1") {
 		if _, err := conn.ExecContext(ctx, statement); err != nil {
 			engine.Discard(conn)
 			return nil, err

@@ -61,7 +61,7 @@ func (e *Engine) planTransaction(g *engine.Group) (*engine.Proposal, error) {
 		}
 	}
 	// The first lock lets the application through, so it can wait long enough to end an autovacuum.
-	statements := []string{"SET LOCAL statement_timeout = 0", "SET LOCAL lock_timeout = '2s'"}
+	statements := []string{"SET LOCAL statement_timeout = 0", "SET LOCAL idle_in_transaction_session_timeout = '1min'", "SET LOCAL lock_timeout = '2s'"}
 	if e.checksClient {
 		statements = append(statements, "SET LOCAL client_connection_check_interval = '1s'") // or the locks outlast a killed process
 	}

@@ -20,10 +20,11 @@ import (
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
-// Engine is SQLite. It pins no connection, because a pool may have only one.
+// Engine is SQLite.
 type Engine struct {
 	s      *engine.Session
-	path   string // empty in memory
+	path   string    // empty in memory
+	conn   *sql.Conn // nil where the steps run on the pool
 	unlock func()
 }
 
@@ -38,6 +39,15 @@ func (e *Engine) Connect(ctx context.Context) ([]string, error) {
 	if e.path == "." {
 		e.path = ""
 	}
+	// A connection of our own would be another database in memory, or the pool's only one.
+	if err != nil || e.path == "" || e.s.Pool.Stats().MaxOpenConnections == 1 {
+		return nil, err
+	}
+	if e.conn, err = e.s.Pool.Conn(ctx); err != nil {
+		return nil, err
+	}
+	e.s.Conn = e.conn
+	_, err = e.conn.ExecContext(ctx, "PRAGMA busy_timeout = 250") // a commit that waits for one reader keeps all others out
 	return nil, err
 }
 
@@ -86,7 +96,10 @@ func (*Engine) CheckLock(context.Context) error { return nil }
 func (*Engine) Interrupt(context.Context) {}
 
 // Close implements engine.Engine.
-func (e *Engine) Close() { e.unlock() }
+func (e *Engine) Close() {
+	engine.Discard(e.conn)
+	e.unlock()
+}
 
 // IsLockWait implements engine.Engine. The drivers share SQLite's texts and no error type.
 func (*Engine) IsLockWait(err error) bool {
