@@ -219,12 +219,13 @@ func TestPostgresOnlineCausesNoDeadlock(t *testing.T) {
 		db := pgDatabase(t, owner, pgAudited+`
 INSERT INTO orders SELECT n, n FROM generate_series(100, 120) n;
 INSERT INTO items SELECT n, n FROM generate_series(100, 120) n;`)
-		scripts := []string{
+		scripts := slices.Repeat([]string{
 			"BEGIN; UPDATE orders SET note = 'x' WHERE id = {n}; SELECT pg_sleep(0.001); UPDATE items SET id = id WHERE id = {n}; COMMIT",
 			"BEGIN; UPDATE items SET id = id WHERE id = {n}; SELECT pg_sleep(0.001); UPDATE orders SET note = 'x' WHERE id = {n}; COMMIT",
-		}
-		scripts = append(slices.Repeat(scripts, writers/2-1), "SELECT FROM sales",
-			"BEGIN; SELECT nextval('orders_id_seq'); SELECT FROM orders; UPDATE orders SET note = 'x' WHERE id = {n}; COMMIT")
+			"BEGIN; SELECT nextval('orders_id_seq'); SELECT FROM orders; UPDATE orders SET note = 'x' WHERE id = {n}; COMMIT",
+			"SELECT FROM sales",
+		}, writers/4)
+		db.Run(t, "ALTER VIEW sales SET (security_barrier)")
 		app := db.Connect(t, "")
 		app.SetMaxIdleConns(writers)
 		running, stop := context.WithCancel(t.Context())
@@ -248,5 +249,6 @@ INSERT INTO items SELECT n, n FROM generate_series(100, 120) n;`)
 		for range scripts {
 			assert.NoError(t, <-results)
 		}
+		assert.Contains(t, pgSchema(t, db), "security_barrier=true")
 	})
 }

@@ -31,7 +31,7 @@ func pgDatabase(t *testing.T, owner, script string) *testdb.DB {
 	t.Helper()
 	db := *testdb.New(t, dialect.Postgres)
 	if owner != "" {
-		db.Run(t, "ALTER DATABASE "+db.Name+" OWNER TO "+owner, "GRANT ALL ON SCHEMA public TO "+owner)
+		db.Run(t, "ALTER DATABASE "+db.Name+" OWNER TO "+owner, "ALTER SCHEMA public OWNER TO "+owner)
 		db.Source += "&role=" + owner
 		db.DB = db.Connect(t, "")
 	}

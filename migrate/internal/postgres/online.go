@@ -128,7 +128,7 @@ func (e *Engine) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propo
 	p := &engine.Proposal{Warnings: w.warnings(s)}
 	for _, d := range s.dependants {
 		if !d.owned {
-			p.Missing = append(p.Missing, "ownership of "+d.Label)
+			p.Missing = append(p.Missing, "ownership of "+d.Label+" with CREATE on its schema")
 		}
 	}
 	p.Steps = slices.Concat(w.planShadows(s), w.planCopies(), w.planComparisons(s), w.planTwins(s), w.planSwap(s), w.planValidation(s.unchecked()))

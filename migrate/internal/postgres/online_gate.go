@@ -3,8 +3,8 @@ package postgres
 // Where busy writers take two tables in both orders, one of them always holds
 // the second lock by the time that a try has the first. Gates get round that.
 //
-// A gate is another connection that asks for a table's exclusive lock and cannot
-// get it, because of the weak lock that holding keeps. New transactions queue
+// A gate is another connection that asks for one of the exclusive locks and cannot
+// get it, because of a weak lock that we keep. New transactions queue
 // behind the gates with no lock in hand. One that is under way queues too, and
 // that closes a circle: we wait for it, it waits behind a gate, and the gate for
 // us. The server opens such a circle, with no error, by moving that transaction
@@ -17,7 +17,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 )
@@ -30,41 +29,49 @@ const (
 	ownConnections = 2
 )
 
-// gates are a connection for each table of a swap.
+// gates are a connection for each lock of a swap, or none.
 type gates struct {
-	tables  []lock
 	conns   []*sql.Conn
 	waiting sync.WaitGroup
 }
 
-// connectGates leaves the gates without connections where the user, the pool or the server does not allow them all.
-func (w *widening) connectGates(ctx context.Context, g *gates) {
-	limit := w.s.Pool.Stats().MaxOpenConnections
-	if len(g.tables) > 1 && !w.detects {
-		w.s.Note("the tables are busy: if this goes on, it helps to GRANT SET ON PARAMETER deadlock_timeout to this user")
+// connectGates does nothing where the user, the pool or the server does not allow them all.
+func (s *lockTries) connectGates(ctx context.Context) {
+	n, limit := len(s.locks()), s.s.Pool.Stats().MaxOpenConnections
+	if n > 1 && !s.detects {
+		s.s.Note("the tables are busy: if this goes on, it helps to GRANT SET ON PARAMETER deadlock_timeout to this user")
 	}
-	if !w.detects || len(g.tables) > maxGates || limit > 0 && limit < ownConnections+len(g.tables) {
+	if n == 1 || !s.detects || n > maxGates || limit > 0 && limit < ownConnections+n {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, roundOfTries)
 	defer cancel()
-	for len(g.conns) < len(g.tables) {
-		conn, err := w.s.Pool.Conn(ctx)
+	for range n {
+		conn, err := s.s.Pool.Conn(ctx)
 		if err != nil {
-			g.release()
+			s.gates.release()
 			return
 		}
-		g.conns = append(g.conns, conn)
+		s.gates.conns = append(s.gates.conns, conn)
 	}
 }
 
-// shut returns at once. The gates open by themselves, when their wait times out or the swap commits.
-func (g *gates) shut(ctx context.Context, patience time.Duration) {
-	for i, conn := range g.conns {
-		g.waiting.Go(func() {
-			_, _ = conn.ExecContext(ctx, fmt.Sprintf("SET LOCAL lock_timeout = %d; %s", patience.Milliseconds(), g.tables[i].Statement))
-		})
+// shutGates does not wait for them. They open by themselves, when their wait times out or the swap commits.
+func (s *lockTries) shutGates(ctx context.Context, tx *sql.Tx) error {
+	locks := s.locks()
+	locks = locks[:min(len(locks), len(s.gates.conns))]
+	for _, l := range locks {
+		if l.Weak != "" {
+			if _, err := tx.ExecContext(ctx, l.Weak); err != nil {
+				return err
+			}
+		}
 	}
+	for i, l := range locks {
+		conn, wait := s.gates.conns[i], fmt.Sprintf("SET LOCAL lock_timeout = %d; %s; ROLLBACK", s.patience.Milliseconds(), l.Statement)
+		s.gates.waiting.Go(func() { _, _ = conn.ExecContext(ctx, wait) }) // a gate that fails only makes the try less likely to succeed
+	}
+	return nil
 }
 
 func (g *gates) release() {
@@ -77,7 +84,8 @@ func (g *gates) release() {
 
 // probeSQL asks for each lock first in turn, to move its holders along, until it gets them all.
 // Once it holds one, a circle would be a true deadlock, so it does not look for any.
-func (s *lockTries) probeSQL(locks []lock) string {
+func (s *lockTries) probeSQL() string {
+	locks := s.locks()
 	statements := make([]string, len(locks))
 	for i, l := range locks {
 		statements[i] = literal(l.Statement)

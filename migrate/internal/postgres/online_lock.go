@@ -47,10 +47,12 @@ func (w *widening) holding(ctx context.Context, tables []schema.Name, f func(tx 
 type lock struct {
 	OID       int64
 	Statement string
+	// Weak takes a lock that only Statement conflicts with. A table has one from holding.
+	Weak string
 }
 
 func (w *widening) lockOf(table schema.Name) lock {
-	return lock{w.relations[table].oid, "LOCK TABLE " + w.Quote(table)}
+	return lock{OID: w.relations[table].oid, Statement: "LOCK TABLE " + w.Quote(table)}
 }
 
 // lockTries is the tries for one set of exclusive locks.
@@ -67,6 +69,8 @@ type lockTries struct {
 func (w *widening) newLockTries() *lockTries {
 	return &lockTries{widening: w, patience: max(min(firstPatience, w.deadlock/4), time.Millisecond)}
 }
+
+func (s *lockTries) locks() []lock { return slices.Concat(s.views, s.others) }
 
 // seize takes the locks and runs statements under them, in a transaction of holding.
 //
@@ -88,13 +92,15 @@ func (s *lockTries) seize(ctx context.Context, tx *sql.Tx, statements []string) 
 		if s.count > 0 && waited > s.patience || s.count > plainTries && len(s.gates.conns) > 0 {
 			s.patience = max(min(s.patience*5/4, s.deadlock/4), s.patience)
 		}
-		s.gates.shut(ctx, s.patience)
+		if err := s.shutGates(ctx, tx); err != nil {
+			return err
+		}
 		_, err = tx.ExecContext(ctx, "SAVEPOINT seizing; "+s.lockSQL()+body)
 		if err = timedOut(err); !s.IsLockWait(err) {
 			return err
 		}
 		if s.count++; s.count == plainTries {
-			s.connectGates(ctx, &s.gates)
+			s.connectGates(ctx)
 		}
 		if time.Now().After(end) {
 			return err
@@ -111,7 +117,7 @@ func (s *lockTries) seize(ctx context.Context, tx *sql.Tx, statements []string) 
 
 func (s *lockTries) lockSQL() string {
 	if len(s.gates.conns) > 0 {
-		return s.probeSQL(slices.Concat(s.views, s.others)) + ";\n"
+		return s.probeSQL() + ";\n"
 	}
 	var b strings.Builder
 	for _, l := range slices.Concat(s.views, inTurn(s.others, s.count)) {

@@ -107,7 +107,8 @@ SELECT json_build_object(
               SELECT (aclexplode(defaclacl)).grantee FROM pg_default_acl WHERE defaclobjtype = 'S' UNION SELECT s.relowner) x (r) WHERE r <> 0)) END]
         FROM seq s, LATERAL (SELECT trunc(2::numeric ^ (8 * typlen - 1)) AS bound FROM pg_type WHERE oid = s.seqtypid) b WHERE s.place = col.place AND s.deptype = 'i')
       || ARRAY(SELECT statement FROM granted WHERE place = col.place ORDER BY target, n), NULL)) FROM col ORDER BY place),
-  'Sequences', ARRAY(SELECT json_build_object('OID', seqrelid::int8, 'Statement', format('ALTER SEQUENCE %s OWNER TO %s', name, relowner::regrole)) FROM seq ORDER BY name),
+  'Sequences', ARRAY(SELECT json_build_object('OID', seqrelid::int8, 'Statement', format('ALTER SEQUENCE %s OWNER TO %s', name, relowner::regrole),
+    'Weak', 'SELECT FROM ' || name) FROM seq ORDER BY name),
   'Indexes', ARRAY(SELECT json_build_object(
     'Table', indrelid::int8, 'Name', relname, 'Definition', pg_get_indexdef(indexrelid), 'Unique', indisunique,
     'Constraint', CASE contype WHEN 'p' THEN 'PRIMARY KEY' WHEN 'u' THEN 'UNIQUE' END,

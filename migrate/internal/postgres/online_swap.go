@@ -42,9 +42,6 @@ func (w *widening) lockedBy(s *survey) []schema.Name {
 // swap commits together with its record, so after a lost connection the next run knows whether it happened.
 func (w *widening) swap(ctx context.Context, locked []schema.Name) error {
 	tries := w.newLockTries()
-	for _, name := range locked {
-		tries.gates.tables = append(tries.gates.tables, w.lockOf(name))
-	}
 	defer tries.gates.release()
 	return w.holding(ctx, locked, func(tx *sql.Tx) error {
 		s, err := w.resurvey(ctx, tx, nil)
@@ -58,14 +55,25 @@ func (w *widening) swap(ctx context.Context, locked []schema.Name) error {
 		if err := w.save(ctx, tx); err != nil {
 			return err
 		}
-		tries.views, tries.others = nil, slices.Concat(tries.gates.tables, s.Sequences)
-		for _, d := range s.dependants {
-			if d.Kind == "view" { // LOCK TABLE would go on to every table in the view
-				tries.views = append(tries.views, lock{Statement: "ALTER" + strings.TrimPrefix(d.Drop, "DROP") + " RESET (security_barrier)"})
-			}
+		tries.views, tries.others = viewLocks(s), nil
+		for _, name := range locked {
+			tries.others = append(tries.others, w.lockOf(name))
 		}
+		tries.others = append(tries.others, s.Sequences...)
 		return tries.seize(ctx, tx, w.swapSQL(s))
 	})
+}
+
+// viewLocks go by the options' lock levels, because LOCK TABLE would go on to every table in a view.
+// Losing the option does no harm to a view that is about to be dropped.
+func viewLocks(s *survey) (locks []lock) {
+	for _, d := range s.dependants {
+		if d.Kind == "view" {
+			alter := "ALTER" + strings.TrimPrefix(d.Drop, "DROP")
+			locks = append(locks, lock{Statement: alter + " RESET (security_barrier)", Weak: alter + " RESET (fillfactor)"})
+		}
+	}
+	return locks
 }
 
 // checkReady is the last word before the old columns go.
