@@ -24,6 +24,7 @@ func main() {
 	// A second Ctrl-C ends the process at once. A second SIGTERM must not,
 	// because wrappers such as timeout(1) send two.
 	context.AfterFunc(ctx, func() { signal.Reset(os.Interrupt) })
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil))) // so that a store's warnings look like newLogger's
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 

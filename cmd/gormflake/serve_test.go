@@ -40,7 +40,8 @@ func init() {
 // service is `gormflake serve` in a process of its own, on a free port.
 type service struct {
 	*exec.Cmd
-	url string
+	url     string
+	printed string // until it listened
 }
 
 func startService(t *testing.T, args ...string) *service {
@@ -53,12 +54,11 @@ func startService(t *testing.T, args ...string) *service {
 	require.NoError(t, err)
 	require.NoError(t, s.Start())
 	t.Cleanup(func() { _ = s.stop(syscall.SIGKILL) })
-	var printed string
 	for lines := bufio.NewScanner(log); s.url == "" && lines.Scan(); {
-		printed += lines.Text() + "\n"
+		s.printed += lines.Text() + "\n"
 		s.url = regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(lines.Text())
 	}
-	require.NotEmpty(t, s.url, printed)
+	require.NotEmpty(t, s.url, s.printed)
 	go func() { _, _ = io.Copy(io.Discard, log) }()
 	return s
 }
@@ -95,6 +95,10 @@ func TestServe(t *testing.T) {
 	require.NoError(t, s.stop(syscall.SIGTERM))
 	assert.Regexp(t, `\n600 +free `, execute(t, "", "workers", "--dsn", db.URL).stdout)
 
+	t.Run("leases in a Redis that can forget", func(t *testing.T) {
+		s := startService(t, "--dsn", "redis://"+testkv.StartRedis(t, "--appendonly", "no").Addr)
+		assert.Regexp(t, `^time=\S+ level=WARN .*appendonly is off`, s.printed)
+	})
 	t.Run("leases in ZooKeeper", func(t *testing.T) {
 		s := startService(t, "--dsn", testkv.NewZooKeeper(t).URL(), "--segments", db.URL)
 		assert.Equal(t, "107", s.get("/api/segment/get/orders", "secret"))
