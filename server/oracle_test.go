@@ -188,7 +188,7 @@ func TestOrderHoldsWhenTheStoreForgetsEverything(t *testing.T) {
 			store.forget()
 			require.NoError(t, start(t, store, server.WithOrdered(), server.WithLayout(snowflake.Leaf())).Close())
 			servers := []instance{ordered(t, store), ordered(t, store)} // they adopt the layout
-			h.watch(time.Second, servers...)
+			h.watch(10*time.Second, servers...)
 
 			servers[0].cut.Store(slowToNotice)
 			store.forget()

@@ -15,9 +15,9 @@ import (
 
 // try returns the names of the servers that were asked, and how long it took.
 // Of the servers a and b, those in silent never answer.
-func try(t *testing.T, set *failover.Set, silent map[string]bool) (asked string, took time.Duration, err error) {
+func try(ctx context.Context, set *failover.Set, silent map[string]bool) (asked string, took time.Duration, err error) {
 	start := time.Now()
-	err = set.Try(t.Context(), func(ctx context.Context, server int) error {
+	err = set.Try(ctx, func(ctx context.Context, server int) error {
 		name := "ab"[server : server+1]
 		if asked += name; silent[name] {
 			<-ctx.Done()
@@ -32,11 +32,11 @@ func TestASilentServerIsPassedOver(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			set := failover.New([]string{"a", "b"}, rotate)
 			twice := func() []string {
-				first, _, _ := try(t, set, nil)
-				second, _, _ := try(t, set, nil)
+				first, _, _ := try(t.Context(), set, nil)
+				second, _, _ := try(t.Context(), set, nil)
 				return []string{first, second}
 			}
-			asked, took, err := try(t, set, map[string]bool{"a": true})
+			asked, took, err := try(t.Context(), set, map[string]bool{"a": true})
 			require.NoError(t, err)
 			assert.Equal(t, "ab", asked)
 			assert.Equal(t, 3*time.Second, took)
@@ -52,7 +52,7 @@ func TestASilentServerIsPassedOver(t *testing.T) {
 func TestGivesUpAndNamesEveryFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		set := failover.New([]string{"a", "b"}, false)
-		_, took, err := try(t, set, map[string]bool{"a": true, "b": true})
+		_, took, err := try(t.Context(), set, map[string]bool{"a": true, "b": true})
 		assert.Error(t, err)
 		assert.Equal(t, 6*time.Second, took, "a round that has begun is finished")
 
@@ -67,5 +67,15 @@ func TestGivesUpAndNamesEveryFailure(t *testing.T) {
 		assert.EqualError(t, err, "no server gave IDs; a: standing by; b: wrong token")
 		assert.Equal(t, 5*time.Second, time.Since(start))
 		assert.Equal(t, 1, refusals)
+	})
+}
+
+func TestASilentServerLeavesTimeForTheOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		asked, _, err := try(ctx, failover.New([]string{"a", "b"}, false), map[string]bool{"a": true})
+		assert.NoError(t, err)
+		assert.Equal(t, "ab", asked)
 	})
 }

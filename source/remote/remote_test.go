@@ -111,8 +111,7 @@ func TestFailsOverAndStays(t *testing.T) {
 	silent.hold.Lock()
 	defer silent.hold.Unlock()
 	require.NoError(t, failing.ids.Close())
-	source := open(t, []string{silent.URL, failing.URL, good.URL}, remote.WithBatch(1),
-		remote.WithHTTPClient(&http.Client{Timeout: time.Second, Transport: good.Client().Transport}))
+	source := open(t, []string{silent.URL, failing.URL, good.URL}, remote.WithBatch(1), remote.WithHTTPClient(good.Client()))
 	for range 5 {
 		sourcetest.Take(t, source, 1)
 	}

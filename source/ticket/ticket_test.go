@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/assert"
@@ -212,17 +211,11 @@ func TestFailover(t *testing.T) {
 	assert.Equal(t, []int64{2, 4}, sourcetest.Take(t, source, 2))
 }
 
-func TestASilentServerLeavesTimeForTheOther(t *testing.T) {
+func TestASilentServerIsPassedOver(t *testing.T) {
 	odd, even := flickr(t, dialect.MariaDB), flickr(t, dialect.MariaDB)
 	source := open(t, odd.Connect(t, series(2, 1)), even.Connect(t, series(2, 2)))
 	defer lock(t, odd)()
-	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
-	defer cancel()
-	for _, want := range []int64{2, 4, 6} {
-		id, err := source.Next(ctx)
-		require.NoError(t, err)
-		assert.Equal(t, want, id)
-	}
+	assert.Equal(t, []int64{2, 4, 6}, sourcetest.Take(t, source, 3))
 }
 
 func TestKeepsItsTableWhenAConnectionChangesDatabase(t *testing.T) {
