@@ -56,7 +56,8 @@ func (g trigger) ours() bool { return strings.HasSuffix(g.Name, syncSuffix) }
 // noticesCopy reports whether it is a trigger of the user's that the copy would set off.
 func (g trigger) noticesCopy() bool {
 	_, condition, _ := splitTrigger(g.Definition)
-	return g.Fires && !g.ours() && !(muzzled.MatchString(condition) && strings.Contains(condition, g.Muzzle))
+	silent := muzzled.MatchString(condition) && strings.Contains(condition, g.Muzzle)
+	return g.Fires && !g.ours() && !silent
 }
 
 // syncName returns a name that fires after every trigger that can change the key.
