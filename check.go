@@ -7,27 +7,46 @@ import (
 	"math"
 	"strings"
 
+	"gorm.io/gorm"
+
 	"github.com/gormflake/gormflake/internal/catalog"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
-// checkID names a table as one model writes to it.
-type checkID struct {
+// tableID names the table of a Create.
+type tableID struct {
 	name, expr string
-	model      *model
 	pool       *sql.DB // with dbresolver, one name is a table in each source
+}
+
+func (p *Plugin) tableID(stmt *gorm.Statement) tableID {
+	name, expr := targetOf(stmt)
+	return tableID{name, expr, p.routedPool(stmt)}
+}
+
+type checkID struct {
+	tableID
+	model *model
+}
+
+type warningID struct {
+	tableID
+	text string
+}
+
+func (p *Plugin) warnOnce(stmt *gorm.Statement, text string) {
+	table := tableID{name: tableOf(stmt).Name, pool: p.routedPool(stmt)}
+	if p.warned.add(warningID{table, text}, true) {
+		p.logger.WarnContext(stmt.Context, "gormflake: "+text, "table", table.name)
+	}
 }
 
 // checkTable refuses a table that is not ready for the IDs, until it is. No lock
 // keeps two checks apart, since its holder could be waiting for a connection.
 func (p *Plugin) checkTable(c *creation) error {
-	stmt, fields, id := c.stmt, c.model.fields, checkID{model: c.model}
-	id.name, id.expr = targetOf(stmt)
-	if stmt.Plugins["gorm:db_resolver"] != nil {
-		id.pool, _ = stmt.DB.DB()
-	}
+	stmt, fields, id := c.stmt, c.model.fields, checkID{p.tableID(c.stmt), c.model}
 	if p.checked.get(id) || engineOf(stmt.DB) == "" {
 		return nil
 	}
@@ -49,8 +68,8 @@ func (p *Plugin) checkTable(c *creation) error {
 		}
 	}
 	p.checked.add(id, true)
-	if check.warning != "" && p.warned.add(checkID{name: check.Name, pool: id.pool}, true) {
-		p.logger.WarnContext(stmt.Context, "gormflake: "+check.warning, "table", check.Name)
+	if check.warning != "" {
+		p.warnOnce(stmt, check.warning)
 	}
 	return nil
 }

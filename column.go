@@ -31,6 +31,9 @@ func (SnowflakeID) GormDBDataType(db *gorm.DB, f *schema.Field) string {
 		if unsigned(db, f, nil) {
 			sqlType += " unsigned"
 		}
+		if f.PrimaryKey {
+			alignReferences(db, f)
+		}
 		if column, _ := existingColumn(db, f); column.AutoIncrement {
 			sqlType += " AUTO_INCREMENT"
 		}
@@ -59,6 +62,28 @@ func unsigned(db *gorm.DB, f *schema.Field, via []*schema.Field) bool {
 	return f.DataType == schema.Uint || strings.Contains(strings.ToLower(string(f.DataType)), "unsigned")
 }
 
+// alignReferences makes plain integers unsigned where they refer to an unsigned
+// SnowflakeID: key itself, or another from key's model. GORM gives them the
+// signedness of the key's Go type, and has no hook for them but this one. It reads
+// a column's DataType only to migrate, and changes it under the same lock.
+func alignReferences(db *gorm.DB, key *schema.Field) {
+	for s := range parsedSchemas(db, "") {
+		for _, f := range s.Fields {
+			if f.IndirectFieldType == idType || copyField(f).DataType != schema.Int {
+				continue
+			}
+			concerned := func(to *schema.Field) bool {
+				return to.IndirectFieldType == idType && (to == key || f.Schema == key.Schema)
+			}
+			if slices.ContainsFunc(referents(f), concerned) && unsigned(db, f, nil) {
+				f.Schema.Relationships.Mux.Lock()
+				f.DataType = schema.Uint
+				f.Schema.Relationships.Mux.Unlock()
+			}
+		}
+	}
+}
+
 // CreateClauses makes a Create fail that would leave the field empty because
 // the plugin was never registered. GORM calls it.
 func (SnowflakeID) CreateClauses(f *schema.Field) []clause.Interface {
@@ -76,7 +101,7 @@ func (pluginGuard) Build(clause.Builder)       {}
 func (pluginGuard) MergeClause(*clause.Clause) {}
 
 func (g pluginGuard) ModifyStatement(stmt *gorm.Statement) {
-	if stmt.SQL.Len() > 0 || stmt.Callback().Create().Get(fillCallback) != nil {
+	if stmt.SQL.Len() > 0 || hasCallbacks(stmt.DB) {
 		return
 	}
 	f, err := newField(g.field, false)

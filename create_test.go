@@ -14,7 +14,6 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
-	"github.com/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
 )
@@ -147,37 +146,6 @@ func TestMapsHoldTheirStoredIDs(t *testing.T) {
 	}, &Order{})
 }
 
-func TestATableAloneIsFilledOnceItsModelIsKnown(t *testing.T) {
-	t.Parallel()
-	type Tagged struct {
-		ID   int64 `gorm:"snowflake;autoIncrement:false"`
-		Name string
-	}
-	raw := testdb.New(t, dialect.SQLite)
-	migrated, listed, queried := start(t, raw), start(t, raw, gormflake.WithModels(&Tagged{})), start(t, raw)
-	require.NoError(t, migrated.AutoMigrate(&Tagged{}))
-	require.NoError(t, queried.Find(&[]Tagged{}).Error)
-	for name, db := range map[string]app{"migrated": migrated, "listed": listed, "queried": queried} {
-		row := map[string]any{"name": name}
-		require.NoError(t, db.Table("taggeds").Create(row).Error)
-		db.requireRow(t, row["id"], "taggeds WHERE name = ?", name)
-	}
-
-	require.NoError(t, migrated.Table("archive").AutoMigrate(&Tagged{}))
-	row := map[string]any{"name": "old"}
-	require.NoError(t, migrated.Table("archive").Create(row).Error)
-	migrated.requireRow(t, row["id"], "archive")
-
-	require.NoError(t, listed.Table("archive").Create(&Tagged{}).Error)
-	row = map[string]any{"name": "older"}
-	require.NoError(t, listed.Table("archive").Create(row).Error)
-	listed.requireRow(t, row["id"], "archive WHERE name = 'older'")
-
-	raw.Run(t, "CREATE TABLE notes (id integer PRIMARY KEY, name text)")
-	require.NoError(t, migrated.Table("notes").Create(map[string]any{"name": "plain"}).Error)
-	require.EqualValues(t, 1, raw.Int(t, "SELECT id FROM notes"))
-}
-
 func TestArgumentsThatCannotBeFilledAreErrors(t *testing.T) {
 	each(t, func(t *testing.T, db app) {
 		type Other struct{ Code string }
@@ -257,6 +225,25 @@ func TestAFailedCreateEmptiesWhatItFilled(t *testing.T) {
 		}))
 		db.requireStored(t, orders[0])
 	}, &Order{}, &Item{})
+}
+
+func TestABatchWithNothingFilledUndoesTheEarlierOnes(t *testing.T) {
+	type Plain struct {
+		ID      uint
+		OrderID *ID
+		Order   *Order
+	}
+	each(t, func(t *testing.T, db app) {
+		orders := []*Order{{Code: "a"}, nil}
+		require.ErrorIs(t, db.CreateInBatches(orders, 1).Error, gorm.ErrInvalidData)
+		require.Zero(t, orders[0].ID)
+
+		require.NoError(t, db.AutoMigrate(&Plain{}))
+		plain := []Plain{{ID: 1, Order: &Order{Code: "b"}}, {ID: 1}}
+		require.Error(t, db.CreateInBatches(plain, 1).Error)
+		require.Equal(t, Plain{ID: 1, Order: &Order{Code: "b"}}, plain[0])
+		require.Zero(t, db.count(t, "orders"))
+	}, &Order{})
 }
 
 func TestFinishedBatchesAreNotKept(t *testing.T) {

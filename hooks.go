@@ -10,14 +10,16 @@ import (
 // fillCallback is on every database that has the plugin.
 const fillCallback = "gormflake:fill"
 
+func hasCallbacks(db *gorm.DB) bool { return db.Callback().Create().Get(fillCallback) != nil }
+
 // register places each callback before one of GORM's, since After puts a
 // callback at the end of the whole chain.
 func (p *Plugin) register(db *gorm.DB) error {
 	const begin, commit = "gorm:begin_transaction", "gorm:commit_or_rollback_transaction"
 	create, update := db.Callback().Create(), db.Callback().Update()
 	var err error
-	if len(p.sources) > 0 && create.Get(begin) != nil {
-		err = create.Before(begin).Register("gormflake:fill_from_sources", p.fillFromSources)
+	if create.Get(begin) != nil {
+		err = create.Before(begin).Register("gormflake:before_transaction", p.beforeTransaction)
 	}
 	return errors.Join(err,
 		create.Before("gorm:before_create").Register(fillCallback, p.fillBeforeHooks),
@@ -30,9 +32,12 @@ func (p *Plugin) register(db *gorm.DB) error {
 	)
 }
 
-// fillFromSources runs before the default transaction takes a connection, which
-// a source may need for itself.
-func (p *Plugin) fillFromSources(db *gorm.DB) {
+// beforeTransaction runs before the default transaction takes a connection,
+// which a source or a join may need for itself.
+func (p *Plugin) beforeTransaction(db *gorm.DB) {
+	if len(p.sources) == 0 && !p.routed.Load() {
+		return
+	}
 	if c := p.begin(db); c != nil {
 		p.fill(db, c, func(f *field) bool { return f.source != nil && !f.afterHooks })
 	}
@@ -53,22 +58,19 @@ func (p *Plugin) begin(db *gorm.DB) *creation {
 	if c := creationOf(stmt); c != nil {
 		return c
 	}
-	m := p.models.ofStatement(stmt)
-	switch {
-	case m == nil:
+	m, err := p.modelOf(stmt)
+	if fail(db, err) || m == nil {
 		return nil
-	case m.err != nil:
-		fail(db, m.err)
-		return nil
-	case len(m.fields) == 0:
+	}
+	if len(m.fields) == 0 {
 		p.watchAssociations(db)
-		return nil
+		return creationOf(stmt)
 	}
 	r := rowsOf(stmt)
 	if r.count == 0 || fail(db, r.validate()) {
 		return nil
 	}
-	return open(r, m)
+	return p.open(r, m)
 }
 
 // watchAssociations gives a creation to a statement that fills nothing itself,
@@ -79,14 +81,17 @@ func (p *Plugin) watchAssociations(db *gorm.DB) {
 		return
 	}
 	if m, r := p.models.of(stmt.Schema), structRows(stmt, stmt.ReflectValue); r.holdAny(m.associations) {
-		open(r, m)
+		p.open(r, m)
 	}
 }
 
-// open starts a creation, unless the rows have an association that cannot be saved.
-func open(r rows, m *model) *creation {
+// open starts a creation, unless an association or the database cannot take the IDs.
+func (p *Plugin) open(r rows, m *model) *creation {
 	if r.holdAny(m.lossy) {
 		fail(r.stmt.DB, m.lossErr)
+		return nil
+	}
+	if fail(r.stmt.DB, p.admit(r.stmt)) {
 		return nil
 	}
 	return newCreation(r, m)
@@ -146,6 +151,9 @@ func (p *Plugin) beforeInsert(db *gorm.DB) {
 func (p *Plugin) afterInsert(db *gorm.DB) {
 	c := creationOf(db.Statement)
 	if c == nil {
+		if db.Statement.Schema == nil && db.Error == nil && !db.DryRun {
+			p.warnOfChosenKey(db.Statement)
+		}
 		return
 	}
 	if c.stmt.Schema == c.model.lean {
@@ -167,20 +175,22 @@ func (p *Plugin) afterInsert(db *gorm.DB) {
 // finish runs last, when the default transaction has ended.
 func (p *Plugin) finish(db *gorm.DB) {
 	c := creationOf(db.Statement)
-	if c == nil {
-		return
+	if c != nil {
+		c.end()
+		if c.parent != nil {
+			c.parent.children = append(c.parent.children, c)
+		}
 	}
-	c.end()
-	if c.stmt.Schema == nil && db.Error == nil && !db.DryRun {
-		c.reportKeys()
-	}
-	if c.parent != nil {
-		c.parent.children = append(c.parent.children, c)
-	} else if earlier := p.batches.add(c); db.Error != nil {
-		c.children = append(c.children, earlier...)
-	}
-	if db.Error != nil {
-		c.undo()
+	switch {
+	case db.Error != nil: // even a batch without a creation rolls back the earlier ones
+		undo(append(p.batches.before(db.Statement), c))
+	case c != nil:
+		if c.stmt.Schema == nil && !db.DryRun {
+			c.reportKeys()
+		}
+		if c.parent == nil {
+			p.batches.add(c)
+		}
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/snowflake"
@@ -194,6 +195,10 @@ func TestAUserWhoMayOnlyInsert(t *testing.T) {
 		db, shop := startOn(t, raw, pool, gormflake.WithGenerator(gen)), Shop{}
 		require.NoError(t, db.Create(&shop).Error)
 		db.requireRow(t, shop.ID, "shops WHERE id > 1")
+
+		raw.Run(t, journal.Create(raw.Engine))
+		db = startOn(t, raw, pool, gormflake.WithGenerator(gen))
+		require.NoError(t, db.Table("shops").Create(map[string]any{"id": 2}).Error, "with no right to read the journal")
 	}, dialect.MySQL, dialect.MariaDB, dialect.Postgres)
 }
 
@@ -202,6 +207,19 @@ type Sign struct {
 	ID     ID
 	ShopID ID
 	Shop   *Shop
+}
+
+// Door and Till are new too, and refer to them with plain integers.
+type Door struct {
+	ID     uint
+	ShopID *uint
+	Shop   *Shop
+}
+
+type Till struct {
+	ID      ID
+	ShelfID int64
+	Shelf   Shelf
 }
 
 type Brand struct {
@@ -218,8 +236,8 @@ func TestAutoMigrateLeavesAMigratedTableAlone(t *testing.T) {
 			db := start(t, raw)
 			require.Empty(t, db.ddl(t, &Shop{}, &Shelf{}))
 
-			models := []any{&Shop{}, &Shelf{}, &Sign{}, &Brand{}}
-			require.NoError(t, db.AutoMigrate(models...))
+			models := []any{&Shop{}, &Shelf{}, &Sign{}, &Brand{}, &Door{}, &Till{}}
+			require.NoError(t, errors.Join(db.Migrator().CreateTable(&Till{}), db.AutoMigrate(&Door{}), db.AutoMigrate(models...)))
 			require.Empty(t, db.ddl(t, models...))
 			require.Equal(t, 1, db.count(t, "shelves WHERE shop_id = 1"))
 
@@ -227,6 +245,8 @@ func TestAutoMigrateLeavesAMigratedTableAlone(t *testing.T) {
 			require.NoError(t, db.Create(&sign).Error)
 			require.NoError(t, db.Create(&Brand{Shops: []Shop{*sign.Shop}}).Error)
 			db.requireRow(t, sign.Shop.Shelves[0].ID, "shelves WHERE shop_id IN (SELECT shop_id FROM signs) AND shop_id IN (SELECT shop_id FROM brand_shops)")
+			require.NoError(t, errors.Join(db.Create(&Door{Shop: sign.Shop}).Error, db.Create(&Till{Shelf: sign.Shop.Shelves[0]}).Error))
+			db.requireRow(t, sign.Shop.ID, "shops WHERE id IN (SELECT shop_id FROM doors)")
 			require.Error(t, db.Create(&Sign{ShopID: 2}).Error, "the new table has its foreign key")
 			require.Empty(t, db.log.about(""))
 		}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
@@ -150,8 +151,8 @@ func relations(s *schema.Schema) []*schema.Relationship {
 	return slices.Concat(r.BelongsTo, r.HasOne, r.HasMany, r.Many2Many)
 }
 
-// ofStatement returns nil for a statement that names only a table, if no model
-// that opted in is known to be stored there.
+// ofStatement returns nil for a statement that names only a table, if GORM has
+// met no model that is stored there.
 func (ms *models) ofStatement(stmt *gorm.Statement) *model {
 	if stmt.Schema != nil {
 		m := ms.of(stmt.Schema)
@@ -160,11 +161,19 @@ func (ms *models) ofStatement(stmt *gorm.Statement) *model {
 		}
 		return m
 	}
-	if ms.byTable.get(stmt.Table) == nil {
-		findParsedSchema(stmt, func(s *schema.Schema) bool {
-			m := ms.of(s)
-			return (len(m.fields) > 0 || m.err != nil) && ms.byTable.add(stmt.Table, m)
-		})
+	table := stmt.Table
+	if name, expr := targetOf(stmt); name != table || strings.Contains(expr, " ") { // not its alias
+		table = unqualified(tableOf(stmt).Name)
 	}
-	return ms.byTable.get(stmt.Table)
+	m := ms.byTable.get(table)
+	if m != nil || table == "" {
+		return m
+	}
+	for s := range parsedSchemas(stmt.DB, table) {
+		if m = ms.of(s); len(m.fields) > 0 || m.err != nil {
+			ms.byTable.add(table, m)
+			break
+		}
+	}
+	return m
 }

@@ -2,9 +2,11 @@ package gormflake
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,10 +33,16 @@ type Plugin struct {
 	closed    atomic.Bool
 	// standalone means the memory store, and so a database that may be a mock.
 	standalone bool
+	// pool is the plugin's own database, and routed says that statements may reach others.
+	pool   *sql.DB
+	routed atomic.Bool
 
-	models          models
-	checked, warned cache[checkID, bool]
-	batches         batches
+	models  models
+	bare    cache[tableID, *bareTable]
+	checked cache[checkID, bool]
+	warned  cache[warningID, bool]
+	members members
+	batches batches
 }
 
 // New returns a plugin to register with [gorm.DB.Use].
@@ -54,25 +62,57 @@ func (p *Plugin) Name() string { return "gormflake" }
 // Initialize implements [gorm.Plugin]. It leases a worker from the database, or
 // joins the database to the space of a shared generator, in 25 seconds at most.
 func (p *Plugin) Initialize(db *gorm.DB) error {
-	if calledByResolver() {
-		return nil
-	}
 	p.lifecycle.Lock()
 	defer p.lifecycle.Unlock()
-	if err := p.start(db); err != nil {
+	if err := p.attach(db); err != nil {
 		return fmt.Errorf("gormflake: %w", err)
 	}
 	return nil
+}
+
+// attach also meets dbresolver's sources and replicas, which are opened with a
+// copy of the application's configuration, plugins included.
+func (p *Plugin) attach(db *gorm.DB) error {
+	if p.closed.Load() {
+		return errors.New("the plugin is closed: make another with New")
+	}
+	own := db
+	if resolving := resolverDB(db); resolving != nil {
+		own = resolving
+		p.routed.Store(true)
+	}
+	if p.Generator() == nil {
+		if err := p.start(own); err != nil {
+			return err
+		}
+	} else if first := p.models.db; db.Config == first.Config && !hasCallbacks(db) ||
+		reflect.ValueOf(db.Plugins).Pointer() != reflect.ValueOf(first.Plugins).Pointer() {
+		return errors.New("this plugin serves a database already: give each database its own, and share the IDs with WithGenerator")
+	}
+	if hasCallbacks(db) {
+		return nil
+	}
+	p.routed.Store(true)
+	return p.register(db)
+}
+
+// resolverDB returns the database on which dbresolver was registered, or nil.
+// It reads the exported field by name so as not to import the package.
+func resolverDB(db *gorm.DB) (resolving *gorm.DB) {
+	for _, plugin := range db.Plugins {
+		if v := reflect.Indirect(reflect.ValueOf(plugin)); plugin.Name() == "gorm:db_resolver" && v.Kind() == reflect.Struct {
+			if field := v.FieldByName("DB"); field.IsValid() {
+				resolving, _ = reflect.TypeAssert[*gorm.DB](field)
+			}
+		}
+	}
+	return resolving
 }
 
 func (p *Plugin) start(db *gorm.DB) error {
 	switch {
 	case p.err != nil:
 		return p.err
-	case p.closed.Load():
-		return errors.New("the plugin is closed: make another with New")
-	case p.generator.Load() != nil:
-		return errors.New("this plugin serves a database already: give each database its own, and share the IDs with WithGenerator")
 	case p.shared != nil && p.layout != nil && p.layout.String() != p.shared.Layout().String():
 		return fmt.Errorf("WithLayout asks for %s and the generator has %s: leave WithLayout out", p.layout, p.shared.Layout())
 	}
@@ -100,12 +140,13 @@ func (p *Plugin) openGenerator(ctx context.Context, db *gorm.DB) (*snowflake.Gen
 	if err != nil {
 		return nil, fmt.Errorf("GORM's connection pool does not reveal its *sql.DB: give it a GetDBConn method: %w", err)
 	}
+	p.pool = pool
+	if p.shared != nil {
+		return p.shared, joinPool(ctx, p.shared, pool)
+	}
 	store, err := sqllease.New(ctx, pool)
 	if err != nil {
 		return nil, err
-	}
-	if p.shared != nil {
-		return p.shared, p.shared.Join(ctx, store)
 	}
 	options := []snowflake.Option{snowflake.WithLogger(p.logger)}
 	if p.layout != nil {
@@ -175,6 +216,7 @@ func (p *Plugin) Close() error {
 
 func (p *Plugin) stop() error {
 	p.closed.Store(true)
+	p.members.close()
 	if gen := p.generator.Load(); gen != nil && gen != p.shared {
 		return gen.Close()
 	}

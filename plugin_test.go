@@ -260,6 +260,9 @@ func TestThePluginMayBeGivenToOpen(t *testing.T) {
 	var bill Bill
 	require.NoError(t, errors.Join(db.AutoMigrate(&bill), db.Create(&bill).Error))
 	app{raw: raw}.requireRow(t, bill.ID, "bills WHERE number = 1")
+
+	_, err = gorm.Open(testdb.Dialector(raw.Engine, raw.DB), db.Config)
+	require.ErrorContains(t, err, "serves a database already")
 }
 
 func TestWrongOptionsChangeNothing(t *testing.T) {

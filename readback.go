@@ -74,7 +74,7 @@ func (s *settlement) findByKey(rows []int, key catalog.Key, latest bool) error {
 	} else if latest && s.table.Engine.MySQLFamily() {
 		closing = " LIMIT 2 LOCK IN SHARE MODE)"
 	}
-	rows = slices.DeleteFunc(slices.Clone(rows), func(row int) bool { return len(s.knownParts(row, key)) == 0 })
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row int) bool { return s.knowsNone(row, key) })
 	for chunk := range slices.Chunk(rows, rowsPerQuery) {
 		q, labels := s.newQuery(), map[int]int64{}
 		for i, row := range chunk {
@@ -110,19 +110,27 @@ func (s *settlement) inputs(row int, part catalog.Part) (places []int) {
 	return places
 }
 
-// knownParts leaves out the parts whose values the database supplied.
-func (s *settlement) knownParts(row int, key catalog.Key) []catalog.Part {
-	return slices.DeleteFunc(slices.Clone(key.Parts), func(part catalog.Part) bool { return s.inputs(row, part) == nil })
+// knowsNone reports whether the database supplied all of a row's values in key.
+func (s *settlement) knowsNone(row int, key catalog.Key) bool {
+	return !slices.ContainsFunc(key.Parts, func(part catalog.Part) bool { return s.inputs(row, part) != nil })
 }
 
 func (s *settlement) matchKey(q *query, row int, key catalog.Key) {
-	for i, part := range s.knownParts(row, key) {
+	for i, part := range key.Parts {
 		if i > 0 {
 			q.text(" AND ")
 		}
-		q.text(part.SQL, " = ", part.Before)
-		s.evaluate(q, row, part)
-		q.text(part.After)
+		if s.inputs(row, part) == nil { // the database supplied the value
+			q.text("(", part.SQL, " IS NOT NULL OR ", strconv.FormatBool(key.NullsCollide), ")")
+			continue
+		}
+		q.text("(")
+		s.compare(q, row, part, " = ")
+		if key.NullsCollide { // IS NOT DISTINCT FROM alone would not use the index
+			q.text(" OR ", part.SQL, " IS NULL AND ")
+			s.compare(q, row, part, " IS NOT DISTINCT FROM ")
+		}
+		q.text(")")
 	}
 	if key.Where != "" { // both rows must be in a partial index
 		condition := catalog.Part{SQL: "(" + key.Where + ")"}
@@ -132,6 +140,12 @@ func (s *settlement) matchKey(q *query, row int, key catalog.Key) {
 			s.evaluate(q, row, condition)
 		}
 	}
+}
+
+func (s *settlement) compare(q *query, row int, part catalog.Part, operator string) {
+	q.text(part.SQL, operator, part.Before)
+	s.evaluate(q, row, part)
+	q.text(part.After)
 }
 
 // evaluate writes the value that part has for a row of the INSERT.

@@ -55,3 +55,6 @@ func targetOf(stmt *gorm.Statement) (name, expr string) {
 	}
 	return stmt.Table, expr
 }
+
+// unqualified returns a table's name without its schema's.
+func unqualified(table string) string { return table[strings.LastIndexByte(table, '.')+1:] }

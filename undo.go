@@ -19,9 +19,9 @@ type lostID struct {
 
 // undo empties, after a failure, the fields that were filled in the rows and
 // their associations, and the foreign keys to which GORM copied them.
-func (c *creation) undo() {
+func undo(failed []*creation) {
 	lost := map[lostID]bool{}
-	c.walk(func(c *creation) {
+	walk(failed, func(c *creation) {
 		if c.durable {
 			return
 		}
@@ -31,13 +31,16 @@ func (c *creation) undo() {
 			}
 		}
 	})
-	c.walk(func(c *creation) { c.dropReferences(lost) })
+	walk(failed, func(c *creation) { c.dropReferences(lost) })
 }
 
-func (c *creation) walk(visit func(*creation)) {
-	visit(c)
-	for _, child := range c.children {
-		child.walk(visit)
+// walk visits the creations that are not nil, and their children.
+func walk(creations []*creation, visit func(*creation)) {
+	for _, c := range creations {
+		if c != nil {
+			visit(c)
+			walk(c.children, visit)
+		}
 	}
 }
 
@@ -81,27 +84,30 @@ type batches struct {
 	done map[weak.Pointer[gorm.Config]][]*creation
 }
 
-// add records c if it is such a batch, and returns those before it.
-func (b *batches) add(c *creation) []*creation {
+// add records c if it is such a batch.
+func (b *batches) add(c *creation) {
 	stmt := c.stmt
 	if stmt.ReflectValue.Kind() != reflect.Slice || !inTransaction(stmt) || !calledInBatches() {
-		return nil
+		return
 	}
+	walk([]*creation{c}, (*creation).detach)
 	call := weak.Make(stmt.Config)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	earlier := b.done[call]
-	if earlier == nil {
+	if b.done[call] == nil {
 		runtime.AddCleanup(stmt.Config, b.forget, call)
 	}
 	if b.done == nil {
 		b.done = map[weak.Pointer[gorm.Config]][]*creation{}
 	}
-	if stmt.Error == nil {
-		c.walk((*creation).detach)
-		b.done[call] = append(earlier, c)
-	}
-	return slices.Clip(earlier)
+	b.done[call] = append(b.done[call], c)
+}
+
+// before returns the batches that preceded the statement in its call.
+func (b *batches) before(stmt *gorm.Statement) []*creation {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clip(b.done[weak.Make(stmt.Config)])
 }
 
 func (b *batches) forget(call weak.Pointer[gorm.Config]) {

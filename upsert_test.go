@@ -227,6 +227,37 @@ func TestUpsertsFindTheRowAsTheIndexDoes(t *testing.T) {
 	})
 }
 
+// A generated column is how MySQL keeps soft-deleted rows out of a unique index.
+func TestUpsertsPassOverRowsThatANullKeepsOutOfTheIndex(t *testing.T) {
+	each(t, func(t *testing.T, db app) {
+		db.raw.Run(t, "CREATE TABLE orders (id bigint PRIMARY KEY, code varchar(40), note varchar(40), "+
+			"live int GENERATED ALWAYS AS (CASE WHEN note = '' THEN 1 END) STORED, UNIQUE (code, live))")
+		deleted, live, again := Order{Code: "a", Note: "deleted"}, Order{Code: "a"}, Order{Code: "a"}
+		require.NoError(t, errors.Join(db.Create([]*Order{&deleted, &live}).Error, db.Clauses(doNothing).Create(&again).Error))
+		require.Equal(t, live.ID, again.ID)
+	})
+}
+
+func TestUpsertsFindRoundedValuesAndCollidingNulls(t *testing.T) {
+	type Reading struct {
+		ID     ID
+		At     time.Time
+		Amount float64
+		Unit   *string
+	}
+	each(t, func(t *testing.T, db app) {
+		columns := "at datetime, amount decimal(8, 2), unit varchar(9), UNIQUE (at, amount)"
+		if db.raw.Engine == dialect.Postgres {
+			columns = "at timestamptz(0), amount decimal(8, 2), unit varchar(9), UNIQUE NULLS NOT DISTINCT (at, amount, unit)"
+		}
+		db.raw.Run(t, "CREATE TABLE readings (id bigint PRIMARY KEY, "+columns+")")
+		first := Reading{At: time.Date(2024, 5, 1, 12, 0, 0, 123456000, time.UTC), Amount: 1.2345}
+		again := first
+		require.NoError(t, errors.Join(db.Create(&first).Error, db.Clauses(doNothing).Create(&again).Error))
+		require.Equal(t, first.ID, again.ID)
+	})
+}
+
 func TestAChildThatMeetsAStoredOneOnMySQL(t *testing.T) {
 	t.Parallel()
 	testdb.Each(t, func(t *testing.T, raw *testdb.DB) {

@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"crypto/rand"
 	"errors"
 	"testing"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/gormflake/gormflake/compat/models"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/snowflake"
 )
 
 func dialector(db *testdb.DB) gorm.Dialector { return testdb.Dialector(db.Engine, db.DB) }
@@ -66,5 +68,55 @@ func TestDBResolverWithSeveralSources(t *testing.T) {
 		requireWrites(t, using("second"), open(t, dialector(second)), "b")
 		require.Less(t, home.Int(t, "SELECT MAX(id) FROM orders"), second.Int(t, "SELECT MIN(id) FROM orders"))
 		require.ErrorContains(t, using("legacy").Create(&models.Order{}).Error, "too narrow", "each source's table is checked")
+	})
+}
+
+func TestDBResolverSourcesJoinTheSpace(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, home *testdb.DB) {
+		second, busy, foreign := testdb.New(t, home.Engine), testdb.New(t, home.Engine), testdb.New(t, home.Engine)
+		resolver := &dbresolver.DBResolver{}
+		for name, source := range map[string]*testdb.DB{"home": home, "second": second, "busy": busy, "foreign": foreign} {
+			createTables(t, open(t, dialector(source)))
+			pool := source.Connect(t, "")
+			pool.SetMaxOpenConns(1)
+			resolver.Register(dbresolver.Config{Sources: []gorm.Dialector{testdb.Dialector(home.Engine, pool)}}, name)
+		}
+		require.NoError(t, open(t, dialector(foreign)).Use(newPlugin(t)))
+		db := open(t, dialector(home))
+		require.NoError(t, errors.Join(db.Use(newPlugin(t)), db.Use(resolver)))
+		create := func(db *gorm.DB, source string) error {
+			return db.Clauses(dbresolver.Use(source)).Create(&models.Order{Code: rand.Text()}).Error
+		}
+
+		require.NoError(t, errors.Join(create(db, "home"), create(db, "second")))
+		require.NoError(t, open(t, dialector(home)).Use(newPlugin(t)))
+		require.ErrorIs(t, open(t, dialector(second)).Use(newPlugin(t)), snowflake.ErrNotHome)
+
+		// The transaction holds the only connection, so the join has to follow it.
+		require.NoError(t, db.Clauses(dbresolver.Use("busy")).Transaction(func(tx *gorm.DB) error { return create(tx, "busy") }))
+		require.NoError(t, create(db, "busy"))
+		require.EqualValues(t, 2, busy.Int(t, "SELECT COUNT(*) FROM orders"))
+		require.ErrorIs(t, open(t, dialector(busy)).Use(newPlugin(t)), snowflake.ErrNotHome)
+
+		for range 2 {
+			require.ErrorContains(t, create(db, "foreign"), "belongs to the ID space")
+		}
+		require.Zero(t, foreign.Int(t, "SELECT COUNT(*) FROM orders"))
+	})
+}
+
+// GORM starts the plugins given to Open in any order.
+func TestDBResolverMayOpenAReplicaBeforeThePluginStarts(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, primary *testdb.DB) {
+		replica, plugin := testdb.New(t, primary.Engine), newPlugin(t)
+		resolver := dbresolver.Register(dbresolver.Config{Replicas: []gorm.Dialector{dialector(replica)}})
+		db := open(t, dialector(primary))
+		createTables(t, db)
+		db.Plugins[resolver.Name()], db.Plugins[plugin.Name()] = resolver, plugin
+		require.NoError(t, errors.Join(resolver.Initialize(db), plugin.Initialize(db)))
+		requireWrites(t, db, open(t, dialector(primary)), "a")
+		leases, err := replica.Engine.HasTable(t.Context(), replica, "gormflake_space")
+		require.NoError(t, err)
+		require.False(t, leases)
 	})
 }

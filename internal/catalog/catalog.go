@@ -25,8 +25,11 @@ type Table struct {
 
 // Column describes a column.
 type Column struct {
+	Name string
 	// Type is in lower case, such as "bigint(20) unsigned".
 	Type string
+	// Primary marks the parts of the primary key.
+	Primary bool
 	// AutoIncrement is set on MySQL and MariaDB only.
 	AutoIncrement bool
 	// GeneratedAlways marks a PostgreSQL identity, which takes no value.
@@ -41,10 +44,11 @@ func (t Table) Columns(ctx context.Context) (map[string]Column, error) {
 	query, args := "SHOW COLUMNS FROM "+t.SQL, []any(nil)
 	switch t.Engine {
 	case dialect.SQLite:
-		query, args = "SELECT name AS field, type FROM pragma_table_info(?)", []any{t.Name}
+		query, args = "SELECT name AS field, type, CASE WHEN pk THEN 'PRI' END AS key FROM pragma_table_info(?)", []any{t.Name}
 	case dialect.Postgres:
 		query, args = `SELECT attname AS field, format_type(atttypid, atttypmod) AS type, attidentity::text AS identity,
-			NOT has_column_privilege(attrelid, attnum, 'SELECT') AS hidden
+			NOT has_column_privilege(attrelid, attnum, 'SELECT') AS hidden,
+			(SELECT 'PRI' FROM pg_catalog.pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey)) AS key
 			FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped`, []any{t.SQL}
 	case dialect.MySQL, dialect.MariaDB:
 	}
@@ -52,6 +56,8 @@ func (t Table) Columns(ctx context.Context) (map[string]Column, error) {
 	columns := make(map[string]Column, len(records))
 	for _, r := range records {
 		columns[strings.ToLower(r["field"])] = Column{
+			Name:            r["field"],
+			Primary:         r["key"] == "PRI",
 			Type:            strings.ToLower(r["type"]),
 			AutoIncrement:   strings.Contains(r["extra"], "auto_increment"),
 			GeneratedAlways: r["identity"] == "a",

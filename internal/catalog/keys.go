@@ -16,6 +16,8 @@ type Key struct {
 	Parts []Part
 	// Where is the condition of a partial index.
 	Where string
+	// NullsCollide marks NULLS NOT DISTINCT. In any other index a row with a NULL meets no row.
+	NullsCollide bool
 }
 
 // Part is a column or an expression of an index.
@@ -62,7 +64,8 @@ func addPart(keys []Key, name, where string, part Part) []Key {
 
 func (t Table) postgresKeys(ctx context.Context) (keys []Key, err error) {
 	records, err := t.query(ctx, `SELECT c.relname AS name, a.attname AS field, pg_get_indexdef(i.indexrelid, n, false) AS part,
-			pg_get_expr(i.indpred, i.indrelid) AS predicate, NULLIF(i.indcollation[n - 1], 0)::regcollation::text AS collation
+			pg_get_expr(i.indpred, i.indrelid) AS predicate, NULLIF(i.indcollation[n - 1], 0)::regcollation::text AS collation,
+			format_type(a.atttypid, a.atttypmod) AS type, to_jsonb(i) ->> 'indnullsnotdistinct' AS nulls
 		FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class c ON c.oid = i.indexrelid
 		CROSS JOIN generate_series(1, i.indnkeyatts) AS n
 		LEFT JOIN pg_catalog.pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[n - 1]
@@ -72,13 +75,20 @@ func (t Table) postgresKeys(ctx context.Context) (keys []Key, err error) {
 		if r["collation"] != "" {
 			part.SQL += " COLLATE " + r["collation"]
 		}
+		if postgresRounded.MatchString(r["type"]) {
+			part.Before, part.After = "CAST(", " AS "+r["type"]+")"
+		}
 		keys = addPart(keys, r["name"], r["predicate"], part)
+		keys[len(keys)-1].NullsCollide = r["nulls"] == "true" // since PostgreSQL 15
 	}
 	return keys, err
 }
 
-// roundedType matches the types that round what they store.
-var roundedType = regexp.MustCompile(`^(date|datetime|timestamp|decimal)\b(\([\d,]+\))?`)
+// These match the types that round what they store.
+var (
+	mysqlRounded    = regexp.MustCompile(`^(date|datetime|timestamp|decimal)\b(\([\d,]+\))?`)
+	postgresRounded = regexp.MustCompile(`^(timestamp|time|numeric)\(`)
+)
 
 func (t Table) mysqlKeys(ctx context.Context) ([]Key, error) {
 	columns, err := t.Columns(ctx)
@@ -92,7 +102,7 @@ func (t Table) mysqlKeys(ctx context.Context) ([]Key, error) {
 		part := Part{Column: column, SQL: t.Engine.Quote(column)}
 		if column == "" {
 			part.SQL = "(" + strings.ReplaceAll(r["expression"], `\'`, "'") + ")"
-		} else if rounded := roundedType.FindString(columns[strings.ToLower(column)].Type); rounded != "" {
+		} else if rounded := mysqlRounded.FindString(columns[strings.ToLower(column)].Type); rounded != "" {
 			part.Before, part.After = "CAST(", " AS "+strings.Replace(rounded, "timestamp", "datetime", 1)+")"
 		}
 		whole = addPart(whole, r["key_name"], "", part)
