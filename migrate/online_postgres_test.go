@@ -273,6 +273,22 @@ ALTER TABLE items ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;`
 	})
 }
 
+func TestPostgresTriggersWorkOnOldConnections(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, "", shop+`
+CREATE FUNCTION label() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN NEW.note := NEW.id; RETURN NEW; END$$;
+CREATE TRIGGER label BEFORE INSERT ON orders FOR EACH ROW EXECUTE FUNCTION label();`)
+	app := *db
+	app.DB = db.Connect(t, "")
+	app.SetMaxOpenConns(1)
+	for _, request := range []migrate.Request{orders, as(migrate.Rollback, orders), pgOnline} {
+		app.Run(t, "INSERT INTO orders DEFAULT VALUES")
+		apply(t, request, db)
+	}
+	app.Run(t, "INSERT INTO orders DEFAULT VALUES")
+	assert.EqualValues(t, 4, db.Int(t, "SELECT count(*) FROM orders WHERE note = id::text"))
+}
+
 func TestPostgresOnlineMuzzleIsTheMigratorsAlone(t *testing.T) {
 	t.Parallel()
 	db := pgDatabase(t, pgRole(t), pgAudited)

@@ -30,8 +30,8 @@ func (*Engine) Bounds(integerType string) (lo, hi int64) {
 func (*Engine) TiesWidths() bool { return false }
 
 // PlanBlocking implements engine.Engine. It is one transaction.
-func (e *Engine) PlanBlocking(_ context.Context, g *engine.Group) (*engine.Proposal, error) {
-	p, err := e.planTransaction(g)
+func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Proposal, error) {
+	p, err := e.planTransaction(ctx, g)
 	if err != nil || len(e.dependantsOf(g)) == 0 {
 		return p, err
 	}
@@ -41,7 +41,7 @@ func (e *Engine) PlanBlocking(_ context.Context, g *engine.Group) (*engine.Propo
 		if _, err := now.Inspect(ctx); err != nil {
 			return err
 		}
-		fresh, err := now.planTransaction(g)
+		fresh, err := now.planTransaction(ctx, g)
 		if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func (e *Engine) PlanBlocking(_ context.Context, g *engine.Group) (*engine.Propo
 	return p, nil
 }
 
-func (e *Engine) planTransaction(g *engine.Group) (*engine.Proposal, error) {
+func (e *Engine) planTransaction(ctx context.Context, g *engine.Group) (*engine.Proposal, error) {
 	p := new(engine.Proposal)
 	locked := g.Names()
 	for _, fk := range g.ForeignKeys() {
@@ -98,6 +98,13 @@ func (e *Engine) planTransaction(g *engine.Group) (*engine.Proposal, error) {
 	}
 	for _, d := range slices.Backward(dependants) {
 		statements = append(statements, d.Create...)
+	}
+	if e.mayHaveRoutines(g) {
+		all, err := e.routinesOf(ctx, e.conn, g)
+		if err != nil {
+			return nil, err
+		}
+		statements, p.Warnings = append(statements, all.recompile()...), append(p.Warnings, all.warnings()...)
 	}
 	step := engine.Step{
 		Summary: g.Summary(), SQL: statements, Atomic: true, Tables: locked,
