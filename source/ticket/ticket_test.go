@@ -65,7 +65,9 @@ func TestConformance(t *testing.T) {
 			sourcetest.Run(t, sourcetest.Subject{
 				Unordered: true,
 				Create: func(t *testing.T) (string, func() func()) {
-					odd, even := flickr(t, engine), newServer(t, engine, "bigint unsigned", "MyISAM")
+					// On a MySQL whose purge is behind, this many tickets from InnoDB take a minute.
+					storage := map[dialect.Engine]string{dialect.MySQL: "MyISAM", dialect.MariaDB: "InnoDB"}[engine]
+					odd, even := newServer(t, engine, "bigint unsigned", storage), newServer(t, engine, "bigint unsigned", "MyISAM")
 					return odd.Source + "&" + series(2, 1) + " " + even.Source + "&" + series(2, 2), func() func() {
 						unlockOdd, unlockEven := lock(t, odd), lock(t, even)
 						return func() { unlockOdd(); unlockEven() }
@@ -101,13 +103,26 @@ func TestSharesATableAndDrawsABatchInOneStatement(t *testing.T) {
 	}
 }
 
-// Concurrent statements on one InnoDB row deadlock often.
-func TestDeadlocksAreRetriedAndBatchesDoNotInterleave(t *testing.T) {
+// Concurrent statements deadlock only now and then, so a trigger reports three.
+func TestDeadlocksAreRetried(t *testing.T) {
 	for _, engine := range engines {
+		db := flickr(t, engine)
+		db.SetMaxOpenConns(1)
+		db.Run(t, "SET @deadlocks = 3", `CREATE TRIGGER deadlock BEFORE INSERT ON Tickets64 FOR EACH ROW
+			IF @deadlocks > 0 THEN SET @deadlocks = @deadlocks - 1; SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213; END IF`)
 		var log strings.Builder
-		source, err := ticket.New(t.Context(), []*sql.DB{flickr(t, engine).DB}, ticket.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+		source, err := ticket.New(t.Context(), []*sql.DB{db.DB}, ticket.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
 		require.NoError(t, err)
-		var ids [16][100]int64
+		sourcetest.Take(t, source, 1)
+		assert.Zero(t, db.Int(t, "SELECT @deadlocks"))
+		assert.Empty(t, log.String(), "a deadlock is no failure of the server")
+	}
+}
+
+func TestBatchesDoNotInterleave(t *testing.T) {
+	for _, engine := range engines {
+		source := open(t, flickr(t, engine).DB)
+		var ids [16][30]int64
 		var group errgroup.Group
 		for i := range ids {
 			group.Go(func() (err error) {
@@ -123,7 +138,6 @@ func TestDeadlocksAreRetriedAndBatchesDoNotInterleave(t *testing.T) {
 			all = append(all, ids[i][:]...)
 		}
 		sourcetest.RequireUnique(t, all)
-		assert.NotContains(t, log.String(), "Deadlock")
 	}
 }
 
