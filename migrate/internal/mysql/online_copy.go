@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"slices"
 	"strings"
@@ -129,7 +130,7 @@ const (
 func (w *widening) verifyTable(ctx context.Context, table int, advance func(int64)) error {
 	t, s := w.Tables[table], w.Scopes[table]
 	var after, upTo key
-	for size, strikes, lenient := maxCompared/8, 0, false; ; {
+	for size, strikes := maxCompared/8, 0; ; {
 		var rows int64
 		var same bool
 		err := w.s.Retry(ctx, tableNames(t.Name), func() (err error) {
@@ -139,7 +140,7 @@ func (w *widening) verifyTable(ctx context.Context, table int, advance func(int6
 			if err := w.catchUp(ctx); err != nil {
 				return err
 			}
-			rows, same, err = w.compare(ctx, table, s.between(after, upTo), lenient)
+			rows, same, err = w.compare(ctx, table, s.between(after, upTo))
 			return err
 		})
 		switch {
@@ -150,27 +151,41 @@ func (w *widening) verifyTable(ctx context.Context, table int, advance func(int6
 				return nil
 			}
 			after, size, strikes = upTo, min(2*size, maxCompared), 0
-		case size > 1 && lenient:
+		case size > 1:
 			size /= 2
-		case size == 1:
+		default:
 			if strikes++; strikes == proofOfMismatch {
 				return fmt.Errorf("the checksums of %s and its shadow differ where %s. Was it truncated, or written to without triggers? %w",
 					t.Name, strings.TrimSuffix(strings.TrimPrefix(s.between(after, upTo), "TRUE AND "), " AND TRUE"), errStartOver)
 			}
 		}
-		lenient = !same
 	}
 }
 
-// compare takes both checksums in one statement, and so at one moment. If lenient, it
-// leaves out the rows that the log, at that same moment, says are yet to be copied again.
-func (w *widening) compare(ctx context.Context, table int, where string, lenient bool) (rows int64, same bool, err error) {
+// compare reads the log and both checksums as of one moment. It leaves out the rows
+// that the log says are yet to be copied again.
+func (w *widening) compare(ctx context.Context, table int, where string) (rows int64, same bool, err error) {
 	if err := engine.Checkpoint(ctx, "compare"); err != nil {
 		return 0, false, err
 	}
-	t := w.Tables[table]
-	if lenient {
-		where += fmt.Sprintf(" AND %s NOT IN (SELECT entry FROM %s WHERE scope = %d AND entry IS NOT NULL)", entryOf("", w.Scopes[table].names()), quote(w.log()), table)
+	tx, err := w.conn.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
+	if err != nil {
+		return 0, false, err
+	}
+	defer tx.Rollback() //nolint:errcheck // it has only read
+	t, s := w.Tables[table], w.Scopes[table]
+	entries, err := engine.Strings(ctx, tx, fmt.Sprintf("SELECT entry FROM %s WHERE scope = %d AND entry IS NOT NULL LIMIT %d", quote(w.log()), table, replayBatch))
+	if err != nil {
+		return 0, false, err
+	}
+	pending := make([]key, len(entries))
+	for i, entry := range entries {
+		if pending[i], err = s.parse(entry); err != nil {
+			return 0, false, err
+		}
+	}
+	if len(pending) > 0 {
+		where += " AND (" + s.among(pending) + ") IS NOT TRUE"
 	}
 	// Hashing each value keeps character sets apart, and large values within max_allowed_packet.
 	row := joined(t.Columns, ", ", func(column string) string {
@@ -182,6 +197,6 @@ func (w *widening) compare(ctx context.Context, table int, where string, lenient
 	sum := func(from string) string {
 		return fmt.Sprintf("(SELECT COUNT(*) AS n, SUM(CRC32(CONCAT_WS(',', %s))) AS sum FROM %s FORCE INDEX (PRIMARY) WHERE %s)", row, quote(from), where)
 	}
-	err = w.conn.QueryRowContext(ctx, "SELECT a.n, a.n = b.n AND a.sum <=> b.sum FROM "+sum(t.Name)+" a, "+sum(t.Shadow)+" b").Scan(&rows, &same)
+	err = tx.QueryRowContext(ctx, "SELECT a.n, a.n = b.n AND a.sum <=> b.sum FROM "+sum(t.Name)+" a, "+sum(t.Shadow)+" b").Scan(&rows, &same)
 	return rows, same, err
 }
