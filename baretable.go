@@ -52,7 +52,7 @@ func (p *Plugin) modelOf(stmt *gorm.Statement) (*model, error) {
 func inspectBare(stmt *gorm.Statement) (*bareTable, error) {
 	ctx, table := stmt.Context, tableOf(stmt)
 	if table.Engine == dialect.SQLite && inTransaction(stmt) {
-		// Take the write lock before reading, as checkTable does. A view has none.
+		// Take the write lock before reading, as inspect does. A view has none.
 		_, _ = table.DB.ExecContext(ctx, "DELETE FROM "+table.SQL+" WHERE 0")
 	}
 	columns, _ := table.Columns(ctx)

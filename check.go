@@ -26,11 +26,6 @@ func (p *Plugin) tableID(stmt *gorm.Statement) tableID {
 	return tableID{name, expr, p.routedPool(stmt)}
 }
 
-type checkID struct {
-	tableID
-	model *model
-}
-
 type warningID struct {
 	tableID
 	text string
@@ -46,32 +41,41 @@ func (p *Plugin) warnOnce(stmt *gorm.Statement, text string) {
 // checkTable refuses a table that is not ready for the IDs, until it is. No lock
 // keeps two checks apart, since its holder could be waiting for a connection.
 func (p *Plugin) checkTable(c *creation) error {
-	stmt, fields, id := c.stmt, c.model.fields, checkID{p.tableID(c.stmt), c.model}
-	if p.checked.get(id) || engineOf(stmt.DB) == "" {
+	m, id := c.model, p.tableID(c.stmt)
+	if first := m.firstChecked.Load(); first != nil && *first == id || m.checked.get(id) || engineOf(c.stmt.DB) == "" {
 		return nil
 	}
+	ready, err := p.inspect(c.stmt, m.fields)
+	if ready {
+		m.checked.add(id, true)
+		m.firstChecked.CompareAndSwap(nil, new(id))
+	}
+	return err
+}
+
+// inspect finds a missing table neither ready nor wrong, since the INSERT reports it.
+func (p *Plugin) inspect(stmt *gorm.Statement, fields []*field) (ready bool, err error) {
 	check := tableCheck{Table: tableOf(stmt), gen: p.Generator()}
 	if check.Engine == dialect.SQLite && inTransaction(stmt) {
 		// A transaction that reads before it writes cannot wait for another writer.
 		takeLock := fmt.Sprintf("INSERT INTO %s (%s) SELECT NULL WHERE 0", check.SQL, check.Engine.Quote(fields[0].DBName))
 		if _, err := check.DB.ExecContext(stmt.Context, takeLock); err != nil {
-			return err
+			return false, err
 		}
 	}
 	columns, err := check.Columns(stmt.Context)
-	if err != nil || len(columns) == 0 { // the INSERT reports a missing table
-		return err
+	if err != nil || len(columns) == 0 {
+		return false, err
 	}
 	for _, f := range fields {
 		if err := check.field(stmt.Context, f, columns[strings.ToLower(f.DBName)]); err != nil {
-			return fmt.Errorf("gormflake: %w", f.explain(err))
+			return false, fmt.Errorf("gormflake: %w", f.explain(err))
 		}
 	}
-	p.checked.add(id, true)
 	if check.warning != "" {
 		p.warnOnce(stmt, check.warning)
 	}
-	return nil
+	return true, nil
 }
 
 type tableCheck struct {

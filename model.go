@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
@@ -26,6 +27,10 @@ type model struct {
 	lean *schema.Schema
 	// err says why the model is refused.
 	err error
+	// checked are the tables that are ready for the model's IDs. Most models have
+	// one, and firstChecked finds it without a lock or a hash.
+	checked      cache[tableID, bool]
+	firstChecked atomic.Pointer[tableID]
 }
 
 // models caches the models of one database.

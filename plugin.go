@@ -39,7 +39,6 @@ type Plugin struct {
 
 	models  models
 	bare    cache[tableID, *bareTable]
-	checked cache[checkID, bool]
 	warned  cache[warningID, bool]
 	members members
 	batches batches

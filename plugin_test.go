@@ -128,13 +128,17 @@ func TestSQLiteIsNeverLocked(t *testing.T) {
 			raw := testdb.New(t, dialect.SQLite)
 			db := startOn(t, raw, raw.Connect(t, "_journal_mode="+journal))
 			require.NoError(t, db.AutoMigrate(&Order{}))
+			raw.Run(t, "CREATE TABLE notes (id integer PRIMARY KEY, note text)")
 			writer, err := raw.Begin()
 			require.NoError(t, err)
 			_, err = writer.Exec("INSERT INTO orders (id, code) VALUES (1, 'first')")
 			require.NoError(t, err)
 			committed := make(chan error)
 			time.AfterFunc(200*time.Millisecond, func() { committed <- writer.Commit() })
-			assert.NoError(t, db.Create(&Order{}).Error)
+			var group sync.WaitGroup
+			group.Go(func() { assert.NoError(t, db.Create(&Order{}).Error) })
+			group.Go(func() { assert.NoError(t, db.Table("notes").Create(map[string]any{"note": "no model"}).Error) })
+			group.Wait()
 			require.NoError(t, <-committed)
 		})
 	}
