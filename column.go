@@ -62,20 +62,19 @@ func unsigned(db *gorm.DB, f *schema.Field, via []*schema.Field) bool {
 	return f.DataType == schema.Uint || strings.Contains(strings.ToLower(string(f.DataType)), "unsigned")
 }
 
-// alignReferences makes plain integers unsigned where they refer to an unsigned
-// SnowflakeID: key itself, or another from key's model. GORM gives them the
-// signedness of the key's Go type, and has no hook for them but this one. It reads
-// a column's DataType only to migrate, and changes it under the same lock.
+// alignReferences makes plain integers unsigned that refer to an unsigned column,
+// if that is key or they are in key's model. GORM gives them the signedness of
+// the key's Go type, and has no hook for them but this one. It reads a column's
+// DataType only to migrate, and changes it under the same lock.
 func alignReferences(db *gorm.DB, key *schema.Field) {
 	for s := range parsedSchemas(db, "") {
 		for _, f := range s.Fields {
-			if f.IndirectFieldType == idType || copyField(f).DataType != schema.Int {
+			if f.IndirectFieldType == idType || !holdsID(f.FieldType) {
 				continue
 			}
-			concerned := func(to *schema.Field) bool {
-				return to.IndirectFieldType == idType && (to == key || f.Schema == key.Schema)
-			}
-			if slices.ContainsFunc(referents(f), concerned) && unsigned(db, f, nil) {
+			keys := referents(f)
+			concerned := len(keys) > 0 && (keys[0] == key || f.Schema == key.Schema)
+			if concerned && copyField(f).DataType == schema.Int && unsigned(db, f, nil) {
 				f.Schema.Relationships.Mux.Lock()
 				f.DataType = schema.Uint
 				f.Schema.Relationships.Mux.Unlock()

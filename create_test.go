@@ -246,6 +246,16 @@ func TestABatchWithNothingFilledUndoesTheEarlierOnes(t *testing.T) {
 	}, &Order{})
 }
 
+func TestAFailedCommitEmptiesWhatWasFilled(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, func(t *testing.T, raw *testdb.DB) {
+		raw.Run(t, "CREATE TABLE items (id bigint PRIMARY KEY, name text, order_id bigint REFERENCES items (id) DEFERRABLE INITIALLY DEFERRED)")
+		item := Item{OrderID: 1}
+		require.ErrorContains(t, start(t, raw).Create(&item).Error, "constraint")
+		require.Equal(t, Item{OrderID: 1}, item)
+	}, dialect.SQLite, dialect.Postgres)
+}
+
 func TestFinishedBatchesAreNotKept(t *testing.T) {
 	t.Parallel()
 	db := start(t, testdb.New(t, dialect.SQLite))

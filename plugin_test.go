@@ -157,21 +157,6 @@ func (s *flakyStore) Now(ctx context.Context) (time.Time, error) {
 	return s.Store.Now(ctx)
 }
 
-func TestInsertsGoOnWithTheStoreDown(t *testing.T) {
-	t.Parallel()
-	store := &flakyStore{Store: lease.NewMemory()}
-	gen, err := snowflake.New(t.Context(), store, quiet)
-	require.NoError(t, err)
-	defer gen.Close()
-	store.down.Store(true)
-	require.Eventually(t, func() bool { return gen.Stats().Err != nil }, time.Minute, 20*time.Millisecond)
-	testdb.Each(t, func(t *testing.T, raw *testdb.DB) {
-		db, orders := start(t, raw, gormflake.WithGenerator(gen)), newOrders("o", 5)
-		require.NoError(t, errors.Join(db.AutoMigrate(&Order{}, &Item{}), db.Create(orders).Error))
-		db.requireStored(t, orders...)
-	})
-}
-
 func TestInsertsGoOnForHoursWithTheStoreDown(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {

@@ -116,21 +116,20 @@ func (s *settlement) knowsNone(row int, key catalog.Key) bool {
 }
 
 func (s *settlement) matchKey(q *query, row int, key catalog.Key) {
-	for i, part := range key.Parts {
-		if i > 0 {
-			q.text(" AND ")
+	q.text("1 = 1")
+	for _, part := range key.Parts {
+		switch known := s.inputs(row, part) != nil; {
+		case known:
+			q.text(" AND (")
+			s.compare(q, row, part, " = ")
+			if key.NullsCollide { // IS NOT DISTINCT FROM alone would not use the index
+				q.text(" OR ", part.SQL, " IS NULL AND ")
+				s.compare(q, row, part, " IS NOT DISTINCT FROM ")
+			}
+			q.text(")")
+		case !key.NullsCollide: // whatever the database supplied, it met no NULL
+			q.text(" AND ", part.SQL, " IS NOT NULL")
 		}
-		if s.inputs(row, part) == nil { // the database supplied the value
-			q.text("(", part.SQL, " IS NOT NULL OR ", strconv.FormatBool(key.NullsCollide), ")")
-			continue
-		}
-		q.text("(")
-		s.compare(q, row, part, " = ")
-		if key.NullsCollide { // IS NOT DISTINCT FROM alone would not use the index
-			q.text(" OR ", part.SQL, " IS NULL AND ")
-			s.compare(q, row, part, " IS NOT DISTINCT FROM ")
-		}
-		q.text(")")
 	}
 	if key.Where != "" { // both rows must be in a partial index
 		condition := catalog.Part{SQL: "(" + key.Where + ")"}
