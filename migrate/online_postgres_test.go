@@ -149,6 +149,7 @@ COMMENT ON CONSTRAINT late ON items IS 'it''s checked \ late';`,
 ALTER TABLE orders ADD CONSTRAINT positive CHECK (id > 0), ADD CONSTRAINT modest CHECK (id <> 77) NOT VALID, ADD CONSTRAINT covering UNIQUE (note) INCLUDE (id);
 CREATE INDEX plain ON items (order_id DESC NULLS LAST, id) WITH (fillfactor = 70);
 CREATE INDEX again ON items (order_id DESC NULLS LAST, id) WITH (fillfactor = 70);
+CREATE INDEX spelled ON items ((order_id::text), (id::text || '.'));
 CREATE INDEX hashed ON items USING hash (order_id);
 CREATE INDEX partial ON orders (note) WHERE id > 1 AND note <> 'id WHERE id';
 CREATE UNIQUE INDEX computed ON orders ((id % 1000), lower(note));
@@ -209,7 +210,9 @@ func TestPostgresOnlineRefuses(t *testing.T) {
 		{"generated column", "ALTER TABLE orders ADD x text GENERATED ALWAYS AS (id::text) STORED", "ALTER TABLE orders DROP x"},
 		{"deferrable", "ALTER TABLE items ADD CONSTRAINT x UNIQUE (order_id) DEFERRABLE", "ALTER TABLE items DROP CONSTRAINT x"},
 		{"exclusion", "ALTER TABLE items ADD CONSTRAINT x EXCLUDE (order_id WITH =)", "ALTER TABLE items DROP CONSTRAINT x"},
-		{"NOT VALID check x", "ALTER TABLE orders ADD CONSTRAINT x CHECK (note <> 'b') NOT VALID", "ALTER TABLE orders DROP CONSTRAINT x"},
+		{"break its check x", "ALTER TABLE orders ADD x timestamptz CONSTRAINT x CHECK (x >= now()); UPDATE orders SET x = now()", "ALTER TABLE orders DROP x"},
+		{"break its check x", "ALTER TABLE orders ADD x timestamptz CONSTRAINT x CHECK (x >= CURRENT_TIMESTAMP); UPDATE orders SET x = now()", "ALTER TABLE orders DROP x"},
+		{"break its check x", "ALTER TABLE orders ADD CONSTRAINT x CHECK (note <> 'b') NOT VALID", "ALTER TABLE orders DROP CONSTRAINT x"},
 		{"BYPASSRLS", "ALTER TABLE items ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY", "ALTER TABLE items DISABLE ROW LEVEL SECURITY"},
 		{"the rule x", "CREATE RULE x AS ON UPDATE TO orders DO ALSO NOTIFY x", "DROP RULE x ON orders"},
 		{"constraint trigger x", "CREATE CONSTRAINT TRIGGER x AFTER UPDATE ON items FOR EACH ROW EXECUTE FUNCTION note()", "DROP TRIGGER x ON items"},
@@ -217,6 +220,9 @@ func TestPostgresOnlineRefuses(t *testing.T) {
 		{"passed on a privilege", "GRANT SELECT (id) ON orders TO pg_monitor WITH GRANT OPTION; SET ROLE pg_monitor; GRANT SELECT (id) ON orders TO PUBLIC; SET ROLE NONE",
 			"REVOKE ALL (id) ON orders FROM pg_monitor CASCADE"},
 		{"insert into items values", "CREATE FUNCTION x() RETURNS void LANGUAGE sql AS 'INSERT INTO items VALUES (9, 1)'", "DROP FUNCTION x"},
+		{"select o.*", "CREATE FUNCTION x(o orders) RETURNS void LANGUAGE plpgsql AS 'BEGIN INSERT INTO archive SELECT o.*; END'", "DROP FUNCTION x"},
+		{"into a, b", "CREATE FUNCTION x() RETURNS SETOF orders LANGUAGE sql AS 'SELECT * FROM orders'; " +
+			"CREATE PROCEDURE y(INOUT a int, INOUT b text) LANGUAGE plpgsql AS 'BEGIN SELECT * INTO a, b FROM x(); END'", "DROP ROUTINE x, y"},
 		{"builds rows", "CREATE VIEW x AS SELECT to_json(ROW(1, 'a')::orders)", "DROP VIEW x"},
 		{"builds rows", "CREATE FUNCTION x() RETURNS SETOF orders BEGIN ATOMIC SELECT * FROM orders; END", "DROP FUNCTION x"},
 		{"by position", "CREATE VIEW x AS SELECT a FROM orders o (a, b)", "DROP VIEW x"},
@@ -230,6 +236,52 @@ func TestPostgresOnlineRefuses(t *testing.T) {
 			assert.ErrorContains(t, err, "use --mode blocking")
 		})
 	}
+	apply(t, pgOnline, db)
+}
+
+// Neither helper names a table, and both have compiled the old type of its key.
+func TestPostgresRecompilesRoutinesThatAreHandedRows(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []migrate.Mode{migrate.Online, migrate.Blocking} {
+		db := pgDatabase(t, "", shop+`
+CREATE FUNCTION key_of(r record) RETURNS bigint LANGUAGE plpgsql AS $$BEGIN RETURN r.id; END$$;
+CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN PERFORM key_of(NEW); RETURN NEW; END$$;
+CREATE TRIGGER look AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION look();
+CREATE FUNCTION newest() RETURNS orders LANGUAGE sql AS 'SELECT * FROM orders ORDER BY id DESC';
+CREATE FUNCTION newest_key() RETURNS bigint LANGUAGE plpgsql AS $$DECLARE r record; BEGIN r := newest(); RETURN r.id; END$$;`)
+		app := *db
+		app.DB = db.Connect(t, "")
+		app.SetMaxOpenConns(1)
+		app.Run(t, "INSERT INTO orders (id) VALUES (50)", "SELECT newest_key()")
+		apply(t, migrate.Request{Tables: pgOnline.Tables, Mode: mode, WidenOnly: true}, db)
+		app.Run(t, "INSERT INTO orders (id) VALUES (51)")
+		assert.EqualValues(t, 51, app.Int(t, "SELECT newest_key()"))
+	}
+}
+
+// The stronger lock is what lets two such transactions deadlock.
+func TestPostgresOnlineWarnsThatSavesWaitForChildren(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, "", shop)
+	assert.Contains(t, warningsOf(planOf(t, pgOnline, db)), "can deadlock")
+	save := func() error {
+		child := pgBegin(t, db, "INSERT INTO items (id, order_id) VALUES (50, 1)")
+		defer child.Rollback() //nolint:errcheck // it only holds a lock
+		_, err := db.Exec("SET LOCAL lock_timeout = '100ms'; UPDATE orders SET id = 1 WHERE id = 1")
+		return err
+	}
+	pgStopBefore(t, db, "Compare")
+	require.ErrorContains(t, save(), "lock timeout")
+	apply(t, pgOnline, db)
+	assert.NoError(t, save())
+}
+
+func TestPostgresOnlineNamesRemedyWhenRowBreaksCheckLater(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, "", shop+"ALTER TABLE orders ADD due timestamptz CHECK (due >= now())")
+	err := migratorOf(db).Run(pgBefore(t, "Record what", func() error { return pgBegin(t, db, "UPDATE orders SET due = now()").Commit() }), pgOnline)
+	require.ErrorContains(t, err, "roll back and use --mode blocking")
+	db.Run(t, "UPDATE orders SET due = NULL")
 	apply(t, pgOnline, db)
 }
 

@@ -171,11 +171,22 @@ func (w *widening) warnings(s *survey) []string {
 	warnings := []string{
 		"Widening online moves " + engine.List(columns) + " to the end of the table. Code that relies on the order of columns, such as an INSERT or COPY " +
 			"without a column list or a SELECT * read by position, then takes the wrong ones. If you have any, use --mode blocking.",
-		"Until the swap, " + tables + " will have extra columns named gormflake_*, which SELECT * and whole-row audit records include. " +
-			"GORM ignores them, but a strict scanner fails. Change nothing in the schema of these tables meanwhile.",
+		"Until the swap, " + tables + " will have extra columns named gormflake_*, which SELECT * and triggers that record or compare whole rows see. " +
+			"GORM ignores them, but a strict scanner fails, as do inserts into a table made with LIKE ... INCLUDING CONSTRAINTS. " +
+			"Change nothing in the schema of these tables meanwhile.",
 		"A prepared SELECT * or RETURNING * also fails once on each connection when the extra columns appear.",
 		staleStatements,
-		"A REPEATABLE READ or SERIALIZABLE transaction that writes a row just as it is copied fails with a serialization error, and must be retried.",
+		"A REPEATABLE READ or SERIALIZABLE transaction that writes a row just as it is copied fails with a serialization error, and must be retried. " +
+			"FOR UPDATE NOWAIT fails on such a row too.",
+		"A LOCK TABLE or TRUNCATE of the application's waits for any index build or validation to end, and other statements queue behind it.",
+	}
+	// The server locks a row before any BEFORE UPDATE trigger, when it cannot know yet whether a key will change.
+	for _, t := range w.tables {
+		if slices.ContainsFunc(w.group.Catalog.ForeignKeys, func(fk *schema.ForeignKey) bool { return fk.Parent == t.Name }) {
+			warnings = append(warnings, "Until the swap, an UPDATE that sets a unique column of a referenced table, even to its old value as GORM's Save does, "+
+				"waits for transactions that have added a child of that row. Two that each add a child and then save the same parent can deadlock, and one must be retried.")
+			break
+		}
 	}
 	if slices.ContainsFunc(s.Indexes, func(i surveyedIndex) bool { return i.Unique }) {
 		warnings = append(warnings, "Between the building of a unique index and the swap, two INSERT ... ON CONFLICT of one new key "+

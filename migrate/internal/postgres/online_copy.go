@@ -82,6 +82,9 @@ func (c *copier) run(ctx context.Context) error {
 		c.ahead, c.skipped = append(c.skipped, c.ahead...), nil
 		return c.s.Pace(ctx, t.Name, chunkTime, func(size int) (int64, bool, error) {
 			rows, last, err := c.chunk(ctx, size)
+			if sqlState(err) == checkViolation {
+				err = fmt.Errorf("a row has come to break a check, so it cannot be written again: correct it, or roll back and use --mode blocking: %w", err)
+			}
 			return rows, last, timedOut(err)
 		})
 	}

@@ -11,8 +11,14 @@ import (
 // reliesOnOrder finds stored code that takes a table's columns by position, which
 // the extra columns would break, and the new order could make store the wrong values.
 func (w *widening) reliesOnOrder(s *survey, t *shadowed) (reasons []string) {
+	var givers []string
 	for _, r := range s.Routines {
-		if statement := r.byPosition(t.oid, t.Name.Table); statement != "" {
+		if r.Returns == t.oid {
+			givers = append(givers, r.Bare)
+		}
+	}
+	for _, r := range s.Routines {
+		if statement := r.byPosition(t.oid, t.Name.Table, givers...); statement != "" {
 			reasons = append(reasons, r.Name+" relies on the order of the columns of "+t.Name.String()+", which would change (name them in: "+engine.Abridge(statement)+")")
 		}
 	}
@@ -33,7 +39,7 @@ var (
 	harmlessStar = regexp.MustCompile(` (?:(?:exists \( select|perform) (?:\S+ \. )?\*|(?:\w*json\w*|hstore) \( \S+ \. \*|` +
 		`(?:row )?(?:\( )?\S+ \. \* (?:\) )?(?:is (?:not )?distinct from|=|< >|! =) (?:row )?(?:\( )?\S+ \. \*)`)
 	star       = regexp.MustCompile(` (?:select|distinct|returning|,|\.) \* `)
-	rowStar    = regexp.MustCompile(` (\S+) \. \* `)
+	rowStar    = regexp.MustCompile(` (\S+) (?:\) )?\. \* `)
 	nestedStar = regexp.MustCompile(` (?:from|join|as) \( select (?:\S+ \. )?\*`)
 	combines   = regexp.MustCompile(` (?:insert into .* (?:select|values)(?: |.* (?:,|\.) )\*|union|except|intersect) `)
 	fills      = regexp.MustCompile(` (?:into (?:strict )?(\S+) (?:[^.,]|$)|for (\S+) in |(\S+) := (?:row )?\( [^()]* , )`)
@@ -53,23 +59,35 @@ func spaced(code string) string {
 }
 
 // byPosition returns a statement that depends on the order of a table's columns,
-// if it finds one. It is no parser, and errs towards finding one.
-func (r routine) byPosition(oid int64, table string) string {
+// if it finds one. It is no parser, and errs towards finding one. givers are the
+// functions that return the table's rows.
+func (r routine) byPosition(oid int64, table string, givers ...string) string {
 	code, name := spaced(r.Source), spaced(table)
 	isTrigger, returns := slices.Contains(r.TriggerOn, oid), r.Returns == oid
-	if !isTrigger && !returns && !strings.Contains(code, name) {
+	sources := []string{name}
+	for _, giver := range givers {
+		sources = append(sources, spaced(giver))
+	}
+	// rows says of each variable that can take a whole row whether it has the table's order of its own.
+	rows := map[string]bool{}
+	for parameter, of := range r.Takes {
+		if of == oid || of == 0 {
+			rows[strings.ToLower(parameter)] = of == oid
+		}
+	}
+	reads := func(code string) bool {
+		return slices.ContainsFunc(sources, func(source string) bool { return strings.Contains(code, source) })
+	}
+	if !isTrigger && !returns && len(rows) == 0 && !reads(code) {
 		return ""
 	}
 	named := `(?:\S+ \.)?` + regexp.QuoteMeta(name)
 	unlisted := regexp.MustCompile(` (?:insert into ?` + named + `(?:as \S+ )?(?:overriding \S+ value )?(?:\( )*(?:values|select|table|with) |` +
 		`copy ?` + named + `(?:from|to) |merge into ?` + named + `.* insert (?:overriding \S+ value )?values |[)'] :: ?` + named + `|` +
 		`(?:\)|insert into \S+(?: \. \S+)?) table ?` + named + `)`)
-	// rows says of each variable that can take a whole row whether it has the table's order of its own.
-	rows := map[string]bool{}
 	for _, m := range regexp.MustCompile(`(\S+)(?: (record) | ?`+named+`(?:% rowtype )?)(?:;|:=|default)`).FindAllStringSubmatch(code, -1) {
 		rows[m[1]] = m[2] == "" || returns
 	}
-	sources := []string{name}
 	if isTrigger {
 		rows["new"], rows["old"] = true, true
 		for _, transition := range r.Transitions {
@@ -82,7 +100,7 @@ func (r routine) byPosition(oid int64, table string) string {
 		if !strings.Contains(plain, " insert into ") {
 			plain = nestedStar.ReplaceAllString(plain, " ")
 		}
-		spreads := star.MatchString(plain) && slices.ContainsFunc(sources, func(s string) bool { return strings.Contains(plain, s) })
+		spreads := star.MatchString(plain) && reads(plain)
 		for _, m := range rowStar.FindAllStringSubmatch(plain, -1) {
 			_, isRow := rows[m[1]]
 			spreads = spreads || isRow || !strings.Contains(plain, " from ")

@@ -35,7 +35,8 @@ type survey struct {
 	Indexes   []surveyedIndex
 	// Constraints are the checks and foreign keys that the swap adds again.
 	Constraints []tablePart
-	// Unproven are the tables' NOT VALID checks, each defined by its bare condition.
+	// Unproven are the checks that old rows may break, each defined by its bare condition:
+	// the NOT VALID ones, and those that ask the clock or call a function of the user's.
 	Unproven   []tablePart
 	Statistics []dependant
 	// Twins and Proofs are the indexes and checks that the widening has made.
@@ -76,7 +77,7 @@ type surveyedIndex struct {
 	Unique bool
 	// Constraint is PRIMARY KEY, UNIQUE or empty.
 	Constraint, Tablespace string
-	// Holds names the shadows of the columns that it stores as they are.
+	// Holds names the shadows of the columns that it stores as they are, or only cast.
 	Holds []string
 	// Marks restore its comments, and its roles in the table.
 	Marks []string
@@ -246,7 +247,7 @@ func (w *widening) surveyForPlan(ctx context.Context) (s *survey, err error) {
 				return err
 			}
 			if broken {
-				return engine.Unsupported(fmt.Sprintf("rows of %s break its NOT VALID check %s, so they cannot be written again", table, check.Name))
+				return engine.Unsupported(fmt.Sprintf("rows of %s break its check %s, so they cannot be written again", table, check.Name))
 			}
 		}
 		return nil

@@ -114,7 +114,9 @@ SELECT json_build_object(
     'Constraint', CASE contype WHEN 'p' THEN 'PRIMARY KEY' WHEN 'u' THEN 'UNIQUE' END,
     'Tablespace', (SELECT spcname FROM pg_tablespace WHERE oid = CASE WHEN reltablespace = 0 AND current_setting('default_tablespace') <> ''
       THEN (SELECT dattablespace FROM pg_database WHERE datname = current_database()) ELSE reltablespace END),
-    'Holds', ARRAY(SELECT shadow FROM col WHERE attrelid = indrelid AND attnum = ANY (indkey) ORDER BY place),
+    'Holds', ARRAY(SELECT shadow FROM col WHERE attrelid = indrelid AND (attnum = ANY (indkey) OR EXISTS (
+      SELECT FROM pg_attribute a WHERE a.attrelid = indexrelid AND a.attname = col.attname
+        AND starts_with(ltrim(pg_get_indexdef(indexrelid, a.attnum, false), '('), quote_ident(col.attname) || ')::'))) ORDER BY place),
     'Marks', array_remove(ARRAY[
         CASE WHEN indisclustered THEN format('ALTER TABLE %s CLUSTER ON %I', indrelid::regclass, relname) END,
         CASE WHEN indisreplident THEN format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', indrelid::regclass, relname) END,
@@ -128,7 +130,8 @@ SELECT json_build_object(
     'Comment', quote_literal(obj_description(oid, 'pg_constraint'))) FROM con ORDER BY oid),
   'Unproven', ARRAY(SELECT json_build_object('Table', conrelid::int8, 'Name', conname, 'Definition', pg_get_expr(conbin, conrelid))
     FROM pg_constraint WHERE conrelid IN (SELECT oid FROM tab WHERE has_table_privilege(oid, 'SELECT') AND NOT row_security_active(oid))
-      AND contype = 'c' AND NOT convalidated AND conname !~ '^gormflake_' ORDER BY oid),
+      AND contype = 'c' AND conname !~ '^gormflake_' AND (NOT convalidated OR conbin::text ~ 'SQLVALUEFUNCTION' OR EXISTS (
+        SELECT FROM regexp_matches(conbin::text, 'funcid ([0-9]+)', 'g') m JOIN pg_proc p ON p.oid = m[1]::oid WHERE p.provolatile <> 'i' OR p.oid >= 16384)) ORDER BY oid),
   'Statistics', ARRAY(SELECT json_build_object('Drop', 'DROP ' || k.target, 'Create', array_remove(ARRAY[pg_get_statisticsobjdef(x.oid),
       format('ALTER %s OWNER TO %s', k.target, stxowner::regrole), format('ALTER %s SET STATISTICS ', k.target) || NULLIF(stxstattarget, -1),
       format('COMMENT ON %s IS ', k.target) || quote_literal(obj_description(x.oid, 'pg_statistic_ext'))], NULL))

@@ -53,11 +53,14 @@ func TestByPosition(t *testing.T) {
 		onOrders("BEGIN INSERT INTO audit SELECT 'U', now(), NEW.*; RETURN NEW; END"),
 		onOrders("BEGIN EXECUTE format('INSERT INTO %I SELECT ($1).*', name) USING NEW; RETURN NEW; END"),
 		onOrders("BEGIN INSERT INTO audit SELECT * FROM changed; RETURN NULL; END"),
+		{Source: "BEGIN INSERT INTO archive SELECT o.*, n FROM counts; END", Takes: map[string]int64{"O": 1}},
+		{Source: "INSERT INTO archive SELECT ($1).*, n FROM counts", Takes: map[string]int64{"$1": 0}},
+		function("DECLARE a int; b text; BEGIN SELECT * INTO a, b FROM newest(); END"),
 		ofOrders("sql", "SELECT id, note FROM orders;"),
 		ofOrders("sql", "SELECT * FROM orders UNION ALL SELECT * FROM archive"),
 		ofOrders("plpgsql", "BEGIN RETURN QUERY SELECT * FROM archive; END"),
 	} {
-		assert.NotEmpty(t, r.byPosition(1, "orders"), r.Source)
+		assert.NotEmpty(t, r.byPosition(1, "orders", "newest"), r.Source)
 	}
 	for _, r := range []routine{
 		function("BEGIN INSERT INTO orders (id, note) VALUES (1, 'a'); INSERT INTO orders DEFAULT VALUES; END"),
@@ -71,11 +74,14 @@ func TestByPosition(t *testing.T) {
 		onOrders("BEGIN IF ROW(NEW.*) IS DISTINCT FROM ROW(OLD.*) THEN NEW.updated_at := now(); END IF; RETURN NEW; END"),
 		onOrders("BEGIN INSERT INTO audit VALUES (NEW.id, to_jsonb(NEW), row_to_json(OLD.*)); RETURN NEW; END"),
 		onOrders("BEGIN SELECT sum(n) INTO NEW.total FROM items; RETURN NEW; END"),
+		{Source: "BEGIN INSERT INTO audit VALUES (o.id, to_jsonb(o)); END", Takes: map[string]int64{"o": 1}},
+		{Source: "BEGIN INSERT INTO archive SELECT o.*; END", Takes: map[string]int64{"o": 2}},
+		function("DECLARE r orders; BEGIN SELECT * INTO r FROM newest(); END"),
 		ofOrders("sql", "SELECT * FROM orders WHERE id = $1;"),
 		ofOrders("sql", "INSERT INTO orders (note) VALUES ('a') RETURNING *"),
 		ofOrders("plpgsql", "BEGIN RETURN QUERY SELECT o.* FROM orders o; END"),
 	} {
-		assert.Empty(t, r.byPosition(1, "orders"), r.Source)
+		assert.Empty(t, r.byPosition(1, "orders", "newest"), r.Source)
 	}
 }
 
