@@ -2,10 +2,8 @@ package migrate_test
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -52,9 +50,16 @@ func myBefore(ctx context.Context, text string, f func() error) context.Context 
 	})
 }
 
+// myStopBefore kills a run at the first checkpoint that holds the text.
 func myStopBefore(t *testing.T, db *testdb.DB, text string) {
 	t.Helper()
-	require.ErrorIs(t, migratorOf(db).Run(myBefore(t.Context(), text, func() error { return migratetest.ErrKilled }), myOnline), migratetest.ErrKilled)
+	var death error
+	require.ErrorIs(t, migratorOf(db).Run(engine.WithFault(t.Context(), func(point string) error {
+		if strings.Contains(point, text) {
+			death = migratetest.ErrKilled
+		}
+		return death
+	}), myOnline), migratetest.ErrKilled)
 }
 
 // Each case has writes for when orders is copied and the tables after it are not, and for after the checksum.
@@ -144,6 +149,16 @@ INSERT INTO labels VALUES (3, 2, 'a');
 UPDATE orders SET number = 9 WHERE id = 2;
 INSERT INTO orders VALUES (4, 0) ON DUPLICATE KEY UPDATE number = 2;`,
 }, {
+	name: "a cascade through a value that two parents share", only: dialect.MariaDB,
+	schema: `CREATE TABLE orders (id {key});
+CREATE TABLE items (id int PRIMARY KEY, order_id {int}, batch int, q int, KEY (batch), FOREIGN KEY (order_id) REFERENCES orders (id) ON DELETE CASCADE);
+CREATE TABLE notes (id int PRIMARY KEY, batch int, KEY plain (id) USING HASH, FOREIGN KEY (batch) REFERENCES items (batch) ON DELETE CASCADE);
+INSERT INTO orders VALUES (1), (2);
+INSERT INTO items VALUES (1, 1, 7, 0), (2, 2, 7, 0);
+INSERT INTO notes VALUES (1, 7);`,
+	late: `UPDATE items SET q = 1;
+DELETE FROM orders WHERE id = 1;`,
+}, {
 	name: "triggers",
 	schema: shop + `
 CREATE TABLE audit (what varchar(20));
@@ -212,111 +227,6 @@ INSERT INTO orders VALUES (5, NULL), (4, NULL), (3, 4), (2, NULL), (1, 3);`)
 	}, mysqls...)
 }
 
-const myShop = `
-CREATE TABLE customers (id int PRIMARY KEY);
-CREATE TABLE orders (id {key}, customer int, note varchar(40), CONSTRAINT placed FOREIGN KEY (customer) REFERENCES customers (id) ON DELETE CASCADE);
-CREATE TABLE items (id int PRIMARY KEY, order_id {int} NOT NULL, CONSTRAINT part FOREIGN KEY (order_id) REFERENCES orders (id) ON DELETE CASCADE);
-CREATE TRIGGER one BEFORE INSERT ON orders FOR EACH ROW SET NEW.note = CONCAT(NEW.note, '1');
-CREATE TRIGGER two BEFORE INSERT ON orders FOR EACH ROW SET NEW.note = CONCAT(NEW.note, '2');
-INSERT INTO customers VALUES (0), (1);
-INSERT INTO orders VALUES (1, 1, ''), (2, 1, '');
-INSERT INTO items VALUES (1, 1), (2, 2);`
-
-// myTrade is the application's n-th piece of work. It moves an order to a new customer and deletes the old one.
-func myTrade(t *testing.T, db *testdb.DB, n int) {
-	t.Helper()
-	db.Run(t, fmt.Sprintf("INSERT INTO customers VALUES (%d)", n+2),
-		fmt.Sprintf("INSERT INTO orders VALUES (%d, 0, ''), (%d, %d, '')", 2*n+3, 2*n+4, n+2),
-		fmt.Sprintf("INSERT INTO items VALUES (%d, %[1]d), (%d, %[2]d)", 2*n+3, 2*n+4),
-		fmt.Sprintf("UPDATE orders SET customer = %d WHERE id = 1", n+2),
-		fmt.Sprintf("DELETE FROM customers WHERE id = %d", n+1))
-	for _, orphan := range []string{"INSERT INTO items VALUES (0, -1)", "INSERT INTO orders VALUES (-1, -1, '')"} {
-		_, err := db.Exec(orphan)
-		require.ErrorContains(t, err, "foreign key constraint fails")
-	}
-}
-
-// Each run is killed just after the first statement that no run has got past yet.
-func TestMySQLOnlineSurvivesAKillAfterEveryStatement(t *testing.T) {
-	parallel(t, func(t *testing.T, db *testdb.DB) {
-		twin := myTwins(t, db, myShop)
-		passed := map[string]bool{}
-		for n := 0; ; n++ {
-			require.Less(t, n, 200, "the migration does not finish")
-			doomed := false
-			err := migratorOf(db).Run(engine.WithFault(t.Context(), func(point string) error {
-				if doomed {
-					return migratetest.ErrKilled
-				}
-				point, _, _ = strings.Cut(point, " WHERE ")
-				point, _, _ = strings.Cut(point, " VALUES ")
-				point, _, _ = strings.Cut(point, "AUTO_INCREMENT = ")
-				doomed, passed[point] = !passed[point], true
-				return nil
-			}), myOnline)
-			if err == nil {
-				assert.Greater(t, n, 30)
-				break
-			}
-			require.ErrorIs(t, err, migratetest.ErrKilled)
-			require.NotContains(t, err.Error(), "starts the copy over")
-			myTrade(t, db, n)
-			myTrade(t, twin, n)
-			require.Equal(t, migratetest.Rows(t, twin)["`orders`"], migratetest.Rows(t, db)["`orders`"])
-		}
-		require.NoError(t, migratorOf(twin).Run(t.Context(), myBlocking))
-		myAlike(t, twin, db)
-	}, mysqls...)
-}
-
-func TestMySQLOnlineRollback(t *testing.T) {
-	parallel(t, func(t *testing.T, db *testdb.DB) {
-		twin := myTwins(t, db, myShop)
-		for n, point := range []string{"AFTER UPDATE", "_new_1` (", "RENAME TABLE"} {
-			myStopBefore(t, db, point)
-			myTrade(t, db, n)
-			myTrade(t, twin, n)
-			cut := myBefore(t.Context(), "DROP TABLE", func() error { return migratetest.ErrKilled })
-			require.ErrorIs(t, migratorOf(db).Run(cut, as(migrate.Rollback, myOnline)), migratetest.ErrKilled)
-			require.NoError(t, migratorOf(db).Run(t.Context(), as(migrate.Rollback, myOnline)))
-			assert.Equal(t, migratetest.Schema(t, twin), migratetest.Schema(t, db))
-			assert.Equal(t, migratetest.Rows(t, twin), migratetest.Rows(t, db))
-		}
-		myStopBefore(t, db, "Drop the old")
-		refuses(t, db, as(migrate.Rollback, myOnline), "run apply to finish")
-	}, mysqls...)
-}
-
-func TestMySQLOnlineStartsOverIfTheShadowsCannotBeTrusted(t *testing.T) {
-	t.Parallel()
-	for _, c := range []struct{ name, before, statement, want string }{
-		{"a mismatch", "Compare", "UPDATE {shadow} SET note = NULL WHERE id = 2", "checksums of orders and its shadow differ where (`id` > 1) AND (`id` <= 2)"},
-		{"an early TRUNCATE", "Compare", "TRUNCATE items", "checksums of items"},
-		{"a late TRUNCATE", "LOCK TABLES", "TRUNCATE items", "items was truncated"},
-		{"a new child", "Compare", "CREATE TABLE notes (id int PRIMARY KEY, item int, FOREIGN KEY (item) REFERENCES items (id))", "schema has changed"},
-		{"a late ALTER", "LOCK TABLES", "ALTER TABLE items ADD q int DEFAULT 7", "items was altered"},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			parallel(t, func(t *testing.T, db *testdb.DB) {
-				twin := myTwins(t, db, shop)
-				err := migratorOf(db).Run(myBefore(t.Context(), c.before, func() error {
-					shadow := migratetest.Select(t, db, "SHOW TABLES LIKE 'gormflake%new_0'")[0][0]
-					if db.Run(t, strings.ReplaceAll(c.statement, "{shadow}", shadow)); !strings.Contains(c.statement, "{shadow}") {
-						twin.Run(t, c.statement)
-					}
-					return nil
-				}), myOnline)
-				require.ErrorContains(t, err, c.want)
-				assert.Contains(t, migratetest.Select(t, db, "SHOW CREATE TABLE orders")[0][1], "`id` int")
-
-				require.NoError(t, migratorOf(db).Run(t.Context(), myOnline))
-				require.NoError(t, migratorOf(twin).Run(t.Context(), myBlocking))
-				myAlike(t, twin, db)
-			}, mysqls...)
-		})
-	}
-}
-
 func TestMySQLOnlineRefusals(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		const key = "FOREIGN KEY (order_id) REFERENCES orders (id)"
@@ -325,12 +235,16 @@ func TestMySQLOnlineRefusals(t *testing.T) {
 			"its type is timestamp":          "(at timestamp PRIMARY KEY, order_id int, " + key + ")",
 			"only the start of a column":     "(name varchar(99), order_id int, PRIMARY KEY (name(9)), " + key + ")",
 			"items is not an InnoDB table":   "(id int PRIMARY KEY, order_id int) ENGINE=MyISAM",
+			"FTS_DOC_ID":                     "(id int PRIMARY KEY, order_id int, FTS_DOC_ID bigint unsigned NOT NULL)",
 			"items is partitioned":           "(id int PRIMARY KEY, order_id int) PARTITION BY HASH (id)",
 			"can set a column to NULL that ": "(id int PRIMARY KEY, order_id int UNIQUE, above int, " + key + " ON DELETE SET NULL, FOREIGN KEY (above) REFERENCES items (order_id) ON DELETE CASCADE)",
 		}
 		if db.Engine == dialect.MySQL {
 			cases["CHECK constraint positive"] = "(id int PRIMARY KEY, order_id int, CONSTRAINT positive CHECK (id > 0))"
 		} else {
+			cases["USING HASH"] = "(id int PRIMARY KEY, order_id int, note text UNIQUE)"
+			db.Run(t, "CREATE SEQUENCE s")
+			cases["has nextval"] = "(id int PRIMARY KEY, order_id int, n int DEFAULT NEXTVAL(s))"
 			cases["SYSTEM VERSIONING"] = "(id int PRIMARY KEY, order_id int) WITH SYSTEM VERSIONING"
 		}
 		load(t, db, "CREATE TABLE orders (id {key});")
@@ -355,6 +269,12 @@ func TestMySQLOnlinePrivileges(t *testing.T) {
 		}
 		refuses(t, asUser(), myOnline, "lacks TRIGGER")
 
+		if role := db.Name + "_role"; db.Engine == dialect.MariaDB {
+			db.Run(t, "CREATE ROLE "+role, "GRANT TRIGGER ON "+db.Name+".* TO "+role, "GRANT "+role+" TO "+db.Name, "SET DEFAULT ROLE "+role+" FOR "+db.Name)
+			defer db.Run(t, "DROP ROLE "+role)
+			refuses(t, asUser(), myOnline, "not a role's")
+		}
+
 		db.Run(t, "GRANT TRIGGER ON "+db.Name+".* TO "+db.Name)
 		if db.Int(t, "SELECT @@log_bin AND NOT @@log_bin_trust_function_creators") == 1 {
 			refuses(t, asUser(), myOnline, "log_bin_trust_function_creators")
@@ -372,104 +292,4 @@ func TestMySQLOnlinePrivileges(t *testing.T) {
 		user.SetMaxOpenConns(3)
 		apply(t, myOnline, user)
 	}, mysqls...)
-}
-
-func TestMySQLOnlineGivesWayToALongTransaction(t *testing.T) {
-	parallel(t, func(t *testing.T, db *testdb.DB) {
-		load(t, db, shop)
-		myStopBefore(t, db, "Swap")
-		long, err := db.Begin()
-		require.NoError(t, err)
-		_, err = long.Exec("SELECT * FROM items")
-		require.NoError(t, err)
-
-		m := migratorOf(db)
-		m.LockWait = 700 * time.Millisecond
-		require.ErrorContains(t, m.Run(t.Context(), myOnline), "gave up waiting for a lock")
-		_, err = long.Exec("INSERT INTO orders (note) VALUES ('late')")
-		require.NoError(t, err)
-		require.NoError(t, long.Commit())
-
-		apply(t, myOnline, db)
-		assert.EqualValues(t, 4, db.Int(t, "SELECT COUNT(*) FROM orders"))
-	}, mysqls...)
-}
-
-// Transactions that arrive during the swap wait for it, whatever they begin with.
-func TestMySQLOnlineSwapFailsNoWaitingTransaction(t *testing.T) {
-	parallel(t, func(t *testing.T, db *testdb.DB) {
-		load(t, db, shop+"\nCREATE TABLE audit (n int);")
-		scripts := [][]string{
-			{"SELECT * FROM orders", "INSERT INTO orders (note) VALUES ('x')"},
-			{"SELECT * FROM items", "INSERT INTO orders (note) VALUES ('x')"},
-			{"INSERT INTO audit VALUES (1)", "INSERT INTO orders (note) VALUES ('x')"},
-		}
-		results := make(chan error, len(scripts))
-		transact := func(script []string) error {
-			tx, err := db.Begin()
-			if err != nil {
-				return err
-			}
-			defer tx.Rollback() //nolint:errcheck // it fails after a commit
-			if err := engine.Exec(t.Context(), tx, script...); err != nil {
-				return err
-			}
-			return tx.Commit()
-		}
-		ctx := myBefore(t.Context(), "RENAME TABLE", func() error {
-			for _, script := range scripts {
-				go func() { results <- transact(script) }()
-			}
-			require.Eventually(t, func() bool {
-				return db.Int(t, "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND state LIKE 'Waiting for table%'") == int64(len(scripts))
-			}, time.Minute, time.Millisecond)
-			return nil
-		})
-		// What follows the swap takes locks of its own, so it waits for the transactions.
-		ended := 0
-		inner := ctx
-		ctx = engine.WithFault(ctx, func(point string) error {
-			for ; ended < len(scripts) && db.Engine == dialect.MariaDB && strings.Contains(point, "_old_1` DROP"); ended++ {
-				assert.NoError(t, <-results)
-			}
-			return engine.Checkpoint(inner, point)
-		})
-		require.NoError(t, migratorOf(db).Run(ctx, myOnline))
-		for ; ended < len(scripts); ended++ {
-			assert.NoError(t, <-results)
-		}
-		assert.EqualValues(t, len(scripts), db.Int(t, "SELECT COUNT(*) FROM orders WHERE note = 'x'"))
-	}, mysqls...)
-}
-
-// The connection that holds the lock is lost, and the server carries on with what it has.
-func TestMySQLOnlineLosesItsConnectionDuringTheSwap(t *testing.T) {
-	t.Parallel()
-	for name, points := range map[string][2]string{
-		"before": {"RENAME TABLE", "RENAME TABLE"}, "queued": {"_old_0` DROP", "DROP TABLE `gormflake"}, "after": {"DROP TRIGGER", "UNLOCK TABLES"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			parallel(t, func(t *testing.T, db *testdb.DB) {
-				twin := myTwins(t, db, myShop)
-				point := points[0]
-				if db.Engine == dialect.MariaDB {
-					point = points[1]
-				}
-				ctx := myBefore(t.Context(), point, func() error {
-					lock := "CONCAT('gormflake:', LEFT(SHA2(DATABASE(), 256), 32))"
-					db.Run(t, fmt.Sprint("KILL ", db.Int(t, "SELECT IS_USED_LOCK("+lock+")")))
-					myTrade(t, db, 0)
-					return nil
-				})
-				require.Error(t, migratorOf(db).Run(ctx, myOnline))
-				myTrade(t, db, 1)
-				require.NoError(t, migratorOf(db).Run(t.Context(), myOnline))
-
-				myTrade(t, twin, 0)
-				myTrade(t, twin, 1)
-				require.NoError(t, migratorOf(twin).Run(t.Context(), myBlocking))
-				myAlike(t, twin, db)
-			}, mysqls...)
-		})
-	}
 }

@@ -134,12 +134,14 @@ func (l *layout) warnings(g *engine.Group) []string {
 	names := engine.List(l.names())
 	all := []string{"While " + names + " are widened, do not alter or truncate them. They are locked a few times for a moment, each time " +
 		"between transactions if there is such a gap. If not, a transaction that is under way can get a deadlock error, as with any ALTER TABLE."}
+	all = append(all, "A REPEATABLE READ transaction that began before the swap, and first reads "+names+" after it, can miss rows: "+
+		"let no dump or report span the migration. Writes that arrive by row-based replication fire no triggers, so none may reach these tables.")
 	if extra := slices.DeleteFunc(l.names(), func(n schema.Name) bool { return slices.Contains(g.Names(), n) }); len(extra) > 0 {
 		all = append(all, "No column of "+engine.List(extra)+" changes, but foreign keys make it necessary to copy them too.")
 	}
 	if len(l.Parents) > 0 {
-		all = append(all, "If the command is killed during the swap itself, the foreign keys of a spare table can refuse a delete or a key change in "+
-			engine.List(l.Parents)+" until it is run again.")
+		all = append(all, "Around the swap, the foreign keys of a spare table can refuse a delete or a key change in "+engine.List(l.Parents)+
+			": for a moment on MariaDB, and if the command is killed just then, until it is run again.")
 	}
 	return all
 }
@@ -168,7 +170,12 @@ func (e *Engine) PlanAbort(ctx context.Context, g *engine.Group) ([]engine.Step,
 const copyMode = "sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'"
 
 var (
-	enterStep = []string{"SET SESSION " + copyMode + ", foreign_key_checks = 0, " + copyingFlag + " = 1", "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"}
+	enterStep = []string{
+		"SET SESSION " + copyMode + ", foreign_key_checks = 0, " + copyingFlag + " = 1",
+		"SET SESSION innodb_lock_wait_timeout = 1, explicit_defaults_for_timestamp = 1, sql_safe_updates = 0",
+		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+		"/*!50708 SET SESSION max_execution_time = 0 */", // MariaDB skips the comments of this version
+	}
 	leaveStep = []string{"SET SESSION foreign_key_checks = 1, " + copyingFlag + " = NULL"}
 )
 

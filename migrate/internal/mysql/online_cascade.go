@@ -139,17 +139,23 @@ func (l *layout) addWatch(c *schema.Catalog, types keyTypes, w watch, columns []
 	return nil
 }
 
+// heldEntry is an entry with the primary key of a row that holds its values. Several
+// rows can, since a foreign key may refer to an index that is not unique.
+type heldEntry struct {
+	logEntry
+	holder string
+}
+
 // passedOn returns the entries that rule 2 would log for some rows of a table's shadow.
-func (w *widening) passedOn(ctx context.Context, t shadowed, where string) (map[logEntry]bool, error) {
-	entries := map[logEntry]bool{}
+func (w *widening) passedOn(ctx context.Context, table int, where string) (map[heldEntry]bool, error) {
+	t, entries := w.Tables[table], map[heldEntry]bool{}
 	for _, watch := range w.Watches {
 		if watch.Deep && watch.Table == t.Name {
-			values, err := engine.Strings(ctx, w.conn, fmt.Sprintf("SELECT %s FROM %s WHERE %s AND %[1]s IS NOT NULL", entryOf("", watch.Columns), quote(t.Shadow), where))
-			if err != nil {
+			held := heldEntry{logEntry: logEntry{scope: watch.Scope}}
+			query := fmt.Sprintf("SELECT %s, %s FROM %s WHERE %s AND %[1]s IS NOT NULL",
+				entryOf("", watch.Columns), entryOf("", w.Scopes[table].names()), quote(t.Shadow), where)
+			if err := engine.Query(ctx, w.conn, query, []any{&held.values, &held.holder}, func() { entries[held] = true }); err != nil {
 				return nil, err
-			}
-			for _, value := range values {
-				entries[logEntry{watch.Scope, value}] = true
 			}
 		}
 	}

@@ -187,16 +187,27 @@ func (w *widening) compare(ctx context.Context, table int, where string) (rows i
 	if len(pending) > 0 {
 		where += " AND (" + s.among(pending) + ") IS NOT TRUE"
 	}
-	// Hashing each value keeps character sets apart, and large values within max_allowed_packet.
-	row := joined(t.Columns, ", ", func(column string) string {
-		if slices.Contains(t.Floats, column) {
-			return "IFNULL(CRC32(" + quote(column) + " + 0e0), -1)"
-		}
-		return "IFNULL(CRC32(" + quote(column) + "), -1)"
-	})
 	sum := func(from string) string {
-		return fmt.Sprintf("(SELECT COUNT(*) AS n, SUM(CRC32(CONCAT_WS(',', %s))) AS sum FROM %s FORCE INDEX (PRIMARY) WHERE %s)", row, quote(from), where)
+		return fmt.Sprintf("(SELECT COUNT(*) AS n, SUM(CRC32(CONCAT_WS(',', %s))) AS sum FROM %s FORCE INDEX (PRIMARY) WHERE %s)",
+			strings.Join(t.Terms, ", "), quote(from), where)
 	}
 	err = tx.QueryRowContext(ctx, "SELECT a.n, a.n = b.n AND a.sum <=> b.sum FROM "+sum(t.Name)+" a, "+sum(t.Shadow)+" b").Scan(&rows, &same)
 	return rows, same, err
+}
+
+// checksumTerm returns a short text that changes with a column's value. Hashing keeps
+// character sets apart, and large values within max_allowed_packet.
+func checksumTerm(c *schema.Column) string {
+	term := quote(c.Name)
+	switch c.Kind {
+	case schema.Integer, schema.Decimal:
+	case schema.Float:
+		term += " + 0e0" // a FLOAT prints only six digits
+	default:
+		term = "CRC32(" + term + ")"
+	}
+	if c.Nullable {
+		return "IFNULL(" + term + ", '')"
+	}
+	return term
 }

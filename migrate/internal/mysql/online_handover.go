@@ -86,7 +86,7 @@ func (w *widening) swapOnMariaDB(ctx context.Context, own []string) error {
 		return err
 	}
 	// If the process dies, this lock lasts until the server has ended the RENAME.
-	if _, err := renamer.ExecContext(ctx, "DO GET_LOCK("+w.renameLock()+", 60)"); err != nil {
+	if _, err := renamer.ExecContext(ctx, "SET SESSION innodb_lock_wait_timeout = 1, @gormflake_renaming = GET_LOCK("+w.renameLock()+", 60)"); err != nil {
 		return err
 	}
 	ushers := w.openUshers(ctx)

@@ -35,9 +35,9 @@ type shadowed struct {
 	Old string `json:"old"`
 	// Digest changes with the table's definition, and not with its counter.
 	Digest string `json:"digest"`
-	// Columns are those that are not generated, and Floats those of them that print inexactly.
+	// Columns are those that are not generated, and Terms what each adds to a checksum.
 	Columns []string `json:"columns"`
-	Floats  []string `json:"floats,omitempty"`
+	Terms   []string `json:"terms"`
 	// Changes turn an empty likeness of the table into the shadow. Each is one ALTER's clauses.
 	Changes  []string      `json:"changes,omitempty"`
 	Links    []link        `json:"links,omitempty"`
@@ -135,8 +135,9 @@ func (e *Engine) layOut(ctx context.Context, c *schema.Catalog, g *engine.Group)
 var (
 	// innoDB finds the engine and the counter among a table's options.
 	innoDB = regexp.MustCompile(`^(\)(?: /\*!.*?\*/)? ENGINE=InnoDB)(?: AUTO_INCREMENT=(\d+))?`)
-	// unlike matches the options that a shadow would not get, or whose history it would not.
-	unlike = regexp.MustCompile(`DATA DIRECTORY|SYSTEM VERSIONING`)
+	// unfit matches what a shadow would lose (the first two), what makes every ALTER copy
+	// the table (the next two), and what keeps a row from being copied again under a lock.
+	unfit = regexp.MustCompile(`DATA DIRECTORY|SYSTEM VERSIONING|UNIQUE KEY .* USING HASH|WITHOUT OVERLAPS|FTS_DOC_ID|\b(nextval|lastval|setval)\(`)
 	// keyPrefix matches the length of an indexed prefix.
 	keyPrefix = regexp.MustCompile("`\\(\\d+\\)")
 )
@@ -169,21 +170,19 @@ func (e *Engine) describe(ctx context.Context, l *layout, c *schema.Catalog, t *
 	if err != nil {
 		return err
 	}
-	options := slices.DeleteFunc(token.FindAllString(d.Tail, -1), func(t string) bool { return t[0] == '\'' })
-	switch option := unlike.FindString(item(options).String()); {
+	code := slices.DeleteFunc(token.FindAllString(joined(d.Items, "\n", item.String)+d.Tail, -1), func(t string) bool { return t[0] == '\'' })
+	switch option := unfit.FindString(item(code).String()); {
 	case !innoDB.MatchString(d.Tail):
 		return unsupported("%s is not an InnoDB table", t.Name)
 	case option != "":
-		return unsupported("%s has %s", t.Name, option)
+		return unsupported("the definition of %s has %s", t.Name, strings.TrimSuffix(option, "("))
 	case keyPrefix.MatchString(d.find("PRIMARY KEY").String()):
 		return unsupported("the primary key of %s holds only the start of a column", t.Name)
 	}
 	t.Digest = d.digest()
 	for _, column := range table.Columns {
 		if column.Generated == "" {
-			if t.Columns = append(t.Columns, column.Name); column.Kind == schema.Float {
-				t.Floats = append(t.Floats, column.Name)
-			}
+			t.Columns, t.Terms = append(t.Columns, column.Name), append(t.Terms, checksumTerm(column))
 		}
 	}
 	var changes []string
@@ -210,7 +209,7 @@ func (e *Engine) describe(ctx context.Context, l *layout, c *schema.Catalog, t *
 			t.Changes = append(t.Changes, strings.Join(clauses, ", "))
 		}
 	}
-	t.Triggers, err = e.userTriggers(ctx, l, t)
+	t.Triggers, err = e.userTriggers(ctx, t)
 	return err
 }
 

@@ -193,7 +193,7 @@ func (w *widening) logRows(ctx context.Context, table int, from, where string) (
 // recopy makes some rows of a shadow equal to the table's, and reports how many entries it logged.
 func (w *widening) recopy(ctx context.Context, table int, where string) (int64, error) {
 	t := w.Tables[table]
-	before, err := w.passedOn(ctx, t, where)
+	before, err := w.passedOn(ctx, table, where)
 	if err != nil {
 		return 0, err
 	}
@@ -204,7 +204,7 @@ func (w *widening) recopy(ctx context.Context, table int, where string) (int64, 
 	if err != nil {
 		return 0, err
 	}
-	after, err := w.passedOn(ctx, t, where)
+	after, err := w.passedOn(ctx, table, where)
 	if err != nil {
 		return 0, err
 	}

@@ -72,7 +72,20 @@ func (e *Engine) onlinePrivileges(ctx context.Context, l layout) ([]string, erro
 	if e.s.Dialect == dialect.MySQL {
 		privileges = append(privileges, "REFERENCES")
 	}
-	return e.lacks(ctx, append(l.locked(), schema.Name{Table: l.log()}), privileges...)
+	tables := append(l.locked(), schema.Name{Table: l.log()})
+	missing, err := e.lacks(ctx, tables, privileges...)
+	if err != nil || len(missing) > 0 || e.s.Dialect == dialect.MySQL {
+		return missing, err
+	}
+	// On MariaDB a trigger runs without its definer's roles, and would fail every write.
+	lines, err := engine.Strings(ctx, e.conn, "SHOW GRANTS FOR CURRENT_USER")
+	own := parseGrants(lines)
+	for _, privilege := range []string{"TRIGGER", "SELECT", "INSERT"} {
+		if slices.ContainsFunc(tables, func(t schema.Name) bool { return !own.allow(privilege, e.database, t.Table) }) {
+			missing = append(missing, privilege+" on "+e.database+" as a grant of its own, not a role's")
+		}
+	}
+	return missing, err
 }
 
 // respelled matches what InnoDB encodes in a name, as the file system needs.

@@ -73,8 +73,10 @@ var errUnrestored = errors.New("the names are not restored")
 func (w *widening) finishShadows(ctx context.Context) error {
 	err := w.atomically(ctx, func() error {
 		for start := time.Now(); time.Since(start) < drainTime; {
-			if taken, _, err := w.replay(ctx); taken == 0 || err != nil {
+			if taken, _, err := w.replay(ctx); err != nil {
 				return err
+			} else if taken == 0 {
+				return w.checkNoWriterLeft(ctx)
 			}
 		}
 		return errGaveWay
@@ -91,21 +93,44 @@ func (w *widening) finishShadows(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		var clauses []string
+		// In one statement with a foreign key, this would make MySQL rebuild the table.
 		if next := d.counter(); next != "" && next != shadow.counter() {
-			clauses = append(clauses, "AUTO_INCREMENT = "+next)
+			if err := w.exec(ctx, alterInPlace(t.Shadow, "AUTO_INCREMENT = "+next)...); err != nil {
+				return err
+			}
 		}
+		var clauses []string
 		// Any earlier, a stale row of the shadow could hold on to a row of the parent.
 		for _, k := range t.Links {
 			if k.ShadowClause == "" {
 				clauses = append(clauses, "ADD CONSTRAINT "+quote(k.Interim)+" "+k.Clause)
 			}
 		}
-		if err := w.exec(ctx, alterTable(t.Shadow, clauses...)...); err != nil {
+		if err := w.exec(ctx, alterInPlace(t.Shadow, clauses...)...); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// checkNoWriterLeft looks for the entries of a prepared XA transaction, which on MariaDB holds no table.
+func (w *widening) checkNoWriterLeft(ctx context.Context) error {
+	if !w.onMariaDB() {
+		return nil
+	}
+	left, err := engine.Strings(ctx, w.conn, "SELECT 1 FROM "+quote(w.log())+" LIMIT 1 FOR UPDATE NOWAIT")
+	if len(left) > 0 {
+		return errGaveWay
+	}
+	return err
+}
+
+// alterInPlace keeps a server's preference for copying out of a change that the application waits for.
+func alterInPlace(table string, clauses ...string) []string {
+	if len(clauses) == 0 {
+		return nil
+	}
+	return alterTable(table, append(clauses, "ALGORITHM = INPLACE")...)
 }
 
 // unchanged returns a table's definition, unless DDL has come between the checksum and the lock.
@@ -174,7 +199,7 @@ func (w *widening) dropForeignKeys(ctx context.Context, table string, outwardOnl
 			drops, tables = append(drops, "DROP FOREIGN KEY "+quote(names[i])), append(tables, parent)
 		}
 	}
-	for _, statement := range alterTable(table, drops...) {
+	for _, statement := range alterInPlace(table, drops...) {
 		return run(ctx, statement, tables...)
 	}
 	return nil
@@ -230,7 +255,7 @@ func (w *widening) restoreLinks(ctx context.Context, t shadowed, run executor) e
 			clauses = append(clauses, "DROP FOREIGN KEY "+quote(k.Interim), "ADD CONSTRAINT "+quote(k.Name)+" "+k.Clause)
 		}
 	}
-	for _, statement := range alterTable(t.Name, clauses...) {
+	for _, statement := range alterInPlace(t.Name, clauses...) {
 		return run(ctx, statement, t.Name)
 	}
 	return nil

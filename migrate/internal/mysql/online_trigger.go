@@ -58,12 +58,12 @@ func (e *Engine) triggerNames(ctx context.Context, table string) ([]string, erro
 }
 
 // userTriggers reads SHOW CREATE TRIGGER, since the catalog's text of a body has lost its escapes.
-func (e *Engine) userTriggers(ctx context.Context, l *layout, table *shadowed) ([]userTrigger, error) {
+func (e *Engine) userTriggers(ctx context.Context, table *shadowed) ([]userTrigger, error) {
 	all, err := e.listTriggers(ctx, table.Name)
 	if err != nil {
 		return nil, err
 	}
-	all = slices.DeleteFunc(all, func(t userTrigger) bool { return strings.HasPrefix(t.Name, l.Prefix) })
+	all = slices.DeleteFunc(all, func(t userTrigger) bool { return schema.Own(t.Name) })
 	for i := range all {
 		t := &all[i]
 		var text string
@@ -73,8 +73,6 @@ func (e *Engine) userTriggers(ctx context.Context, l *layout, table *shadowed) (
 		t.Head = triggerHead.FindString(text)
 		t.Body, t.StandIn = text[len(t.Head):], fmt.Sprint(table.Shadow, "_for_", i)
 		switch {
-		case schema.Own(t.Name):
-			return nil, unsupported("%s is part of another online widening, which has not finished", table.Name)
 		case t.Head == "" || strings.Contains(t.Mode, "ORACLE"):
 			return nil, unsupported("the trigger %s is in a dialect that gormflake does not read", t.Name)
 		case !strings.HasPrefix(t.Charset, "utf8") && strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }):
@@ -84,6 +82,8 @@ func (e *Engine) userTriggers(ctx context.Context, l *layout, table *shadowed) (
 	return all, nil
 }
 
+// createStandIn's trigger looks for its own name too: on MySQL, an old snapshot
+// still shows the real trigger on the table, as it was before the RENAME.
 func (t userTrigger) createStandIn(table shadowed) string {
 	at := strings.LastIndex(t.Definer, "@")
 	definer := quote(strings.TrimSuffix(t.Definer, "@")) // a role has no host
@@ -91,9 +91,9 @@ func (t userTrigger) createStandIn(table shadowed) string {
 		definer = quote(t.Definer[:at]) + "@" + quote(t.Definer[at+1:])
 	}
 	text := func(s string) string { return fmt.Sprintf("_utf8mb4 X'%x'", s) } // the same in any mode and character set
-	return fmt.Sprintf("CREATE DEFINER=%s TRIGGER %s %s ON %s FOR EACH ROW IF %s IS NULL THEN IF NOT EXISTS (SELECT 1 FROM information_schema.triggers "+
-		"WHERE event_object_schema = DATABASE() AND event_object_table = %s AND trigger_name = %s) THEN\n%s\n; END IF; END IF",
-		definer, quote(t.StandIn), t.When, quote(table.Shadow), copyingFlag, text(table.Name), text(t.Name), strings.TrimRight(t.Body, "; \t\r\n"))
+	return fmt.Sprintf("CREATE DEFINER=%s TRIGGER %s %s ON %s FOR EACH ROW IF %s IS NULL THEN IF (SELECT COUNT(*) FROM information_schema.triggers "+
+		"WHERE event_object_schema = DATABASE() AND event_object_table = %s AND trigger_name IN (%s, %s)) < 2 THEN\n%s\n; END IF; END IF",
+		definer, quote(t.StandIn), t.When, quote(table.Shadow), copyingFlag, text(table.Name), text(t.Name), text(t.StandIn), strings.TrimRight(t.Body, "; \t\r\n"))
 }
 
 // createTrigger runs a statement with the settings that a trigger was written under.
@@ -102,10 +102,10 @@ func (w *widening) createTrigger(ctx context.Context, t userTrigger, statement, 
 	if err == nil {
 		err = run(ctx, statement, table)
 	}
-	if err != nil {
-		return err
+	if reset := w.quietly(ctx, "SET NAMES utf8mb4, SESSION "+copyMode); err == nil {
+		return reset
 	}
-	return w.quietly(ctx, "SET NAMES utf8mb4, SESSION "+copyMode)
+	return err
 }
 
 func (w *widening) createStandIns(ctx context.Context) error {

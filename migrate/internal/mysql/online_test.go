@@ -1,0 +1,33 @@
+package mysql
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func FuzzLogEntry(f *testing.F) {
+	f.Add("2D31,323032302D30312D3031,27")
+	f.Add("31204F522031,27,")
+	s := scope{Columns: []keyColumn{{"n", formNumber}, {"day", formPlain}, {"name", "latin1"}}}
+	literals := regexp.MustCompile(`^-?[\d.]+\|'[^'\\]+'\|_latin1 X'[\da-f]*'$`)
+	f.Fuzz(func(t *testing.T, entry string) {
+		if k, err := s.parse(entry); err == nil {
+			assert.Regexp(t, literals, strings.Join(k, "|"))
+		} else {
+			assert.ErrorIs(t, err, errStartOver)
+		}
+	})
+}
+
+func FuzzTriggerHead(f *testing.F) {
+	f.Add("for each row", "SET @a = 'FOR EACH ROW'")
+	f.Add("a`b'c", "/* */ DO 1")
+	f.Fuzz(func(t *testing.T, name, body string) {
+		head := "CREATE TRIGGER " + quote(name) + " /* for each row */ BEFORE INSERT ON t FOR\nEACH ROW"
+		require.Equal(t, head, triggerHead.FindString(head+" "+body))
+	})
+}

@@ -1,0 +1,271 @@
+package migrate_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/migrate"
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/migratetest"
+)
+
+const myShop = `
+CREATE TABLE customers (id int PRIMARY KEY);
+CREATE TABLE orders (id {key}, customer int, note varchar(40), CONSTRAINT placed FOREIGN KEY (customer) REFERENCES customers (id) ON DELETE CASCADE);
+CREATE TABLE items (id int PRIMARY KEY, order_id {int} NOT NULL, CONSTRAINT part FOREIGN KEY (order_id) REFERENCES orders (id) ON DELETE CASCADE);
+CREATE TRIGGER one BEFORE INSERT ON orders FOR EACH ROW SET NEW.note = CONCAT(NEW.note, '1');
+CREATE TRIGGER two BEFORE INSERT ON orders FOR EACH ROW SET NEW.note = CONCAT(NEW.note, '2');
+INSERT INTO customers VALUES (0), (1);
+INSERT INTO orders VALUES (1, 1, ''), (2, 1, '');
+INSERT INTO items VALUES (1, 1), (2, 2);`
+
+// myTrade is the application's n-th piece of work. It moves an order to a new customer and deletes the old one.
+func myTrade(t *testing.T, db *testdb.DB, n int) {
+	t.Helper()
+	db.Run(t, fmt.Sprintf("INSERT INTO customers VALUES (%d)", n+2),
+		fmt.Sprintf("INSERT INTO orders VALUES (%d, 0, ''), (%d, %d, '')", 2*n+3, 2*n+4, n+2),
+		fmt.Sprintf("INSERT INTO items VALUES (%d, %[1]d), (%d, %[2]d)", 2*n+3, 2*n+4),
+		fmt.Sprintf("UPDATE orders SET customer = %d WHERE id = 1", n+2),
+		fmt.Sprintf("DELETE FROM customers WHERE id = %d", n+1))
+	for _, orphan := range []string{"INSERT INTO items VALUES (0, -1)", "INSERT INTO orders VALUES (-1, -1, '')"} {
+		_, err := db.Exec(orphan)
+		require.ErrorContains(t, err, "foreign key constraint fails")
+	}
+}
+
+// Each run is killed just after the first statement that no run has got past yet.
+func TestMySQLOnlineSurvivesAKillAfterEveryStatement(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		twin := myTwins(t, db, myShop)
+		passed := map[string]bool{}
+		for n := 0; ; n++ {
+			require.Less(t, n, 200, "the migration does not finish")
+			doomed := false
+			err := migratorOf(db).Run(engine.WithFault(t.Context(), func(point string) error {
+				if doomed {
+					return migratetest.ErrKilled
+				}
+				point, _, _ = strings.Cut(point, " WHERE ")
+				point, _, _ = strings.Cut(point, " VALUES ")
+				point, _, _ = strings.Cut(point, "AUTO_INCREMENT = ")
+				doomed, passed[point] = !passed[point], true
+				return nil
+			}), myOnline)
+			if err == nil {
+				assert.Greater(t, n, 30)
+				break
+			}
+			require.ErrorIs(t, err, migratetest.ErrKilled)
+			require.NotContains(t, err.Error(), "starts the copy over")
+			myTrade(t, db, n)
+			myTrade(t, twin, n)
+			require.Equal(t, migratetest.Rows(t, twin)["`orders`"], migratetest.Rows(t, db)["`orders`"])
+		}
+		require.NoError(t, migratorOf(twin).Run(t.Context(), myBlocking))
+		myAlike(t, twin, db)
+	}, mysqls...)
+}
+
+func TestMySQLOnlineRollback(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		twin := myTwins(t, db, myShop)
+		for n, point := range []string{"AFTER UPDATE", "_new_1` (", "RENAME TABLE"} {
+			myStopBefore(t, db, point)
+			myTrade(t, db, n)
+			myTrade(t, twin, n)
+			cut := myBefore(t.Context(), "DROP TABLE", func() error { return migratetest.ErrKilled })
+			require.ErrorIs(t, migratorOf(db).Run(cut, as(migrate.Rollback, myOnline)), migratetest.ErrKilled)
+			require.NoError(t, migratorOf(db).Run(t.Context(), as(migrate.Rollback, myOnline)))
+			assert.Equal(t, migratetest.Schema(t, twin), migratetest.Schema(t, db))
+			assert.Equal(t, migratetest.Rows(t, twin), migratetest.Rows(t, db))
+		}
+		myStopBefore(t, db, "Drop the old")
+		refuses(t, db, as(migrate.Rollback, myOnline), "run apply to finish")
+	}, mysqls...)
+}
+
+func TestMySQLOnlineStartsOverIfTheShadowsCannotBeTrusted(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ name, before, statement, want string }{
+		{"a mismatch", "Compare", "UPDATE {shadow} SET note = NULL WHERE id = 2", "checksums of orders and its shadow differ where (`id` > 1) AND (`id` <= 2)"},
+		{"an early TRUNCATE", "Compare", "TRUNCATE items", "checksums of items"},
+		{"a late TRUNCATE", "LOCK TABLES", "TRUNCATE items", "items was truncated"},
+		{"a new child", "Compare", "CREATE TABLE notes (id int PRIMARY KEY, item int, FOREIGN KEY (item) REFERENCES items (id))", "schema has changed"},
+		{"a late ALTER", "LOCK TABLES", "ALTER TABLE items ADD q int DEFAULT 7", "items was altered"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			parallel(t, func(t *testing.T, db *testdb.DB) {
+				twin := myTwins(t, db, shop)
+				err := migratorOf(db).Run(myBefore(t.Context(), c.before, func() error {
+					shadow := migratetest.Select(t, db, "SHOW TABLES LIKE 'gormflake%new_0'")[0][0]
+					if db.Run(t, strings.ReplaceAll(c.statement, "{shadow}", shadow)); !strings.Contains(c.statement, "{shadow}") {
+						twin.Run(t, c.statement)
+					}
+					return nil
+				}), myOnline)
+				require.ErrorContains(t, err, c.want)
+				assert.Contains(t, migratetest.Select(t, db, "SHOW CREATE TABLE orders")[0][1], "`id` int")
+
+				require.NoError(t, migratorOf(db).Run(t.Context(), myOnline))
+				require.NoError(t, migratorOf(twin).Run(t.Context(), myBlocking))
+				myAlike(t, twin, db)
+			}, mysqls...)
+		})
+	}
+}
+
+// A table's InnoDB id changes if it is rebuilt. The settings are those of an unusual server.
+func TestMySQLOnlineRebuildsNothingOnceItLocks(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, myShop+"\nALTER TABLE orders AUTO_INCREMENT = 99, ADD at timestamp NOT NULL DEFAULT '2020-01-01';")
+		view := map[dialect.Engine]string{dialect.MySQL: "innodb_tables", dialect.MariaDB: "innodb_sys_tables"}[db.Engine]
+		ids := func(names string) [][]string {
+			return migratetest.Select(t, db, "SELECT table_id FROM information_schema."+view+" WHERE name REGEXP '^"+db.Name+"/("+names+")$' ORDER BY 1")
+		}
+		var shadows [][]string
+		odd := db.Connect(t, "sql_safe_updates=1&old_alter_table=1&explicit_defaults_for_timestamp=0")
+		require.NoError(t, migrate.New(odd).Run(myBefore(t.Context(), "Swap", func() error {
+			db.Run(t, "DELETE FROM orders WHERE id = 1")
+			shadows = ids(".*_new_.")
+			return nil
+		}), myOnline))
+		assert.Len(t, shadows, 2)
+		assert.Equal(t, shadows, ids("orders|items"))
+		assert.NotContains(t, migratetest.Schema(t, db), "ON UPDATE")
+	}, mysqls...)
+}
+
+func TestMySQLOnlineStandInsFireForAnOldSnapshot(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, myShop+"\nCREATE TABLE other (n int);")
+		myStopBefore(t, db, "LOCK TABLES")
+		old, err := db.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		require.NoError(t, engine.Exec(t.Context(), old, "SELECT * FROM other"))
+		myStopBefore(t, db, "DROP TRIGGER")
+		require.NoError(t, engine.Exec(t.Context(), old, "INSERT INTO orders VALUES (9, 1, '')"))
+		require.NoError(t, old.Commit())
+		assert.Equal(t, [][]string{{"12"}}, migratetest.Select(t, db, "SELECT note FROM orders WHERE id = 9"))
+	}, mysqls...)
+}
+
+func TestMySQLOnlineWaitsForAPreparedTransaction(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop)
+		myStopBefore(t, db, "Swap")
+		load(t, db, strings.ReplaceAll("XA START 'x';\nUPDATE orders SET note = 'xa';\nXA END 'x';\nXA PREPARE 'x';", "'x'", "'"+db.Name+"'"))
+		m := migratorOf(db)
+		m.LockWait = 200 * time.Millisecond
+		assert.ErrorContains(t, m.Run(t.Context(), myOnline), "gave up waiting for a lock")
+		db.Run(t, "XA COMMIT '"+db.Name+"'")
+		apply(t, myOnline, db)
+		assert.EqualValues(t, 3, db.Int(t, "SELECT COUNT(*) FROM orders WHERE note = 'xa'"))
+	}, mysqls...)
+}
+
+func TestMySQLOnlineGivesWayToALongTransaction(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop)
+		myStopBefore(t, db, "Swap")
+		long, err := db.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		_, err = long.Exec("SELECT * FROM items")
+		require.NoError(t, err)
+
+		m := migratorOf(db)
+		m.LockWait = 700 * time.Millisecond
+		require.ErrorContains(t, m.Run(t.Context(), myOnline), "gave up waiting for a lock")
+		_, err = long.Exec("INSERT INTO orders (note) VALUES ('late')")
+		require.NoError(t, err)
+		require.NoError(t, long.Commit())
+
+		apply(t, myOnline, db)
+		assert.EqualValues(t, 4, db.Int(t, "SELECT COUNT(*) FROM orders"))
+	}, mysqls...)
+}
+
+// Transactions that arrive during the swap wait for it, whatever they begin with.
+func TestMySQLOnlineSwapFailsNoWaitingTransaction(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop+"\nCREATE TABLE audit (n int);")
+		scripts := [][]string{
+			{"SELECT * FROM orders", "INSERT INTO orders (note) VALUES ('x')"},
+			{"SELECT * FROM items", "INSERT INTO orders (note) VALUES ('x')"},
+			{"INSERT INTO audit VALUES (1)", "INSERT INTO orders (note) VALUES ('x')"},
+		}
+		results := make(chan error, len(scripts))
+		transact := func(script []string) error {
+			tx, err := db.Begin()
+			if err != nil {
+				return err
+			}
+			defer tx.Rollback() //nolint:errcheck // it fails after a commit
+			if err := engine.Exec(t.Context(), tx, script...); err != nil {
+				return err
+			}
+			return tx.Commit()
+		}
+		ctx := myBefore(t.Context(), "RENAME TABLE", func() error {
+			for _, script := range scripts {
+				go func() { results <- transact(script) }()
+			}
+			require.Eventually(t, func() bool {
+				return db.Int(t, "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND state LIKE 'Waiting for table%'") == int64(len(scripts))
+			}, time.Minute, time.Millisecond)
+			return nil
+		})
+		// What follows the swap takes locks of its own, so it waits for the transactions.
+		ended := 0
+		inner := ctx
+		ctx = engine.WithFault(ctx, func(point string) error {
+			for ; ended < len(scripts) && db.Engine == dialect.MariaDB && strings.Contains(point, "_old_1` DROP"); ended++ {
+				assert.NoError(t, <-results)
+			}
+			return engine.Checkpoint(inner, point)
+		})
+		require.NoError(t, migratorOf(db).Run(ctx, myOnline))
+		for ; ended < len(scripts); ended++ {
+			assert.NoError(t, <-results)
+		}
+		assert.EqualValues(t, len(scripts), db.Int(t, "SELECT COUNT(*) FROM orders WHERE note = 'x'"))
+	}, mysqls...)
+}
+
+// The connection that holds the lock is lost, and the server carries on with what it has.
+func TestMySQLOnlineLosesItsConnectionDuringTheSwap(t *testing.T) {
+	t.Parallel()
+	for name, points := range map[string][2]string{
+		"before": {"RENAME TABLE", "RENAME TABLE"}, "queued": {"_old_0` DROP", "DROP TABLE `gormflake"}, "after": {"DROP TRIGGER", "UNLOCK TABLES"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			parallel(t, func(t *testing.T, db *testdb.DB) {
+				twin := myTwins(t, db, myShop)
+				point := points[0]
+				if db.Engine == dialect.MariaDB {
+					point = points[1]
+				}
+				ctx := myBefore(t.Context(), point, func() error {
+					lock := "CONCAT('gormflake:', LEFT(SHA2(DATABASE(), 256), 32))"
+					db.Run(t, fmt.Sprint("KILL ", db.Int(t, "SELECT IS_USED_LOCK("+lock+")")))
+					myTrade(t, db, 0)
+					return nil
+				})
+				require.Error(t, migratorOf(db).Run(ctx, myOnline))
+				myTrade(t, db, 1)
+				require.NoError(t, migratorOf(db).Run(t.Context(), myOnline))
+
+				myTrade(t, twin, 0)
+				myTrade(t, twin, 1)
+				require.NoError(t, migratorOf(twin).Run(t.Context(), myBlocking))
+				myAlike(t, twin, db)
+			}, mysqls...)
+		})
+	}
+}
