@@ -31,7 +31,11 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) 
 	for _, c := range slices.Concat(holders, skipped) {
 		settled[c] = true
 	}
+	var published []string
 	for _, source := range holders {
+		if source.Table.Published && narrow(source) && !slices.Contains(published, source.String()) {
+			published = append(published, source.String())
+		}
 		if slices.ContainsFunc(source.Table.Checks, func(check string) bool { return caps(check, source.Name) }) {
 			warnings = append(warnings, fmt.Sprintf("A CHECK constraint seems to put an upper limit on %s: make sure that it lets IDs of 19 digits through.", source))
 		}
@@ -40,6 +44,10 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) 
 				warnings = append(warnings, fmt.Sprintf("%s is generated from %s, and stays %s: check that it has room for an ID of 19 digits.", c, source, c.Type))
 			}
 		}
+	}
+	if len(published) > 0 {
+		warnings = append(warnings, "Logical replication publishes "+strings.Join(published, ", ")+
+			", and carries no change of type: widen those on every subscriber first, or replication stops at the first large ID.")
 	}
 	var squeezing []string
 	for _, r := range f.routines {
@@ -121,6 +129,9 @@ func typeColumn(c *schema.Column) *schema.Column {
 	}
 	for _, other := range c.Table.Columns {
 		name := split(other.Name)
+		if slices.Equal(words, []string{"object"}) && strings.HasPrefix(strings.Join(name, "_"), "content_type") { // Django
+			return other
+		}
 		if last := len(name) - 1; last > 0 && slices.Equal(name[:last], words) && slices.Contains([]string{"type", "kind", "table", "class", "model"}, name[last]) {
 			return other
 		}

@@ -46,9 +46,16 @@ var (
 	idWords     = []string{"id", "ids", "fk", "fkid", "编号"}
 	numberWords = []string{"no", "nr", "num", "number", "ref", "key", "pk"}
 	selfWords   = []string{"parent", "p", "root", "ancestor", "prev", "previous", "next", "original", "replyto", "reportsto", "manager"}
-	roleWords   = []string{"author", "owner", "creator", "updater", "editor", "sender", "recipient", "receiver", "assignee", "operator", "buyer", "seller", "u"}
 	sortWords   = []string{"sort", "order", "group"}
 	peopleWords = []string{"user", "account", "member", "admin", "employee", "staff", "person"}
+	roleWords   = []string{
+		"author", "owner", "creator", "updater", "modifier", "editor", "sender", "recipient", "receiver", "assignee", "operator", "buyer", "seller",
+		"approver", "reviewer", "reporter", "actor", "follower", "friend", "assigned",
+	}
+	// sideWords tell two references to one table apart, as in issue_from_id and order_id_old.
+	sideWords = []string{"from", "to", "old", "new", "ref", "fk", "source", "target", "src", "dst", "parent", "child"}
+	// plainWords only happen to end in id.
+	plainWords = []string{"paid", "unpaid", "prepaid", "valid", "invalid", "void", "grid", "hybrid", "android", "uuid", "guid"}
 )
 
 // stem returns the words of a column's name that could name a table, and how
@@ -56,6 +63,9 @@ var (
 func stem(name string) ([]string, strength) {
 	words := split(name)
 	if n := len(words); n > 2 && strings.Trim(words[n-1], "0123456789") == "" { // order_id_2
+		words = words[:n-1]
+	}
+	if n := len(words); n > 2 && words[n-2] == "id" && slices.Contains(sideWords, words[n-1]) {
 		words = words[:n-1]
 	}
 	if len(words) == 0 {
@@ -69,6 +79,8 @@ func stem(name string) ([]string, strength) {
 		return words[1:], strong
 	case slices.Contains(numberWords, words[last]):
 		return words[:last], vague
+	case slices.Contains(plainWords, words[last]):
+		return words, weak
 	}
 	for _, suffix := range []string{"id", "编号"} { // orderid
 		if rest, found := strings.CutSuffix(words[last], suffix); found {
@@ -85,6 +97,7 @@ func stem(name string) ([]string, strength) {
 type index struct {
 	bySuffix  map[string][]*schema.Column // every tail of a table's name, joined and singular
 	byKeyName map[string][]*schema.Column
+	keyNames  map[string]bool // in lower case
 	words     map[*schema.Table][]string
 	singulars map[string]string
 }
@@ -92,7 +105,7 @@ type index struct {
 func newIndex(tables []*schema.Table) *index {
 	x := &index{
 		bySuffix: map[string][]*schema.Column{}, byKeyName: map[string][]*schema.Column{},
-		words: map[*schema.Table][]string{}, singulars: map[string]string{},
+		keyNames: map[string]bool{}, words: map[*schema.Table][]string{}, singulars: map[string]string{},
 	}
 	for _, t := range tables {
 		words := split(t.Name.Table)
@@ -106,6 +119,7 @@ func newIndex(tables []*schema.Table) *index {
 			x.add(words[:n-1], key)
 		}
 		x.add(words, key)
+		x.keyNames[strings.ToLower(key.Name)] = true
 		if rest, _ := stem(key.Name); len(rest) > 0 {
 			name := strings.Join(split(key.Name), "")
 			x.byKeyName[name] = append(x.byKeyName[name], key)
@@ -162,18 +176,35 @@ func (x *index) candidates(c *schema.Column) ([]*schema.Column, strength) {
 			return x.nearest(c.Table, keys, ""), likely
 		}
 	}
-	switch {
-	case c == own || len(words) == 0 || typeColumn(c) != nil:
-	case own != nil && namesSelf(c) && (marked == strong || c.Kind == schema.Integer):
-		return []*schema.Column{own}, min(marked, likely)
-	case words[len(words)-1] == "by" && !slices.Contains(sortWords, words[0]) || marked == strong && slices.Contains(roleWords, words[len(words)-1]):
-		for _, name := range peopleWords {
-			if keys := x.bySuffix[name]; len(keys) > 0 && c.Kind == schema.Integer {
-				return x.nearest(c.Table, keys, name), likely
-			}
+	if c == own || len(words) == 0 || typeColumn(c) != nil {
+		return nil, weak
+	}
+	subject := words
+	if n := len(words); n > 1 && marked == strong && slices.Contains(sideWords, words[n-1]) {
+		subject = words[:n-1]
+		if keys := x.bySuffix[x.join(subject)]; len(keys) > 0 {
+			return x.nearest(c.Table, keys, x.join(subject)), likely
 		}
 	}
+	switch last := subject[len(subject)-1]; {
+	case own != nil && namesSelf(c) && (marked == strong || c.Kind == schema.Integer):
+		return []*schema.Column{own}, min(marked, likely)
+	case last == "by" && !slices.Contains(sortWords, words[0]) || last == "u" && marked == strong:
+		return x.people(c), likely
+	case slices.Contains(roleWords, last):
+		return x.people(c), min(marked, likely)
+	}
 	return nil, weak
+}
+
+// people returns the keys that a column named after a person's role may refer to.
+func (x *index) people(c *schema.Column) []*schema.Column {
+	for _, name := range peopleWords {
+		if keys := x.bySuffix[name]; len(keys) > 0 && c.Kind == schema.Integer {
+			return x.nearest(c.Table, keys, name)
+		}
+	}
+	return nil
 }
 
 // prefixed reports whether all of a table's columns start with one word, as in rev_id and rev_page.

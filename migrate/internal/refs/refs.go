@@ -5,7 +5,9 @@ package refs
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
+	"strings"
 
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -57,7 +59,7 @@ type Finder struct {
 	ties    map[*schema.Column][]tie
 	parents map[*schema.Column][]*schema.Column
 	guesses map[*schema.Column][]guess // by key
-	// unplaced are the columns that are named like a reference to no known table.
+	// unplaced are the columns that are named like a reference to no known table, or to any.
 	unplaced []*schema.Column
 	routines []routine
 }
@@ -113,19 +115,33 @@ func (f *Finder) tieDerived(c *schema.Column) {
 }
 
 func (f *Finder) guess(x *index, c *schema.Column) {
-	if counts(c) || c.Inherited || c.Generated != "" || f.Source(c) != nil {
+	if c.Inherited || c.Generated != "" || f.Source(c) != nil || c.Table.Outside == schema.InExtension {
+		return
+	}
+	if key := x.original(c); key != nil {
+		f.guesses[key] = append(f.guesses[key], guess{column: c, strength: likely})
+		return
+	}
+	if counts(c) {
 		return
 	}
 	keys, strength := x.candidates(c)
 	keys = slices.DeleteFunc(keys, func(key *schema.Column) bool {
-		return key == c || strength <= weak && key.Table == c.Table && !namesSelf(c)
+		return key == c || strength <= weak && key.Table == c.Table && !namesSelf(c) || strength < strong && flag(c, key)
 	})
 	for _, key := range keys {
 		f.guesses[key] = append(f.guesses[key], guess{column: c, strength: strength, rivals: len(keys) - 1})
 	}
-	if words := split(c.Name); len(keys) == 0 && c != KeyOf(c.Table) && len(words) > 1 && words[len(words)-1] == "id" {
+	// A polymorphic item_id is no less so for there being a table of items.
+	if words, marked := stem(c.Name); marked == strong && len(words) > 0 && c != KeyOf(c.Table) && (len(keys) == 0 || narrow(c) && typeColumn(c) != nil) {
 		f.unplaced = append(f.unplaced, c)
 	}
+}
+
+// flag reports whether c is more likely a boolean or a code than a reference. Its
+// values are keys of any table, and to widen it does harm: drivers read tinyint(1) as a boolean.
+func flag(c, key *schema.Column) bool {
+	return c.Kind == schema.Integer && c.Max <= math.MaxUint8 && (key.Max > math.MaxUint8 || strings.HasPrefix(c.Type, "tinyint(1)"))
 }
 
 func narrow(c *schema.Column) bool { return c.Kind == schema.Integer && !c.Wide }
@@ -184,7 +200,8 @@ func (f *Finder) Find(ctx context.Context, key *schema.Column, added, skipped []
 			}
 			r, err := f.weigh(ctx, g, target.Column, slices.Contains(skipped, g.column))
 			if err != nil {
-				return nil, fmt.Errorf("cannot sample %s: %w", g.column, err)
+				return nil, fmt.Errorf("cannot sample %s, which is named like a reference to %s: %w; let this user read it, or rule it out with --skip-ref %[1]s",
+					g.column, key.Table.Name, err)
 			}
 			if r.Evidence != "" {
 				add(r)

@@ -65,6 +65,13 @@ func TestNamingHabits(t *testing.T) {
 		{"customers(id) x(- customer)", Sample{Values: 9, Found: 5}, ""},
 		{"page(page_id page_len) revision(rev_id rev_page) book(id last_page)", Sample{}, "revision.rev_page"},
 		{"orders(id) x(- order order_no vendor_order_id order_id)", foreign, "x.order_id"},
+		{"issues(id) x(- issue_from_id issue_to_id issue_id_old issue_id_type issue_type_id)", Sample{}, "x.issue_from_id x.issue_to_id x.issue_id_old"},
+		{"users(id) x(- assigned_to_id post_author creator u)", agreeing, "x.assigned_to_id x.post_author x.creator"},
+		{"users(id) x(- post_author)", Sample{Values: 9, Found: 1}, ""},
+		{"vals(id) x(- valid)", Sample{}, ""},
+		{"orders(id a b) orders_aud(- id rev) orders_bak_2024(id a b) order_logs(id a) order_types(id a b)", Sample{}, "orders_aud.id orders_bak_2024.id"},
+		{"shop_order(id a) shop_historicalorder(history_id id a)", Sample{}, "shop_historicalorder.id"},
+		{"work_orders(id a) orders_archive(id a)", Sample{}, ""},
 	} {
 		catalog := catalogOf(c.schema)
 		f := NewFinder(catalog, func(context.Context, *schema.Column, *schema.Column) (Sample, error) { return c.sample, nil })

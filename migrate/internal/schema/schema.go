@@ -46,6 +46,9 @@ type ColumnName struct {
 // String is for people. It is not SQL.
 func (n ColumnName) String() string { return n.Name.String() + "." + n.Column }
 
+// InExtension is the Table.Outside of a table that is not the user's to change.
+const InExtension = "it belongs to an extension"
+
 // Table is a table or, on PostgreSQL, a partition.
 type Table struct {
 	Name       Name
@@ -56,6 +59,8 @@ type Table struct {
 	// Parents are the tables that it inherits from or is a partition of.
 	Parents     []Name
 	Partitioned bool
+	// Published means that logical replication sends its rows elsewhere.
+	Published bool
 	// Checks is SQL that holds the conditions of its CHECK constraints.
 	Checks []string
 	// Visible means that the name works without its schema.
@@ -176,7 +181,7 @@ type ForeignKey struct {
 
 // Routine is a stored function, procedure or trigger.
 type Routine struct {
-	// Kind is "function", "procedure" or "trigger".
+	// Kind is "function", "procedure", "trigger" or "event".
 	Kind, Name string
 	// Table is a trigger's table.
 	Table Name
