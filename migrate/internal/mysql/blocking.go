@@ -83,7 +83,11 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 		}
 		drops, changes, adds = append(drops, e.alter(name, drop...)...), append(changes, e.alter(name, change...)...), append(adds, e.alter(name, add...)...)
 	}
-	begin, wider := []string{"SET SESSION foreign_key_checks = 0"}, withNeighbours(g.Catalog, locked)
+	checks := "SET SESSION foreign_key_checks = %d"
+	if e.s.Dialect == dialect.MariaDB {
+		checks += ", check_constraint_checks = %[1]d" // rows that were loaded without them must come through too
+	}
+	begin, wider := []string{fmt.Sprintf(checks, 0)}, withNeighbours(g.Catalog, locked)
 	// MySQL's ALTER also locks the tables at the far end of any foreign key. Waiting
 	// for one of those must come first, while it keeps the application from nothing.
 	if e.s.Dialect == dialect.MySQL && len(wider) > len(locked) {
@@ -93,7 +97,7 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 	step := engine.Step{
 		Summary: g.Summary(), Tables: wider,
 		Locks: "reads and writes of " + engine.List(locked) + ", until the copy is done",
-		SQL:   slices.Concat(begin, drops, changes, adds, []string{"UNLOCK TABLES", "SET SESSION foreign_key_checks = 1"}),
+		SQL:   slices.Concat(begin, drops, changes, adds, []string{"UNLOCK TABLES", fmt.Sprintf(checks, 1)}),
 	}
 	step.Run = func(ctx context.Context) error {
 		// If this host goes silent, the server should soon give the application its tables back.
@@ -111,12 +115,13 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 				return e.salvage(ctx, p.Drops, err)
 			}
 		}
+		e.reportOrphans(ctx, keys)
 		return engine.Exec(ctx, e.s.Conn, "SET SESSION "+longIdle)
 	}
 	p.Steps = []engine.Step{step}
 	if slices.ContainsFunc(keys, func(fk *schema.ForeignKey) bool { return fk.Dropped }) {
 		p.Warnings = append(p.Warnings, "An interrupted run left foreign keys of "+engine.List(locked)+" dropped, and this one restores them. "+
-			"They were not enforced meanwhile, and adding them checks no rows: if the application wrote since, look for orphans.")
+			"They were not enforced meanwhile, and nothing cascaded. This run counts the rows that have no parent, and leaves them to you.")
 	}
 	var err error
 	p.Missing, err = e.lockPrivileges(ctx, wider, keys)

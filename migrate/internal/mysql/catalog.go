@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -15,7 +16,7 @@ import (
 // Inspect implements engine.Engine. It reads the connection's database, and
 // those that foreign keys tie to it.
 func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
-	e.definitions = map[schema.Name]*definition{}
+	e.definitions, e.rehearsed = map[schema.Name]*definition{}, map[*schema.Column]bool{}
 	databases, err := e.tiedDatabases(ctx)
 	if err != nil {
 		return nil, err
@@ -29,7 +30,24 @@ func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
 			}
 		}
 	}
+	e.markDangling(r.Catalog)
 	return r.Catalog, nil
+}
+
+// markDangling finds the columns that a foreign key ties to a table which is gone or
+// hidden from this user. Only MySQL can widen one, and only if the table is really gone.
+func (e *Engine) markDangling(c *schema.Catalog) {
+	for _, fk := range c.ForeignKeys {
+		if c.Table(fk.Parent) != nil || schema.Own(fk.Parent.Table) || e.s.Dialect == dialect.MySQL && fk.Parent.Schema == "" {
+			continue
+		}
+		for _, name := range fk.Columns {
+			if column := c.Column(schema.ColumnName{Name: fk.Table, Column: name}); column != nil && column.Kind == schema.Integer && !column.Wide {
+				column.Obstacle = fmt.Sprintf("its foreign key %s refers to %s, which does not exist or is hidden from this user: "+
+					"drop that key, or grant privileges on the table", fk.Name, fk.Parent)
+			}
+		}
+	}
 }
 
 func (e *Engine) tiedDatabases(ctx context.Context) ([]string, error) {
@@ -219,12 +237,13 @@ func (r *reader) partitions(ctx context.Context) error {
 		})
 }
 
-// routines asks three views apart, since their collations differ.
+// routines asks four views apart, since their collations differ.
 func (r *reader) routines(ctx context.Context) error {
 	var kind, name, table, source string
 	index := map[[2]string]int{}
 	for _, query := range []string{
 		"SELECT 'trigger', trigger_name, event_object_table, COALESCE(action_statement, '') FROM information_schema.triggers WHERE trigger_schema = %s ORDER BY 2",
+		"SELECT 'event', event_name, '', COALESCE(event_definition, '') FROM information_schema.events WHERE event_schema = %s ORDER BY 2",
 		"SELECT LOWER(routine_type), routine_name, '', COALESCE(routine_definition, '') FROM information_schema.routines WHERE routine_schema = %s ORDER BY 1, 2",
 		"SELECT LOWER(routine_type), specific_name, '', CONCAT_WS(' ', parameter_name, data_type) FROM information_schema.parameters " +
 			"WHERE specific_schema = %s ORDER BY 1, 2, ordinal_position",

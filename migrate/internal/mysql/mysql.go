@@ -25,7 +25,9 @@ type Engine struct {
 	database string
 	// definitions caches SHOW CREATE TABLE until the next Inspect.
 	definitions map[schema.Name]*definition
-	grants      grants // read once
+	// rehearsed holds the columns that Rehearse has accepted since.
+	rehearsed map[*schema.Column]bool
+	grants    grants // read once
 }
 
 // New returns the engine of a session.
@@ -40,8 +42,9 @@ func (*Engine) Quote(table schema.Name) string { return dialect.MySQL.Quote(tabl
 
 // setup makes a table copy keep ID 0 and odd dates, and fail rather than cut a
 // value. A statement that waits for a table lock queues all others, so it waits briefly.
+// MySQL 8.4 would not add back a foreign key to an index that is not unique, as older versions made them.
 func (e *Engine) setup() []string {
-	own := "information_schema_stats_expiry = 0"
+	own := "information_schema_stats_expiry = 0 /*!80400 , restrict_fk_on_non_standard_key = OFF */"
 	if e.s.Dialect == dialect.MariaDB {
 		own = "system_versioning_alter_history = KEEP, max_statement_time = 0"
 	}
