@@ -80,6 +80,7 @@ func (e *Engine) planTransaction(ctx context.Context, g *engine.Group) (*engine.
 		}
 	}
 	var analyzed []schema.Name
+	var change []string
 	for _, t := range g.Tables {
 		var clauses []string
 		for _, r := range g.RetypesOf(t) {
@@ -91,14 +92,15 @@ func (e *Engine) planTransaction(ctx context.Context, g *engine.Group) (*engine.
 			}
 		}
 		if len(clauses) > 0 {
-			statements = append(statements, "ALTER TABLE "+e.Quote(t.Name)+" "+strings.Join(clauses, ", "))
+			change = append(change, "ALTER TABLE "+e.Quote(t.Name)+" "+strings.Join(clauses, ", "))
 			analyzed = append(analyzed, t.Name)
 		}
 		p.ExtraBytes += t.Bytes * 3 / 2
 	}
 	for _, d := range slices.Backward(dependants) {
-		statements = append(statements, d.Create...)
+		change = append(change, d.Create...)
 	}
+	statements = append(statements, e.keepRebuilt(g, change)...)
 	if e.mayHaveRoutines(g) {
 		all, err := e.routinesOf(ctx, e.conn, g)
 		if err != nil {

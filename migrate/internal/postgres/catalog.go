@@ -18,6 +18,9 @@ type relation struct {
 	owned bool   // by the user, or by a role of theirs
 	// foreignSequence is a sequence of its key that the user does not own, if any.
 	foreignSequence string
+	hasStatistics   bool // extended ones
+	// typedIndexes defines the indexes that may rest on a column's type, through an expression or an operator class.
+	typedIndexes string
 	// columns maps names to pg_attribute.attnum.
 	columns map[string]int64
 }
@@ -74,15 +77,19 @@ func (r *reader) tables(ctx context.Context) error {
 	return engine.Query(ctx, r.tx, `SELECT c.oid::int8, format('%I.%I', n.nspname, c.relname), n.nspname, c.relname, c.relkind = 'p', pg_table_is_visible(c.oid), pg_has_role(c.relowner, 'USAGE'),
 			GREATEST(c.reltuples, pg_stat_get_live_tuples(c.oid), 0)::int8,
 			8192 * (c.relpages + COALESCE((SELECT SUM(x.relpages) FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid), 0))::int8,
-			CASE WHEN EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e') THEN 'it belongs to an extension'
+			CASE WHEN EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e') THEN '`+schema.InExtension+`'
 				WHEN NOT has_schema_privilege(n.oid, 'USAGE') THEN 'this user may not use its schema'
 				WHEN NOT has_table_privilege(c.oid, 'SELECT') THEN 'this user may not read it'
 				WHEN n.nspname <> ALL (current_schemas(false)) AND current_setting('search_path') <> '"$user", public' THEN 'it is outside the search path'
 				ELSE '' END,
 			(SELECT json_agg(ARRAY[pn.nspname, p.relname] ORDER BY i.inhseqno)::text FROM pg_inherits i JOIN pg_class p ON p.oid = i.inhparent
-				JOIN pg_namespace pn ON pn.oid = p.relnamespace WHERE i.inhrelid = c.oid)
+				JOIN pg_namespace pn ON pn.oid = p.relnamespace WHERE i.inhrelid = c.oid),
+			(n.nspname, c.relname) IN (SELECT schemaname, tablename FROM pg_publication_tables), c.oid IN (SELECT stxrelid FROM pg_statistic_ext),
+			COALESCE((SELECT string_agg(pg_get_indexdef(indexrelid), ' ') FROM pg_index WHERE indrelid = c.oid AND (indexprs IS NOT NULL OR indpred IS NOT NULL
+				OR EXISTS (SELECT FROM pg_opclass o WHERE o.oid = ANY (indclass) AND NOT o.opcdefault))), '')
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.relkind IN ('r', 'p') AND `+userSchema+` ORDER BY 3, 4`,
-		[]any{&rel.oid, &rel.name, &namespace, &name, &t.Partitioned, &t.Visible, &rel.owned, &t.Rows, &t.Bytes, &t.Outside, &parents}, func() {
+		[]any{&rel.oid, &rel.name, &namespace, &name, &t.Partitioned, &t.Visible, &rel.owned, &t.Rows, &t.Bytes, &t.Outside, &parents,
+			&t.Published, &rel.hasStatistics, &rel.typedIndexes}, func() {
 			if schema.Own(name) {
 				return
 			}

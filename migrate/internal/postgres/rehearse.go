@@ -13,18 +13,19 @@ import (
 )
 
 // Rehearse implements engine.Rehearser. PostgreSQL never narrows an argument by
-// itself, so a view that passes a column to a function of integers stops making
+// itself, so a view or an index that passes a column to a function of integers stops making
 // sense once that is a bigint. Empty temporary copies show it, in a transaction
 // that is rolled back. Where those cannot be made, the real change finds out.
 func (e *Engine) Rehearse(ctx context.Context, columns []*schema.Column) string {
-	g := new(engine.Group)
+	g, typed := new(engine.Group), false
 	for _, c := range columns {
 		if c.Kind == schema.Integer && !c.Wide {
 			g.Retypes = append(g.Retypes, engine.Retype{ColumnName: c.FullName(), Type: e.WideType(c)})
+			typed = typed || schema.WordsOf(strings.Join(c.Table.Checks, " ")+" "+e.relations[c.Table.Name].typedIndexes).Has(c.Name)
 		}
 	}
 	dependants := e.dependantsOf(g)
-	if len(dependants) == 0 {
+	if len(dependants) == 0 && !typed {
 		return ""
 	}
 	failed, err := e.rehearse(ctx, g.Retypes, dependants, true)
@@ -55,8 +56,8 @@ func (e *Engine) rehearse(ctx context.Context, retypes []engine.Retype, dependan
 			return name
 		})
 	}
-	statements := []string{shortWait}
 	for _, r := range retypes {
+		statements := []string{shortWait}
 		name := e.relations[r.Name].name
 		if !copies[name] {
 			copies[name] = true
@@ -65,9 +66,9 @@ func (e *Engine) rehearse(ctx context.Context, retypes []engine.Retype, dependan
 		if widen {
 			statements = append(statements, "ALTER TABLE "+onCopies(name)+" ALTER COLUMN "+quote(r.Column)+" TYPE "+r.Type)
 		}
-	}
-	if _, err := tx.ExecContext(ctx, strings.Join(statements, "; ")); err != nil {
-		return "an index or a constraint", err
+		if _, err := tx.ExecContext(ctx, strings.Join(statements, "; ")); err != nil {
+			return "an index or a constraint on " + r.String(), err
+		}
 	}
 	for _, d := range slices.Backward(dependants) {
 		create := d.Create[0]
@@ -77,7 +78,12 @@ func (e *Engine) rehearse(ctx context.Context, retypes []engine.Retype, dependan
 			copies[name] = true
 			_, query, _ := strings.Cut(create[strings.Index(create, name)+len(name):], " AS")
 			create = "CREATE VIEW " + name + " AS" + strings.TrimSuffix(query, " WITH NO DATA")
-		case "rule", "policy":
+		case "generated":
+			if !copies[qualifiedName.FindString(d.Drop)] {
+				continue
+			}
+			create = d.Drop + "; " + create
+		case "rule", "policy", "trigger":
 			if !copies[qualifiedName.FindString(d.Drop[strings.LastIndex(d.Drop, " ON "):])] {
 				continue // it would lock a real table
 			}
