@@ -60,6 +60,34 @@ INSERT INTO events VALUES ({id}, {id}, {id}, {id}, 1, 1, NULL, 1);
 INSERT INTO audit VALUES ({id});`,
 	},
 	{
+		name: "archives and flags", engines: mysqls,
+		schema: `
+CREATE TABLE orders (id {key}, has_parent tinyint(1), parent tinyint);
+CREATE TABLE orders_archive LIKE orders;
+CREATE TABLE order_logs (id int AUTO_INCREMENT PRIMARY KEY, "order" tinyint(1));
+INSERT INTO orders VALUES (1, 1, 1);
+INSERT INTO order_logs VALUES (1, 1);`,
+		inserts: "INSERT INTO orders (id) VALUES ({id});\nINSERT INTO orders_archive SELECT * FROM orders;",
+	},
+	{
+		name: "foreign key to part of an index", engines: []dialect.Engine{dialect.MySQL},
+		schema: `
+SET restrict_fk_on_non_standard_key = OFF;
+CREATE TABLE orders (id {key});
+CREATE TABLE items (order_id {int}, n int, PRIMARY KEY (order_id, n), FOREIGN KEY (order_id) REFERENCES orders (id));
+CREATE TABLE picks (o {int}, FOREIGN KEY (o) REFERENCES items (order_id));`,
+		inserts: "INSERT INTO orders VALUES ({id});\nINSERT INTO items VALUES ({id}, 1);\nINSERT INTO picks VALUES ({id});",
+	},
+	{
+		name: "rows that break a check", engines: []dialect.Engine{dialect.MariaDB},
+		schema: `
+SET check_constraint_checks = 0;
+CREATE TABLE orders (id {key});
+CREATE TABLE items (order_id {int}, detail json);
+INSERT INTO items VALUES (1, 'no JSON');`,
+		inserts: "INSERT INTO orders VALUES ({id});\nINSERT INTO items VALUES ({id}, '1');",
+	},
+	{
 		name: "odd names", request: migrate.Request{Tables: []string{"订单", "Order", `a.b 'c'; DROP TABLE x -- \%s?$1`}},
 		schema: `
 CREATE TABLE x (n int);
@@ -129,6 +157,8 @@ CREATE TABLE items (order_id {int} CHECK (order_id > 0), n int, CONSTRAINT loose
 CREATE TABLE log (order_id {int});
 CREATE INDEX partial ON items (order_id, n) WHERE order_id > 1;
 CREATE STATISTICS paired ON order_id, n FROM items;
+ALTER STATISTICS paired OWNER TO pg_monitor;
+ALTER STATISTICS paired SET STATISTICS 500;
 INSERT INTO orders (note) VALUES ('a'), ('b');
 INSERT INTO items VALUES (1, 1), (2, 1);
 CREATE SCHEMA "Reports";
@@ -200,6 +230,15 @@ CREATE TABLE items (order_id {int} REFERENCES orders, y int) PARTITION BY LIST (
 CREATE TABLE items_1 PARTITION OF items FOR VALUES IN (1);
 CREATE TABLE items_rest PARTITION OF items DEFAULT;
 CREATE INDEX ON items (order_id);
+CREATE INDEX ON items (y);
+ALTER TABLE items ADD PRIMARY KEY (order_id, y);
+ALTER INDEX items_1_pkey RENAME TO "it's $$";
+ALTER INDEX items_1_order_id_idx RENAME TO by_order;
+ALTER INDEX items_rest_order_id_idx RENAME TO items_1_order_id_idx;
+ALTER INDEX by_order SET (fillfactor = 50);
+ALTER TABLE items_1 REPLICA IDENTITY USING INDEX "it's $$", CLUSTER ON by_order;
+COMMENT ON INDEX by_order IS 'of a partition';
+COMMENT ON CONSTRAINT "it's $$" ON items_1 IS 'its key';
 CREATE VIEW firsts AS SELECT order_id FROM items_1 UNION SELECT id FROM old_orders;
 CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
 CREATE TRIGGER cloned AFTER UPDATE OF order_id ON items FOR EACH ROW EXECUTE FUNCTION pass();

@@ -45,6 +45,10 @@ func (d *database) planWidening(ctx context.Context) error {
 		return err
 	}
 	err = d.choose(d.catalog.Tables, func(k *key) error {
+		if why := d.job.left[k.name()]; why != "" && !k.from.takesSnowflakes() {
+			d.job.warn("%s is left as it is, because its keys are above today's snowflakes.", k.name())
+			return ineligible(why)
+		}
 		if err := d.findRefs(ctx, k, h); err != nil {
 			return err
 		}

@@ -3,10 +3,12 @@ package migrate
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/migrate/internal/schema"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -18,17 +20,31 @@ const (
 	headroom = 7 * dayLength
 )
 
+// outOfReach is the refusal of a table whose keys no snowflake of this ID space can be above.
+type outOfReach struct {
+	error
+	table schema.Name
+}
+
 // clear deals with a key above today's snowflake: it moves the epoch of a new ID
 // space back until the key is in the past, and otherwise refuses.
 func (j *job) clear(s *spacePlan, top *key) error {
 	problem := fmt.Sprintf("the highest %s is %d, and today's snowflakes are only at %d", top, top.highest, firstID(s.layout, s.now))
 	segments := fmt.Sprintf("a segment source that starts above %d (package source/segment)", top.highest)
 	earlier, fits := earlierEpoch(s.layout, top.highest, s.now)
+	refuse := func(format string, args ...any) error {
+		if top.from.takesSnowflakes() { // then it is no reason to leave the table, but damage
+			return fmt.Errorf(format, args...)
+		}
+		return outOfReach{fmt.Errorf(format, args...), top.name()}
+	}
 	switch {
+	case top.highest == math.MaxInt64:
+		return refuse("%s reaches the end of the signed 64-bit range, so no ID can be above its keys: leave the table as it is", top)
 	case s.sealed:
-		return fmt.Errorf("%s. This ID space has issued IDs, so its layout cannot change: fill this table from %s", problem, segments)
+		return refuse("%s. This ID space has issued IDs, so its layout cannot change: fill this table from %s", problem, segments)
 	case !fits:
-		return fmt.Errorf("%s. No epoch of this layout clears that and lasts another year: fill this table from %s%s",
+		return refuse("%s. No epoch of this layout clears that and lasts another year: fill this table from %s%s",
 			problem, segments, presetHint(top.highest, s.now))
 	case j.request.Layout != nil:
 		return fmt.Errorf("%s. Give --layout %s, which lasts until %s, or fill this table from %s%s",

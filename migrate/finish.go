@@ -23,11 +23,19 @@ func (d *database) planFinish(ctx context.Context) error {
 		return err
 	}
 	var changes []keyChange
-	var names []schema.Name
+	var names, uncounted []schema.Name
 	for _, k := range d.keys {
-		if changes = append(changes, retire(k)); k.from != StageFinished {
+		switch changes = append(changes, retire(k)); {
+		case k.from == StageFinished:
+		case k.record.Counter == nil:
+			uncounted = append(uncounted, k.name())
+		default:
 			names = append(names, k.name())
 		}
+	}
+	if len(uncounted) > 0 {
+		d.job.warn("The key of %s has no auto-increment to remove. If a default or a trigger fills it, a stray old writer goes unnoticed until you drop that.",
+			engine.List(uncounted))
 	}
 	if len(names) > 0 {
 		d.job.warn("From now on, an insert into %s that gives no ID fails. Make sure that every writer has moved to snowflakes, scripts and scheduled jobs too.",

@@ -226,3 +226,13 @@ func TestThePoolKeepsItsSettings(t *testing.T) {
 		}
 	}, mysqls...)
 }
+
+func TestFinishSaysWhenThereIsNothingToRemove(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, "CREATE TABLE orders (id int PRIMARY KEY DEFAULT (abs(random())))")
+		apply(t, orders, db)
+		warnings := warningsOf(apply(t, as(migrate.Finish, orders), db))
+		assert.Contains(t, warnings, "has no auto-increment to remove")
+		assert.NotContains(t, warnings, "gives no ID fails")
+	}, allEngines[0])
+}

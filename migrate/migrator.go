@@ -12,6 +12,7 @@ import (
 
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
 var (
@@ -115,8 +116,10 @@ type job struct {
 	*Migrator
 	databases []*database
 	request   Request
-	steps     []boundStep
-	warnings  []string
+	// left holds the tables whose keys are too high for --all to take, with the reasons.
+	left     map[schema.Name]string
+	steps    []boundStep
+	warnings []string
 	// decisions are what a plan has chosen, without the numbers that move with the data.
 	decisions []string
 	progress  Progress
@@ -188,13 +191,14 @@ func (j *job) execute(ctx context.Context) error {
 		}
 		j.report(0, 0, "")
 		if err := step.run(ctx); err != nil {
-			verb := "failed"
+			verb, when := "failed", ", once the cause is gone"
 			if ctx.Err() != nil {
-				verb = "was interrupted"
+				verb, when = "was interrupted", ""
 			}
 			first, _, _ := strings.Cut(step.Summary, ", and ")
 			first, _, _ = strings.Cut(first, ": ")
-			return fmt.Errorf("step %d of %d (%s) %s: %w\nNo row is lost. Run the same command again to finish the job", i+1, len(j.steps), first, verb, err)
+			return fmt.Errorf("step %d of %d (%s) %s: %w\nNo row is lost. Run the same command again to finish the job%s",
+				i+1, len(j.steps), first, verb, err, when)
 		}
 	}
 	return nil

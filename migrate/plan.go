@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/migrate/internal/schema"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -128,9 +130,23 @@ func (j *job) plan(ctx context.Context, request Request) (*Plan, error) {
 	if err := request.Validate(); err != nil {
 		return nil, err
 	}
-	j.request = request
+	j.request, j.left = request, map[schema.Name]string{}
+	for {
+		p, err := j.planOnce(ctx)
+		var high outOfReach
+		if !request.All || !errors.As(err, &high) {
+			return p, err
+		}
+		j.left[high.table] = high.Error() // that shows only once the ID space is planned, so --all starts again without it
+	}
+}
+
+func (j *job) planOnce(ctx context.Context) (*Plan, error) {
+	request := j.request
+	j.steps, j.warnings, j.decisions = nil, nil, nil
 	p := &Plan{Format: planFormat, Request: request, Steps: []Step{}}
 	err := j.each(func(d *database) error {
+		d.works, d.keys, d.altered, d.result = nil, nil, nil, DatabasePlan{Setup: d.result.Setup}
 		d.wanted = slices.Clone(request.Tables)
 		return d.inspect(ctx)
 	})

@@ -50,6 +50,18 @@ func TestWhatAnEngineMakesImpossibleIsLeftWithItsReason(t *testing.T) {
 		engines              []dialect.Engine
 	}{
 		{"last partition", "CREATE TABLE log (order_id int) PARTITION BY RANGE (order_id) (PARTITION a VALUES LESS THAN (99))", "MAXVALUE", mysqls},
+		{"longest index", "CREATE TABLE log (order_id int, s varchar(767) CHARSET utf8mb4, KEY (order_id, s))", "key was too long", []dialect.Engine{dialect.MySQL}},
+		{"longest row", "CREATE TABLE log (order_id int NOT NULL, s varchar(65529) CHARSET latin1 NOT NULL)", "Row size too large", mysqls},
+		{
+			"dangling key", "SET foreign_key_checks = 0;\nCREATE TABLE log (order_id int, FOREIGN KEY (order_id) REFERENCES gone (id))",
+			"refers to gone, which does not exist", []dialect.Engine{dialect.MariaDB},
+		},
+		{"keys out of reach", "INSERT INTO orders (id) VALUES (9223372036854775807)", "no ID can be above", []dialect.Engine{dialect.SQLite}},
+		{"operator class", "CREATE INDEX ON items USING brin (order_id int4_bloom_ops)", "an index or a constraint on items.order_id would not work", postgres},
+		{
+			"generated from a function of integers", "CREATE FUNCTION f(int) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT 1';\n" +
+				"ALTER TABLE orders ADD COLUMN code text GENERATED ALWAYS AS (f(id)) STORED", "column code of table public.orders would not work", postgres,
+		},
 		{"partition key", "CREATE TABLE log (order_id int) PARTITION BY HASH (order_id)", "partition key", postgres},
 		{"wide partition key", "CREATE TABLE log (order_id bigint) PARTITION BY RANGE (order_id);\nCREATE TABLE a PARTITION OF log FOR VALUES FROM (0) TO (9)", "MAXVALUE", postgres},
 		{"domain", "CREATE DOMAIN ref AS int;\nCREATE TABLE log (o ref REFERENCES orders)", "domain", postgres},
@@ -75,14 +87,16 @@ func TestWhatAnEngineMakesImpossibleIsLeftWithItsReason(t *testing.T) {
 func TestThePlanNamesWhatItCannotFix(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		load(t, db, shop+`
-CREATE TABLE comments (target_id int, target_type varchar(20), shipment_id int);
+CREATE TABLE comments (target_id int, target_type varchar(20), shipment_id int, id_lang int, paid int);
+CREATE TABLE versions (item_id int, item_type varchar(20), object_id int, content_type_id bigint);
 CREATE TABLE imports (order_id varchar(10), old_order_id double precision, source_order_id varchar(40));
 CREATE TABLE audit (row_key int, severity int);
 CREATE TABLE early (order_id int CHECK (order_id BETWEEN 1 AND 999), last_order_id int CHECK (last_order_id <> 0));`)
 		if db.Engine == dialect.Postgres {
 			db.Run(t, "CREATE FUNCTION cancel(which int) RETURNS void LANGUAGE sql AS 'DELETE FROM orders WHERE id = which'",
 				"CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO audit (row_key) VALUES (NEW.id); RETURN NEW; END'",
-				"CREATE TRIGGER audited AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION f()")
+				"CREATE TRIGGER audited AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION f()", "CREATE PUBLICATION feed FOR TABLE items")
+			assert.Contains(t, warningsOf(planOf(t, orders, db)), "Logical replication publishes items.order_id,")
 		} else {
 			db.Run(t, "CREATE PROCEDURE cancel(which int) DELETE FROM orders WHERE id = which",
 				"CREATE TRIGGER audited AFTER INSERT ON orders FOR EACH ROW INSERT INTO audit (row_key) VALUES (NEW.id)")
@@ -90,7 +104,8 @@ CREATE TABLE early (order_id int CHECK (order_id BETWEEN 1 AND 999), last_order_
 		plan := planOf(t, orders, db)
 		for _, want := range []string{
 			`32-bit parameter, variable or result: \w+ cancel\.`, `trigger audited may copy an ID into audit.row_key,`,
-			`comments.target_id and comments.target_type look like a polymorphic`, `left at 32 bits: comments.shipment_id\.`,
+			`comments.target_id and comments.target_type look like a polymorphic`, `left at 32 bits: comments.shipment_id, comments.id_lang\.`,
+			`versions.item_id and versions.item_type look`, `versions.object_id and versions.content_type_id look`,
 			`upper limit on early.order_id`, `imports.order_id looks like a reference`, `imports.old_order_id looks like a reference`,
 		} {
 			assert.Regexp(t, want, warningsOf(plan))
@@ -237,7 +252,12 @@ func TestAJournalOfFormat1(t *testing.T) {
 		require.NoError(t, err)
 		runScript(t, db, string(fixture))
 		if db.Engine == dialect.MariaDB {
-			apply(t, orders, db)
+			db.Run(t, "INSERT INTO items VALUES (999)")
+			var notes []string
+			m := migratorOf(db)
+			m.Progress = func(p migrate.Progress) { notes = append(notes, p.Note) }
+			require.NoError(t, m.Run(t.Context(), orders))
+			assert.Contains(t, strings.Join(notes, "\n"), "items_order is back, and items has 1 row without a parent")
 			assert.Contains(t, migratetest.Schema(t, db), "CONSTRAINT `items_order` FOREIGN KEY (`order_id`) REFERENCES `orders` (`id`) ON DELETE CASCADE")
 			assert.Contains(t, migratetest.Schema(t, db), "`subject` bigint")
 		}

@@ -151,7 +151,7 @@ func (a applier) apply(request migrate.Request, fingerprint string) error {
 	if err != nil || a.json {
 		return err
 	}
-	_, err = fmt.Fprintf(a.cmd.OutOrStdout(), "Done in %s.%s\n", time.Since(start).Round(10*time.Millisecond), whatNext(plan))
+	_, err = fmt.Fprintf(a.cmd.OutOrStdout(), "Done in %s.%s\n", time.Since(start).Round(10*time.Millisecond), whatNext(plan, a.migrator.Store == nil))
 	return err
 }
 
@@ -178,13 +178,23 @@ func (a applier) confirm(ctx context.Context) error {
 	return errors.New("nothing was changed")
 }
 
-func whatNext(plan *migrate.Plan) string {
+// whatNext is the last thing that an operator reads, so it must not contradict a warning above.
+func whatNext(plan *migrate.Plan, ownStore bool) string {
+	reached := map[migrate.Stage]bool{}
 	for _, d := range plan.Databases {
 		for _, t := range d.Tables {
-			if t.From != t.To && (t.To == migrate.StageEnabled || t.To == migrate.StageNoBand) {
-				return " Next, deploy the code with db.Use(gormflake.New()). When no old writer is left, run `gormflake migrate finish`."
-			}
+			reached[t.To] = reached[t.To] || t.From != t.To
 		}
+	}
+	deploy := "deploy the code with db.Use(gormflake.New())"
+	if len(plan.Databases) > 1 || !ownStore {
+		deploy = "deploy the code with one generator on the store that holds the leases, and db.Use(gormflake.New(gormflake.WithGenerator(gen)))"
+	}
+	switch {
+	case reached[migrate.StageNoBand]:
+		return " Next, stop the old writers of the no-band tables, and only then " + deploy + ". After that, run `gormflake migrate finish`."
+	case reached[migrate.StageEnabled]:
+		return " Next, " + deploy + ". When no old writer is left, run `gormflake migrate finish`."
 	}
 	return ""
 }

@@ -88,6 +88,8 @@ func TestMigrateAppliesASavedPlan(t *testing.T) {
 func TestMigrateWithNoTableGathersDatabases(t *testing.T) {
 	a, b := testdb.New(t, dialect.SQLite), testdb.New(t, dialect.SQLite)
 	runMigrate(t, b, 0, "apply", "--store", a.URL, "--yes")
+	fillShop(t, b, 0)
+	assert.Regexp(t, "Next, stop the old writers.*WithGenerator", runMigrate(t, b, 0, "apply", "orders", "--no-band", "--store", a.URL, "--yes").stdout)
 	assert.Contains(t, execute(t, "", "next", "--dsn", b.URL).stderr, "member")
 	assert.Zero(t, execute(t, "", "next", "--dsn", a.URL).status)
 }

@@ -132,7 +132,7 @@ var postgresSchema = []string{
 	`SELECT pg_get_triggerdef(oid), tgenabled::text, obj_description(oid, 'pg_trigger') FROM pg_trigger WHERE NOT tgisinternal ORDER BY 1`,
 	`SELECT pg_get_ruledef(oid), ev_enabled::text, obj_description(oid, 'pg_rewrite') FROM pg_rewrite WHERE oid >= 16384 AND rulename <> '_RETURN' ORDER BY 1`,
 	`SELECT p::text FROM pg_policies p ORDER BY 1`,
-	`SELECT pg_get_statisticsobjdef(oid) FROM pg_statistic_ext ORDER BY 1`,
+	`SELECT pg_get_statisticsobjdef(oid), stxowner::regrole::text, stxstattarget FROM pg_statistic_ext ORDER BY 1`,
 	`SELECT pg_get_functiondef(oid), proowner::regrole::text, COALESCE(proacl, acldefault('f', proowner))::text, obj_description(oid, 'pg_proc')
 		FROM pg_proc WHERE oid >= 16384 AND prokind IN ('f', 'p') ORDER BY 1`,
 }
