@@ -168,6 +168,7 @@ CREATE VIEW grouped AS SELECT o.id, o.note, COUNT(*) FROM orders o JOIN items i 
 CREATE MATERIALIZED VIEW sums WITH (fillfactor = 70) AS SELECT * FROM grouped;
 CREATE MATERIALIZED VIEW unfilled AS SELECT id FROM orders WITH NO DATA;
 CREATE UNIQUE INDEX sums_id ON sums (id);
+ALTER MATERIALIZED VIEW sums ALTER COLUMN id SET STATISTICS 200;
 CREATE FUNCTION list_open() RETURNS SETOF open_orders LANGUAGE sql AS 'SELECT * FROM public.open_orders';
 CREATE FUNCTION newest() RETURNS bigint LANGUAGE sql BEGIN ATOMIC SELECT MAX(id::numeric)::bigint FROM orders; END;
 CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
@@ -205,6 +206,8 @@ REFRESH MATERIALIZED VIEW CONCURRENTLY sums;`,
 		name: "sequences", engines: postgres, request: migrate.Request{All: true},
 		schema: `
 CREATE TABLE orders (id {int} GENERATED ALWAYS AS IDENTITY (START WITH 100 INCREMENT BY 2 CACHE 3) PRIMARY KEY, n int);
+COMMENT ON SEQUENCE orders_id_seq IS 'it''s dropped by finish';
+GRANT USAGE ON SEQUENCE orders_id_seq TO pg_monitor WITH GRANT OPTION;
 CREATE SEQUENCE shared;
 CREATE TABLE a (id {int} PRIMARY KEY DEFAULT nextval('shared'));
 CREATE SCHEMA other;

@@ -48,7 +48,8 @@ func (d *database) planFinish(ctx context.Context) error {
 func retire(k *key) keyChange {
 	k.record.Stage = StageFinished
 	if k.Counter != nil && k.from != StageFinished {
-		k.record.Counter, k.record.Retired = cmp.Or(k.record.Counter, k.Counter), k.Counter.Next
+		k.record.Counter, k.record.Retired = new(*cmp.Or(k.record.Counter, k.Counter)), k.Counter.Next
+		k.record.Counter.Restore = k.Counter.Restore // as of now, and not of the first run
 	}
 	// Where the application has always chosen the key, even 0 may be meant.
 	return keyChange{k: k, summary: "Remove auto-increment from " + k.String(), Guard: k.record.Counter != nil}

@@ -56,6 +56,10 @@ func TestWhatAnEngineMakesImpossibleIsLeftWithItsReason(t *testing.T) {
 			"dangling key", "SET foreign_key_checks = 0;\nCREATE TABLE log (order_id int, FOREIGN KEY (order_id) REFERENCES gone (id))",
 			"refers to gone, which does not exist", []dialect.Engine{dialect.MariaDB},
 		},
+		{
+			"merged tables", "CREATE TABLE log (order_id int) ENGINE = MyISAM;\nCREATE TABLE logs (order_id int) ENGINE = MERGE UNION = (log)",
+			"log.order_id holds its IDs and cannot take snowflakes, because logs is a MRG_MYISAM table", mysqls,
+		},
 		{"keys out of reach", "INSERT INTO orders (id) VALUES (9223372036854775807)", "no ID can be above", []dialect.Engine{dialect.SQLite}},
 		{"operator class", "CREATE INDEX ON items USING brin (order_id int4_bloom_ops)", "an index or a constraint on items.order_id would not work", postgres},
 		{

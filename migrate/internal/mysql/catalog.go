@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -29,25 +28,12 @@ func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
 				return nil, err
 			}
 		}
+		if err := e.markProxies(ctx, &r); err != nil {
+			return nil, err
+		}
 	}
 	e.markDangling(r.Catalog)
 	return r.Catalog, nil
-}
-
-// markDangling finds the columns that a foreign key ties to a table which is gone or
-// hidden from this user. Only MySQL can widen one, and only if the table is really gone.
-func (e *Engine) markDangling(c *schema.Catalog) {
-	for _, fk := range c.ForeignKeys {
-		if c.Table(fk.Parent) != nil || schema.Own(fk.Parent.Table) || e.s.Dialect == dialect.MySQL && fk.Parent.Schema == "" {
-			continue
-		}
-		for _, name := range fk.Columns {
-			if column := c.Column(schema.ColumnName{Name: fk.Table, Column: name}); column != nil && column.Kind == schema.Integer && !column.Wide {
-				column.Obstacle = fmt.Sprintf("its foreign key %s refers to %s, which does not exist or is hidden from this user: "+
-					"drop that key, or grant privileges on the table", fk.Name, fk.Parent)
-			}
-		}
-	}
 }
 
 func (e *Engine) tiedDatabases(ctx context.Context) ([]string, error) {

@@ -36,7 +36,7 @@ func (e *Engine) Rehearse(ctx context.Context, columns []*schema.Column) string 
 		}
 		for code, remedy := range remedies {
 			if strings.Contains(err.Error(), code) {
-				return fmt.Sprintf("the server would refuse to widen %s (%v): %s first", c, err, remedy)
+				return fmt.Sprintf("the server would refuse to widen %s (%v): %s", c, err, remedy)
 			}
 		}
 	}

@@ -176,11 +176,17 @@ func (r *reader) sequences(ctx context.Context) error {
 	var oid int64
 	var name string
 	var owned bool
+	var restore list[string]
 	return engine.Query(ctx, r.tx, `SELECT u.rel::int8, a.attname, s.seqrelid::regclass::text, format_type(s.seqtypid, NULL), u.expression, a.attidentity = 'a',
 			pg_has_role(q.relowner, 'USAGE'),
 			CASE WHEN s.seqmax IN (32767, 2147483647, 9223372036854775807) AND s.seqmax::numeric + 1 = 2::numeric ^ (8 * t.typlen - 1) THEN 0 ELSE s.seqmax END,
 			CASE WHEN a.attidentity = '' THEN '' ELSE format('START WITH %s INCREMENT BY %s MINVALUE %s CACHE %s%s',
 				s.seqstart, s.seqincrement, s.seqmin, s.seqcache, CASE WHEN s.seqcycle THEN ' CYCLE' END) END,
+			(SELECT json_agg(statement)::text FROM (
+				SELECT format('COMMENT ON SEQUENCE %s IS ', s.seqrelid::regclass) || quote_literal(obj_description(s.seqrelid, 'pg_class'))
+				UNION ALL SELECT format('DO %L', format('BEGIN GRANT %s ON SEQUENCE %s TO %s%s; EXCEPTION WHEN undefined_object THEN NULL; END', privilege_type,
+					s.seqrelid::regclass, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END))
+				FROM aclexplode(q.relacl) WHERE grantee <> q.relowner) x (statement) WHERE statement IS NOT NULL AND a.attidentity <> ''),
 			LEAST(9223372036854775807, COALESCE(CASE WHEN has_sequence_privilege(s.seqrelid, 'SELECT, USAGE') AND has_schema_privilege(q.relnamespace, 'USAGE')
 				THEN COALESCE(pg_sequence_last_value(s.seqrelid)::numeric + s.seqincrement, CASE WHEN has_sequence_privilege(s.seqrelid, 'SELECT') THEN
 					substring(query_to_xml('SELECT last_value FROM ' || s.seqrelid::regclass, false, true, '')::text FROM '<last_value>(-?\d+)')::numeric END)
@@ -191,10 +197,10 @@ func (r *reader) sequences(ctx context.Context) error {
 				WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_class'::regclass AND deptype = 'i' AND refobjsubid > 0) u (rel, num, seq, expression)
 		JOIN pg_sequence s ON s.seqrelid = u.seq JOIN pg_class q ON q.oid = u.seq JOIN pg_type t ON t.oid = s.seqtypid
 		JOIN pg_attribute a ON a.attrelid = u.rel AND a.attnum = u.num WHERE q.relpersistence <> 't'`,
-		[]any{&oid, &name, &counter.Name, &counter.Type, &counter.Default, &counter.Always, &owned, &counter.Limit, &counter.Options, &counter.Next}, func() {
+		[]any{&oid, &name, &counter.Name, &counter.Type, &counter.Default, &counter.Always, &owned, &counter.Limit, &counter.Options, &restore, &counter.Next}, func() {
 			if t := r.byOID[oid]; t != nil && t.Column(name) != nil {
 				found := counter
-				found.Kind = schema.Sequence
+				found.Kind, found.Restore = schema.Sequence, restore
 				t.Column(name).Counter = &found
 				if rel := r.relations[t.Name]; !owned && slices.Contains(t.PrimaryKey, name) {
 					rel.foreignSequence = counter.Name

@@ -13,6 +13,8 @@ WITH relation AS (
           CASE WHEN c.relkind = 'm' AND c.relispopulated THEN 'REFRESH MATERIALIZED VIEW ' || c.name END]
     || ARRAY(SELECT format('ALTER VIEW %s ALTER COLUMN %I SET DEFAULT %s', c.name, a.attname, pg_get_expr(d.adbin, d.adrelid))
              FROM pg_attrdef d JOIN pg_attribute a ON a.attrelid = d.adrelid AND a.attnum = d.adnum WHERE d.adrelid = c.oid ORDER BY a.attnum)
+    || ARRAY(SELECT format('ALTER TABLE %s ALTER COLUMN %I SET STATISTICS %s', c.name, attname, attstattarget)
+             FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND attstattarget >= 0 ORDER BY attnum)
     || ARRAY(SELECT format('COMMENT ON COLUMN %s.%I IS %L', c.name, attname, col_description(c.oid, attnum))
              FROM pg_attribute WHERE attrelid = c.oid AND col_description(c.oid, attnum) IS NOT NULL ORDER BY attnum)
   FROM relation c, LATERAL (SELECT CASE c.relkind WHEN 'v' THEN 'VIEW ' ELSE 'MATERIALIZED VIEW ' END AS word) k WHERE c.relkind IN ('v', 'm')

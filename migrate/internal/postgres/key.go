@@ -23,6 +23,7 @@ func (e *Engine) PlanKey(_ context.Context, change engine.KeyChange) (engine.Ste
 		alter("DROP DEFAULT")
 	case have == nil && want.Default == "":
 		alter(fmt.Sprintf("ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s %s %s)", generated(want), want.Name, want.Options, limit(want)))
+		step.SQL = append(step.SQL, want.Restore...)
 	case have == nil:
 		alter("SET DEFAULT " + want.Default)
 	case have.Always != want.Always:

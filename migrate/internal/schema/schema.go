@@ -159,6 +159,8 @@ type Counter struct {
 	// Default is the column's default; an identity column has Options instead.
 	Default string `json:"default,omitempty"`
 	Options string `json:"options,omitempty"`
+	// Restore is SQL that gives an identity's sequence its comment and grants again, once it was dropped.
+	Restore []string `json:"restore,omitempty"`
 	// Always means that the column refuses the application's keys.
 	Always bool `json:"always,omitempty"`
 }
