@@ -3,8 +3,10 @@ package compat
 import (
 	"crypto/rand"
 	"errors"
+	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"gorm.io/gorm"
 	"gorm.io/plugin/dbresolver"
@@ -88,7 +90,11 @@ func TestDBResolverSourcesJoinTheSpace(t *testing.T) {
 			return db.Clauses(dbresolver.Use(source)).Create(&models.Order{Code: rand.Text()}).Error
 		}
 
-		require.NoError(t, errors.Join(create(db, "home"), create(db, "second")))
+		var writers sync.WaitGroup
+		for _, source := range []string{"home", "second", "second", "second"} {
+			writers.Go(func() { assert.NoError(t, create(db, source)) })
+		}
+		writers.Wait()
 		require.NoError(t, open(t, dialector(home)).Use(newPlugin(t)))
 		require.ErrorIs(t, open(t, dialector(second)).Use(newPlugin(t)), snowflake.ErrNotHome)
 
