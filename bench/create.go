@@ -36,7 +36,8 @@ type (
 		ID int64 `gorm:"autoIncrement:false"`
 		Payload
 	}
-	serialOrder struct {
+	controlOrder presetOrder
+	serialOrder  struct {
 		ID int64
 		Payload
 	}
@@ -111,14 +112,20 @@ func measureCreate(ctx context.Context, out io.Writer, e effort) error {
 }
 
 func measureEngine(ctx context.Context, out io.Writer, e effort, db *testdb.DB) error {
-	bare, err1 := gorm.Open(testdb.Dialector(db.Engine, db.DB), &gorm.Config{Logger: logger.Discard})
-	plugged, err2 := gorm.Open(testdb.Dialector(db.Engine, db.DB), &gorm.Config{Logger: logger.Discard})
+	// Each contender has a gorm.DB of its own, or those that shared one would find it in the CPU's cache.
+	handles := make([]*gorm.DB, 6)
+	for i := range handles {
+		var err error
+		if handles[i], err = gorm.Open(testdb.Dialector(db.Engine, db.DB), &gorm.Config{Logger: logger.Discard}); err != nil {
+			return err
+		}
+	}
 	bwmarrin.NodeBits, bwmarrin.StepBits = 10, 12
-	node, err3 := bwmarrin.NewNode(1)
-	if err := errors.Join(err1, err2, err3); err != nil {
+	node, err := bwmarrin.NewNode(1)
+	if err != nil {
 		return err
 	}
-	plugin := gormflake.New()
+	plugin, plugged := gormflake.New(), handles[1]
 	if err := plugged.Use(plugin); err != nil {
 		return err
 	}
@@ -130,11 +137,12 @@ func measureEngine(ctx context.Context, out io.Writer, e effort, db *testdb.DB) 
 
 	payload, preset := Payload{Customer: "customer 1234", Cents: 4999}, int64(first)
 	inserters := []inserter{
-		newInserter("IDs set beforehand, no plugin", bare, func() presetOrder { preset++; return presetOrder{preset, payload} }),
+		newInserter("IDs set beforehand, no plugin", handles[0], func() presetOrder { preset++; return presetOrder{preset, payload} }),
 		newInserter("gormflake", plugged, func() filledOrder { return filledOrder{Payload: payload} }),
-		newInserter("auto-increment", bare, func() serialOrder { return serialOrder{Payload: payload} }),
-		newInserter("a hook that calls bwmarrin", bare, func() hookedOrder { return hookedOrder{Payload: payload, node: node} }),
-		newInserter("UUIDv4 as text, set beforehand", bare, func() uuidOrder { return uuidOrder{uuid.NewString(), payload} }),
+		newInserter("the preset rows again, as a control", handles[2], func() controlOrder { preset++; return controlOrder{preset, payload} }),
+		newInserter("auto-increment", handles[3], func() serialOrder { return serialOrder{Payload: payload} }),
+		newInserter("a hook that calls bwmarrin", handles[4], func() hookedOrder { return hookedOrder{Payload: payload, node: node} }),
+		newInserter("UUIDv4 as text, set beforehand", handles[5], func() uuidOrder { return uuidOrder{uuid.NewString(), payload} }),
 	}
 	single, err1 := rates(inserters, 1, e)
 	batch, err2 := rates(inserters, 1000, e)
@@ -150,23 +158,25 @@ func measureEngine(ctx context.Context, out io.Writer, e effort, db *testdb.DB) 
 		return err
 	}
 
-	without, err1 := allocations(inserters[2])
+	without, err1 := allocations(inserters[3])
 	with, err2 := allocations(newInserter("", plugged, func() serialOrder { return serialOrder{Payload: payload} }))
 	fmt.Fprintf(out, "  A model that did not opt in: %.0f allocations a Create with the plugin, %.0f without\n", with, without)
 	return errors.Join(err1, err2)
 }
 
-// rates returns rows a second, from the median time of a Create. Turns are one
-// Create long and shuffled, since a difference of 1% is below the drift over a second.
+// rates returns rows a second, from the median time of a Create. Turns are a few
+// milliseconds long and shuffled, since the machine drifts by more than 1% in a second.
 func rates(inserters []inserter, size int, e effort) ([]float64, error) {
 	times := make([][]float64, len(inserters))
 	for start := time.Now(); len(times[0]) < e.rounds || time.Since(start) < 2*time.Duration(e.rounds)*e.span; {
 		for _, i := range rand.Perm(len(inserters)) {
-			took, err := inserters[i].create(size)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", inserters[i].name, err)
+			for range max(20/size, 1) {
+				took, err := inserters[i].create(size)
+				if err != nil {
+					return nil, fmt.Errorf("%s: %w", inserters[i].name, err)
+				}
+				times[i] = append(times[i], took.Seconds())
 			}
-			times[i] = append(times[i], took.Seconds())
 		}
 	}
 	result := make([]float64, len(inserters))
