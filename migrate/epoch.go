@@ -40,7 +40,7 @@ func (j *job) clear(s *spacePlan, top *key) error {
 	}
 	switch {
 	case top.highest == math.MaxInt64:
-		return refuse("%s reaches the end of the signed 64-bit range, so no ID can be above its keys: leave the table as it is", top)
+		return refuse("%s reaches the end of the signed 64-bit range, so no ID can be above its keys, not even from a segment source: leave the table as it is", top)
 	case s.sealed:
 		return refuse("%s. This ID space has issued IDs, so its layout cannot change: fill this table from %s", problem, segments)
 	case !fits:

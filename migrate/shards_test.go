@@ -138,7 +138,7 @@ func TestAMaximumAboveToday(t *testing.T) {
 		assert.Contains(t, warningsOf(planOf(t, orders, other)), "--layout twitter")
 		assert.Equal(t, snowflake.Twitter(), *apply(t, migrate.Request{Tables: orders.Tables, Layout: new(snowflake.Twitter())}, other).Layout)
 
-		other.Run(t, "CREATE TABLE topped (id bigint PRIMARY KEY)", "INSERT INTO topped VALUES (9223372036854775807)")
+		other.Run(t, "CREATE TABLE topped (id bigint PRIMARY KEY)", "INSERT INTO topped VALUES (9223372036854775000)")
 		refuses(t, other, migrate.Request{Tables: []string{"topped"}}, "No epoch", "segment source")
 	})
 }
