@@ -12,8 +12,9 @@ import (
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
-// chunkTime is short for the sake of replicas and of other commits. A chunk locks none of the application's rows.
-const chunkTime = 40 * time.Millisecond
+// chunkTime is short enough for replicas, and long beside a commit on a slow disk.
+// A chunk locks none of the application's rows.
+const chunkTime = 200 * time.Millisecond
 
 // meter reports progress through the shadowed tables.
 func (w *widening) meter() (advance func(rows int64)) {
