@@ -73,6 +73,17 @@ func TestMySQLOnlineSurvivesAKillAfterEveryStatement(t *testing.T) {
 	}, mysqls...)
 }
 
+func TestMySQLOnlineResumesAfterAKeyWasAddedAgain(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		twin := myTwins(t, db, shop)
+		myStopBefore(t, db, "ADD CONSTRAINT `items_order`")
+		db.Run(t, "ALTER TABLE items ADD CONSTRAINT items_order FOREIGN KEY (order_id) REFERENCES orders (id) ON DELETE CASCADE")
+		apply(t, myOnline, db)
+		apply(t, myBlocking, twin)
+		myAlike(t, twin, db)
+	}, mysqls...)
+}
+
 func TestMySQLOnlineRollback(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		twin := myTwins(t, db, myShop)

@@ -12,9 +12,9 @@ import (
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
-// chunkTime is short enough for replicas, and long beside a commit on a slow disk.
-// A chunk locks none of the application's rows.
-const chunkTime = 200 * time.Millisecond
+// chunkTime is long beside a commit on a slow disk. A chunk locks none of the application's
+// rows, but other commits wait while it is written to the binary log.
+const chunkTime = 100 * time.Millisecond
 
 // meter reports progress through the shadowed tables.
 func (w *widening) meter() (advance func(rows int64)) {

@@ -252,7 +252,10 @@ func (w *widening) restoreLinks(ctx context.Context, t shadowed, run executor) e
 	present, _ := d.constraints("FOREIGN")
 	for _, k := range t.Links {
 		if slices.Contains(present, k.Interim) {
-			clauses = append(clauses, "DROP FOREIGN KEY "+quote(k.Interim), "ADD CONSTRAINT "+quote(k.Name)+" "+k.Clause)
+			clauses = append(clauses, "DROP FOREIGN KEY "+quote(k.Interim))
+			if !slices.Contains(present, k.Name) { // after a kill, an AutoMigrate may have added it
+				clauses = append(clauses, "ADD CONSTRAINT "+quote(k.Name)+" "+k.Clause)
+			}
 		}
 	}
 	for _, statement := range alterInPlace(t.Name, clauses...) {
