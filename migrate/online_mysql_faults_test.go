@@ -84,6 +84,22 @@ func TestMySQLOnlineResumesAfterAKeyWasAddedAgain(t *testing.T) {
 	}, mysqls...)
 }
 
+// remarks is copied twice: as a descendant of orders, and for its undeclared reference.
+func TestMySQLOnlineResumesWithASecondGroupToCome(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		twin := myTwins(t, db, shop+`
+CREATE TABLE parts (id int PRIMARY KEY, item int, CONSTRAINT a FOREIGN KEY (item) REFERENCES items (id));
+CREATE TABLE remarks (id int PRIMARY KEY, order_id {int}, part int, CONSTRAINT b FOREIGN KEY (part) REFERENCES parts (id));
+CREATE TRIGGER noted BEFORE INSERT ON remarks FOR EACH ROW SET @noted = 1;`)
+		require.Equal(t, 2, strings.Count(planOf(t, myOnline, db).String(), "Swap "))
+		myStopBefore(t, db, "Compare")
+		myStopBefore(t, db, "_old_1` DROP")
+		apply(t, myOnline, db)
+		apply(t, myBlocking, twin)
+		myAlike(t, twin, db)
+	}, mysqls...)
+}
+
 func TestMySQLOnlineRollback(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		twin := myTwins(t, db, myShop)

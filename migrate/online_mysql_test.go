@@ -227,6 +227,20 @@ INSERT INTO orders VALUES (5, NULL), (4, NULL), (3, 4), (2, NULL), (1, 3);`)
 	}, mysqls...)
 }
 
+func TestMySQLOnlineWarnsOfWhatItCannotPrevent(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		warnings := func() string { return strings.Join(strings.Fields(planOf(t, myOnline, db).String()), " ") }
+		load(t, db, myShop)
+		text := warnings()
+		for _, words := range []string{"can miss rows", "row-based replication", "can refuse a delete or a key change in customers"} {
+			assert.Contains(t, text, words)
+		}
+		assert.Equal(t, db.Engine == dialect.MySQL, strings.Contains(text, "that trigger twice"))
+		db.Run(t, "DROP TRIGGER one", "DROP TRIGGER two")
+		assert.NotContains(t, warnings(), "that trigger twice")
+	}, mysqls...)
+}
+
 func TestMySQLOnlineRefusals(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		const key = "FOREIGN KEY (order_id) REFERENCES orders (id)"

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -116,7 +117,7 @@ func (e *Engine) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propo
 	for _, t := range fresh.Tables {
 		p.ExtraBytes += g.Catalog.Table(schema.Name{Table: t.Name}).Bytes * 3 / 2
 	}
-	p.Warnings = append(p.Warnings, fresh.warnings(g)...)
+	p.Warnings = append(p.Warnings, fresh.warnings(g, e.s.Dialect)...)
 	p.State, err = json.Marshal(onlineState{Layout: fresh})
 	return p, err
 }
@@ -130,7 +131,7 @@ func (w *widening) dropStep(l layout) engine.Step {
 	return w.step("Drop the old %s, and the log", l, "nothing", w.removeAll, nil)
 }
 
-func (l *layout) warnings(g *engine.Group) []string {
+func (l *layout) warnings(g *engine.Group, product dialect.Engine) []string {
 	names := engine.List(l.names())
 	all := []string{"While " + names + " are widened, do not alter or truncate them. They are locked a few times for a moment, each time " +
 		"between transactions if there is such a gap. If not, a transaction that is under way can get a deadlock error, as with any ALTER TABLE."}
@@ -142,6 +143,10 @@ func (l *layout) warnings(g *engine.Group) []string {
 	if len(l.Parents) > 0 {
 		all = append(all, "Around the swap, the foreign keys of a spare table can refuse a delete or a key change in "+engine.List(l.Parents)+
 			": for a moment on MariaDB, and if the command is killed just then, until it is run again.")
+	}
+	if product == dialect.MySQL && slices.ContainsFunc(l.Tables, func(t shadowed) bool { return len(t.Triggers) > 0 }) {
+		all = append(all, "If the command is killed just as a trigger of "+names+" gets its name back, "+
+			"a transaction that is open at that moment can fire that trigger twice.")
 	}
 	return all
 }
