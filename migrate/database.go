@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
@@ -87,7 +88,7 @@ func (d *database) lock(ctx context.Context) error {
 		case try == 3:
 			d.Note("waiting: " + err.Error())
 		}
-		if err := engine.Sleep(ctx, 100*time.Millisecond); err != nil {
+		if err := await.Sleep(ctx, 100*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -258,10 +258,10 @@ func TestMySQLOnlineRefusals(t *testing.T) {
 		} else {
 			cases["USING HASH"] = "(id int PRIMARY KEY, order_id int, note text UNIQUE)"
 			db.Run(t, "CREATE SEQUENCE s")
-			cases["has nextval"] = "(id int PRIMARY KEY, order_id int, n int DEFAULT NEXTVAL(s))"
+			cases["has nextval"] = "(id int PRIMARY KEY, order_id bigint, shop int, n int DEFAULT NEXTVAL(s), FOREIGN KEY (shop) REFERENCES orders (shop))"
 			cases["SYSTEM VERSIONING"] = "(id int PRIMARY KEY, order_id int) WITH SYSTEM VERSIONING"
 		}
-		load(t, db, "CREATE TABLE orders (id {key});")
+		load(t, db, "CREATE TABLE orders (id {key}, shop int UNIQUE);")
 		for why, definition := range cases {
 			db.Run(t, "DROP TABLE IF EXISTS items", "CREATE TABLE items "+definition)
 			refuses(t, db, myOnline, why, "--mode blocking")

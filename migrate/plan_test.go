@@ -57,6 +57,10 @@ func TestWhatAnEngineMakesImpossibleIsLeftWithItsReason(t *testing.T) {
 			"refers to gone, which does not exist", []dialect.Engine{dialect.MariaDB},
 		},
 		{
+			"default from a sequence", "CREATE SEQUENCE s;\nCREATE TABLE log (order_id int, n int DEFAULT NEXTVAL(s))",
+			"the default of log.n uses a sequence", []dialect.Engine{dialect.MariaDB},
+		},
+		{
 			"merged tables", "CREATE TABLE log (order_id int) ENGINE = MyISAM;\nCREATE TABLE logs (order_id int) ENGINE = MERGE UNION = (log)",
 			"log.order_id holds its IDs and cannot take snowflakes, because logs is a MRG_MYISAM table", mysqls,
 		},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -45,7 +46,7 @@ func (s *Session) Pace(ctx context.Context, table schema.Name, target time.Durat
 				if rows, last, err = chunk(size); err == nil || !s.Engine.IsLockWait(err) {
 					return err
 				}
-				if size = max(size/2, 1); waits >= quickTries || Sleep(ctx, time.Millisecond<<(waits/2)) != nil {
+				if size = max(size/2, 1); waits >= quickTries || await.Sleep(ctx, time.Millisecond<<(waits/2)) != nil {
 					return err
 				}
 			}

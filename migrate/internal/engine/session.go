@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -151,7 +152,7 @@ func (s *Session) Retry(ctx context.Context, tables []schema.Name, f func() erro
 			return fmt.Errorf("gave up waiting for a lock after %s. In the way: %s. End that or wait for it, or raise --lock-wait",
 				s.LockWait, strings.Join(blockers, "; "))
 		}
-		if err := Sleep(ctx, pause/2+rand.N(pause/2)); err != nil {
+		if err := await.Sleep(ctx, pause/2+rand.N(pause/2)); err != nil {
 			return err
 		}
 	}
@@ -189,15 +190,5 @@ func (s *Session) Throttle(ctx context.Context, rows int64, start time.Time) err
 	if s.RowsPerSecond <= 0 {
 		return nil
 	}
-	return Sleep(ctx, time.Duration(rows)*time.Second/time.Duration(s.RowsPerSecond)-time.Since(start))
-}
-
-// Sleep waits for d, or until ctx ends.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return await.Sleep(ctx, time.Duration(rows)*time.Second/time.Duration(s.RowsPerSecond)-time.Since(start))
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -230,7 +231,7 @@ func (e *Engine) restoreKeys(ctx context.Context, keys []*schema.ForeignKey) (mi
 			return nil, err
 		}
 		for e.Lock(ctx) != nil {
-			if err := engine.Sleep(ctx, 50*time.Millisecond); err != nil {
+			if err := await.Sleep(ctx, 50*time.Millisecond); err != nil {
 				return nil, err
 			}
 		}

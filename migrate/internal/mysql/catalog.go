@@ -23,7 +23,7 @@ func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
 	r := reader{conn: e.s.Conn, Catalog: &schema.Catalog{Schema: e.database}}
 	for _, database := range databases {
 		r.database, r.in = database, literal(database)
-		for _, read := range []func(context.Context) error{r.tables, r.columns, r.keys, r.guards, r.checks, r.others, r.partitions, r.routines} {
+		for _, read := range []func(context.Context) error{r.tables, r.columns, r.keys, r.guards, r.checks, r.others, r.partitions, r.routines, r.markSequenceUsers} {
 			if err := read(ctx); err != nil {
 				return nil, err
 			}

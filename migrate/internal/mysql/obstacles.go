@@ -33,6 +33,20 @@ func (e *Engine) markDangling(c *schema.Catalog) {
 	}
 }
 
+// markSequenceUsers finds the tables that MariaDB cannot alter under LOCK TABLES, even with the sequence locked.
+func (r *reader) markSequenceUsers(ctx context.Context) error {
+	var table, column string
+	return engine.Query(ctx, r.conn, "SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = "+r.in+
+		" AND column_default REGEXP '(next|last|set)val[(]`'", []any{&table, &column}, func() {
+		if t := r.table(table); t != nil {
+			for _, c := range t.Columns {
+				obstruct(c, fmt.Sprintf("the default of %s.%s uses a sequence, and MariaDB cannot alter such a table while it is locked: "+
+					"drop that default, migrate, and set it again", t.Name, column))
+			}
+		}
+	})
+}
+
 var unionMember = regexp.MustCompile("(?:(`(?:[^`]|``)+`)\\.)?(`(?:[^`]|``)+`)")
 
 // markProxies finds the tables that only stand for others, and the members of

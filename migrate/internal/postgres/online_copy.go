@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -96,7 +97,7 @@ func (c *copier) run(ctx context.Context) error {
 			if try == 5 {
 				return errStillLocked
 			}
-			if err := engine.Sleep(ctx, time.Duration(try)*chunkTime); err != nil {
+			if err := await.Sleep(ctx, time.Duration(try)*chunkTime); err != nil {
 				return err
 			}
 			if err := pass(); err != nil {

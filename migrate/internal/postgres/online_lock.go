@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -109,7 +110,7 @@ func (s *lockTries) seize(ctx context.Context, tx *sql.Tx, statements []string) 
 			return err
 		}
 		s.gates.waiting.Wait()
-		if err := engine.Sleep(ctx, s.patience/2+rand.N(s.patience)); err != nil {
+		if err := await.Sleep(ctx, s.patience/2+rand.N(s.patience)); err != nil {
 			return err
 		}
 	}
@@ -163,7 +164,7 @@ func outlast(ctx context.Context, tx *sql.Tx, locks []lock, end time.Time) (time
 		if time.Now().After(end) {
 			return 0, errStillLocked
 		}
-		if err := engine.Sleep(ctx, pause); err != nil {
+		if err := await.Sleep(ctx, pause); err != nil {
 			return 0, err
 		}
 		var now []string
