@@ -14,7 +14,7 @@ import (
 
 const (
 	// chunkTime is about the longest that a writer waits for a row that is being copied.
-	chunkTime = 20 * time.Millisecond
+	chunkTime = 10 * time.Millisecond
 	// windowPages are copied together, and stay in the server's cache meanwhile.
 	windowPages = 512
 	// sweeps is how often the copy passes over a window, each time for a share of every
