@@ -40,7 +40,7 @@ func TestEveryStepCanBeCutOff(t *testing.T) {
 			want = append(want, state(t, db))
 		}
 		cut := []bool{true, true, true} // whether each has further points
-		for n := 0; slices.Contains(cut, true); n++ {
+		for n := 0; slices.Contains(cut, true); n += migratetest.Stride() {
 			db.Run(t, "DROP TABLE gormflake_migrations", "DROP TABLE gormflake_space")
 			for i, request := range life {
 				if request.Action == migrate.Finish && !cut[i] {
@@ -62,7 +62,7 @@ func TestACutRunCanBeRolledBack(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		load(t, db, fragile)
 		want, m := state(t, db), migratorOf(db)
-		for n := 0; m.Run(migratetest.KillAt(t.Context(), n), orders) != nil; n++ {
+		for n := 0; m.Run(migratetest.KillAt(t.Context(), n), orders) != nil; n += migratetest.Stride() {
 			require.NoError(t, m.Run(t.Context(), as(migrate.Rollback, orders)))
 			require.Equal(t, want, state(t, db), "cut at point %d", n)
 		}
@@ -98,7 +98,7 @@ func TestLostConnectionsAndInterrupts(t *testing.T) {
 				m := migratorOf(db)
 				require.NoError(t, m.Run(t.Context(), orders))
 				want := state(t, db)
-				for n, reached := 0, true; reached; n++ {
+				for n, reached := 0, true; reached; n += migratetest.Stride() {
 					require.NoError(t, m.Run(t.Context(), as(migrate.Rollback, orders)))
 					ctx, cancel := context.WithCancel(t.Context())
 					reached = false

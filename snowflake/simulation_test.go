@@ -28,7 +28,11 @@ var cramped = snowflake.Layout{EpochMillis: 1596211200000, Tick: 250 * time.Mill
 // Replay a failure with -run 'TestSimulation/seed=N$'. scripts/mutants shows
 // that it notices a broken lease.
 func TestSimulation(t *testing.T) {
-	for seed := range uint64(*schedules) {
+	seeds := uint64(*schedules)
+	if testing.Short() {
+		seeds /= 10
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprintf("seed=%d", seed), func(t *testing.T) {
 			bubble(t, func(t *testing.T) { newWorld(t, seed).run() })
 		})

@@ -135,7 +135,11 @@ func (c *clerk) transact(db *testdb.DB) (err error) {
 // migrateWithKills runs the command until it ends by itself, and gives each run a
 // little more time than the last. It returns how many runs it killed.
 func migrateWithKills(t *testing.T, db *testdb.DB, command string, random *rand.Rand) (kills int) {
-	for budget := 150 * time.Millisecond; ; budget += budget / 8 {
+	slowness := time.Duration(8)
+	if testing.Short() {
+		slowness = 1
+	}
+	for budget := 150 * time.Millisecond; ; budget += budget / slowness {
 		require.Less(t, budget, time.Minute, "the migration does not finish")
 		life, cancel := context.WithTimeout(t.Context(), budget/4+time.Duration(random.Int64N(int64(budget))))
 		cmd := exec.CommandContext(life, command, "migrate", "apply", "--yes", "--mode", "online", "--max-rate", "5000", "--dsn", db.URL, "orders")

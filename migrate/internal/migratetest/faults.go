@@ -3,6 +3,7 @@ package migratetest
 import (
 	"context"
 	"errors"
+	"testing"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 )
@@ -20,6 +21,14 @@ func KillAt(ctx context.Context, n int) context.Context {
 		}
 		return nil
 	})
+}
+
+// Stride is the distance between the checkpoints at which a test cuts a run off.
+func Stride() int {
+	if testing.Short() {
+		return 5
+	}
+	return 1
 }
 
 // At returns a context in which a migration calls f at its n-th checkpoint, and goes on.
