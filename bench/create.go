@@ -152,7 +152,7 @@ func measureEngine(ctx context.Context, out io.Writer, e effort, db *testdb.DB) 
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(table, "\trows/s, single\t× preset\trows/s, 1,000 a batch\t× preset\t")
 	for i, in := range inserters {
-		fmt.Fprintf(table, "%s\t%.0f\t%.3f\t%.0f\t%.3f\t\n", in.name, single[i], single[i]/single[0], batch[i], batch[i]/batch[0])
+		fmt.Fprintf(table, "%s\t%.0f\t%.3f\t%.0f\t%.3f\t\n", in.name, single[i].rows, single[i].share, batch[i].rows, batch[i].share)
 	}
 	if err := table.Flush(); err != nil {
 		return err
@@ -164,24 +164,33 @@ func measureEngine(ctx context.Context, out io.Writer, e effort, db *testdb.DB) 
 	return errors.Join(err1, err2)
 }
 
-// rates returns rows a second, from the median time of a Create. Turns are a few
-// milliseconds long and shuffled, since the machine drifts by more than 1% in a second.
-func rates(inserters []inserter, size int, e effort) ([]float64, error) {
-	times := make([][]float64, len(inserters))
-	for start := time.Now(); len(times[0]) < e.rounds || time.Since(start) < 2*time.Duration(e.rounds)*e.span; {
+// rate is rows a second, and that as a share of the first contender's.
+type rate struct{ rows, share float64 }
+
+// rates compares the contenders within each round. Turns are milliseconds long
+// and shuffled, since the machine drifts by more than 1% in a second.
+func rates(inserters []inserter, size int, e effort) ([]rate, error) {
+	turns := make([][]float64, len(inserters))
+	for start := time.Now(); len(turns[0]) < e.rounds || time.Since(start) < 2*time.Duration(e.rounds)*e.span; {
 		for _, i := range rand.Perm(len(inserters)) {
-			for range max(20/size, 1) {
+			times := make([]float64, max(10/size, 1))
+			for j := range times {
 				took, err := inserters[i].create(size)
 				if err != nil {
 					return nil, fmt.Errorf("%s: %w", inserters[i].name, err)
 				}
-				times[i] = append(times[i], took.Seconds())
+				times[j] = took.Seconds()
 			}
+			turns[i] = append(turns[i], median(times))
 		}
 	}
-	result := make([]float64, len(inserters))
-	for i := range result {
-		result[i] = float64(size) / median(times[i])
+	result := make([]rate, len(inserters))
+	for i, times := range turns {
+		shares := make([]float64, len(times))
+		for round, took := range times {
+			shares[round] = turns[0][round] / took
+		}
+		result[i] = rate{float64(size) / median(times), median(shares)}
 	}
 	return result, nil
 }
