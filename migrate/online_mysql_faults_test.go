@@ -1,6 +1,7 @@
 package migrate_test
 
 import (
+	"database/sql"
 	"fmt"
 	"strings"
 	"testing"
@@ -172,14 +173,36 @@ func TestMySQLOnlineRebuildsNothingOnceItLocks(t *testing.T) {
 func TestMySQLOnlineStandInsFireForAnOldSnapshot(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		load(t, db, myShop+"\nCREATE TABLE other (n int);")
-		myStopBefore(t, db, "LOCK TABLES")
 		old, err := db.BeginTx(t.Context(), nil)
 		require.NoError(t, err)
-		require.NoError(t, engine.Exec(t.Context(), old, "SELECT * FROM other"))
-		myStopBefore(t, db, "DROP TRIGGER")
+		myStopIn(myBefore(t.Context(), "LOCK TABLES", func() error { return engine.Exec(t.Context(), old, "SELECT * FROM other") }), t, db, "DROP TRIGGER")
 		require.NoError(t, engine.Exec(t.Context(), old, "INSERT INTO orders VALUES (9, 1, '')"))
 		require.NoError(t, old.Commit())
 		assert.Equal(t, [][]string{{"12"}}, migratetest.Select(t, db, "SELECT note FROM orders WHERE id = 9"))
+	}, mysqls...)
+}
+
+// The dump's snapshot is from when the shadows were empty. It reaches the tables late, and from another database.
+func TestMySQLOnlineWaitsForADump(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop)
+		elsewhere := testdb.New(t, db.Engine)
+		elsewhere.Run(t, "CREATE TABLE first (n int)")
+		myStopBefore(t, db, "Copy")
+		dump, err := elsewhere.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		defer dump.Rollback() //nolint:errcheck // it fails after a commit
+		var id string
+		var rows int
+		require.NoError(t, dump.QueryRow("SELECT CONNECTION_ID(), COUNT(*) FROM first").Scan(&id, &rows))
+
+		m := migratorOf(db)
+		m.LockWait = 300 * time.Millisecond
+		assert.ErrorContains(t, m.Run(t.Context(), myOnline), "connection "+id+" of ")
+		require.NoError(t, dump.QueryRow("SELECT COUNT(*) FROM "+db.Name+".orders").Scan(&rows))
+		assert.Equal(t, 3, rows)
+		require.NoError(t, dump.Commit())
+		apply(t, myOnline, db)
 	}, mysqls...)
 }
 
@@ -201,7 +224,7 @@ func TestMySQLOnlineGivesWayToALongTransaction(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		load(t, db, shop)
 		myStopBefore(t, db, "Swap")
-		long, err := db.BeginTx(t.Context(), nil)
+		long, err := db.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 		require.NoError(t, err)
 		_, err = long.Exec("SELECT * FROM items")
 		require.NoError(t, err)

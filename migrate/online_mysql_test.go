@@ -1,6 +1,7 @@
 package migrate_test
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"testing"
@@ -53,12 +54,18 @@ func myBefore(ctx context.Context, text string, f func() error) context.Context 
 // myStopBefore kills a run at the first checkpoint that holds the text.
 func myStopBefore(t *testing.T, db *testdb.DB, text string) {
 	t.Helper()
+	myStopIn(t.Context(), t, db, text)
+}
+
+// myStopIn is myStopBefore on top of the faults in ctx.
+func myStopIn(ctx context.Context, t *testing.T, db *testdb.DB, text string) {
+	t.Helper()
 	var death error
-	require.ErrorIs(t, migratorOf(db).Run(engine.WithFault(t.Context(), func(point string) error {
+	require.ErrorIs(t, migratorOf(db).Run(engine.WithFault(ctx, func(point string) error {
 		if strings.Contains(point, text) {
 			death = migratetest.ErrKilled
 		}
-		return death
+		return cmp.Or(death, engine.Checkpoint(ctx, point))
 	}), myOnline), migratetest.ErrKilled)
 }
 
@@ -232,7 +239,7 @@ func TestMySQLOnlineWarnsOfWhatItCannotPrevent(t *testing.T) {
 		warnings := func() string { return strings.Join(strings.Fields(planOf(t, myOnline, db).String()), " ") }
 		load(t, db, myShop)
 		text := warnings()
-		for _, words := range []string{"can miss rows", "row-based replication", "can refuse a delete or a key change in customers"} {
+		for _, words := range []string{"can miss the writes of the moment before", "can refuse a delete or a key change in customers"} {
 			assert.Contains(t, text, words)
 		}
 		assert.Equal(t, db.Engine == dialect.MySQL, strings.Contains(text, "that trigger twice"))
@@ -297,7 +304,12 @@ func TestMySQLOnlinePrivileges(t *testing.T) {
 			refuses(t, asUser(), myOnline, "the trigger roots belongs to")
 		}
 
-		db.Run(t, "GRANT SUPER, PROCESS ON *.* TO "+db.Name, "DROP TRIGGER IF EXISTS roots")
+		db.Run(t, "GRANT SUPER ON *.* TO "+db.Name, "DROP TRIGGER IF EXISTS roots")
+		warnings := strings.Join(planOf(t, myOnline, asUser()).Warnings, " ")
+		assert.Contains(t, warnings, "let no dump or report span the migration")
+		assert.Equal(t, db.Engine == dialect.MySQL, strings.Contains(warnings, "whether the server is a replica"))
+
+		db.Run(t, "GRANT PROCESS ON *.* TO "+db.Name)
 		other.Run(t, "CREATE TABLE hidden (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES "+db.Name+".items (id))")
 		refuses(t, asUser(), myOnline, "hidden, in another database")
 

@@ -158,6 +158,25 @@ func (s *Session) Retry(ctx context.Context, tables []schema.Name, f func() erro
 	}
 }
 
+// Outlast returns a function to call with the transactions that a step is waiting
+// for, if any. It fails once the same ones have been in the way for LockWait.
+func (s *Session) Outlast() func(transactions []string) error {
+	const quiet = 2 * time.Second
+	blockers, since, told := "", time.Now(), false
+	return func(transactions []string) error {
+		switch now := strings.Join(transactions, "; "); {
+		case now == "" || now != blockers:
+			blockers, since, told = now, time.Now(), false
+		case time.Since(since) >= s.LockWait:
+			return fmt.Errorf("gave up waiting for an older transaction after %s. In the way: %s. End that or wait for it, or raise --lock-wait", s.LockWait, blockers)
+		case time.Since(since) >= quiet && !told:
+			s.Note("waiting for the transaction of " + blockers + ", which does not hold up the application")
+			told = true
+		}
+		return nil
+	}
+}
+
 // ExecRetrying runs statements on the session's connection, each under Retry.
 func (s *Session) ExecRetrying(ctx context.Context, tables []schema.Name, statements ...string) error {
 	for _, statement := range statements {

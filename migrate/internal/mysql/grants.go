@@ -90,6 +90,14 @@ func parseGrants(lines []string) grants {
 	return all
 }
 
+// global reports whether the user has any of the privileges on the whole server.
+func (gs grants) global(privileges ...string) bool {
+	return slices.ContainsFunc(gs, func(g grant) bool {
+		names := splitCommas(strings.Join(g.privileges, ",")) // MySQL lists its dynamic privileges without spaces
+		return g.database == nil && slices.ContainsFunc(names, func(p string) bool { return p == "ALL PRIVILEGES" || slices.Contains(privileges, p) })
+	})
+}
+
 // allow follows MySQL's partial revokes, which take back a global grant only.
 func (gs grants) allow(privilege, database, table string) bool {
 	var global, revoked bool

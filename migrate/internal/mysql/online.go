@@ -135,8 +135,6 @@ func (l *layout) warnings(g *engine.Group, product dialect.Engine) []string {
 	names := engine.List(l.names())
 	all := []string{"While " + names + " are widened, do not alter or truncate them. They are locked a few times for a moment, each time " +
 		"between transactions if there is such a gap. If not, a transaction that is under way can get a deadlock error, as with any ALTER TABLE."}
-	all = append(all, "A REPEATABLE READ transaction that began before the swap, and first reads "+names+" after it, can miss rows: "+
-		"let no dump or report span the migration. Writes that arrive by row-based replication fire no triggers, so none may reach these tables.")
 	if extra := slices.DeleteFunc(l.names(), func(n schema.Name) bool { return slices.Contains(g.Names(), n) }); len(extra) > 0 {
 		all = append(all, "No column of "+engine.List(extra)+" changes, but foreign keys make it necessary to copy them too.")
 	}

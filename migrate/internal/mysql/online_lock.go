@@ -205,7 +205,7 @@ func (w *widening) whileLocked(ctx context.Context, own []string, before, f func
 			err = f(ctx)
 			w.frozen = false
 		}
-		if unlocked := w.quietly(ctx, "UNLOCK TABLES", "SET SESSION wait_timeout = 604800"); err == nil {
+		if unlocked := w.quietly(ctx, "UNLOCK TABLES", "SET SESSION "+longIdle); err == nil {
 			return unlocked
 		}
 		return err

@@ -27,14 +27,13 @@ func (e *Engine) checkServer(ctx context.Context, l layout) (warnings []string, 
 	if err != nil {
 		return nil, err
 	}
-	global := func(privileges ...string) bool {
-		return slices.ContainsFunc(e.grants, func(g grant) bool {
-			return g.database == nil && slices.ContainsFunc(g.names(), func(p string) bool { return p == "ALL PRIVILEGES" || slices.Contains(privileges, p) })
-		})
-	}
+	replica, unsure := e.isReplica(ctx)
+	global := e.grants.global
 	switch logged := settings["log_bin"] == "ON"; {
 	case settings["wsrep_on"] == "ON" || settings["group_replication_single_primary_mode"] == "OFF":
 		return nil, unsupported("a table lock does not hold the writers of a cluster's other nodes")
+	case replica:
+		return nil, errReplica
 	case logged && settings["binlog_format"] == "STATEMENT":
 		return nil, unsupported("binlog_format is STATEMENT, and it needs ROW or MIXED")
 	case len(missing) > 0:
@@ -49,22 +48,35 @@ func (e *Engine) checkServer(ctx context.Context, l layout) (warnings []string, 
 			}
 		}
 	}
-	switch {
-	case global("PROCESS"):
-		return nil, e.checkHiddenChildren(ctx, l)
-	case global("SELECT"):
-		return nil, nil
+	names := engine.List(l.names())
+	if unsure != nil {
+		warnings = append(warnings, "This user cannot see whether the server is a replica. Writes that arrive by row-based replication fire no triggers, "+
+			"so none may reach "+names+": grant SELECT on performance_schema to have that checked.")
 	}
-	return []string{"This user cannot see every database. If a table in another has a foreign key to " + engine.List(l.names()) +
-		", the swap leaves it pointing at the old table: grant PROCESS to have that checked."}, nil
+	if global("PROCESS") {
+		return append(warnings, "The swap waits for older transactions, such as a dump's. A REPEATABLE READ transaction that begins just before the swap, "+
+			"and first reads "+names+" after it, can miss the writes of the moment before it began."), e.checkHiddenChildren(ctx, l)
+	}
+	warnings = append(warnings, "A REPEATABLE READ transaction that began before the swap, and first reads "+names+" after it, can miss rows: "+
+		"let no dump or report span the migration, or grant PROCESS to have the swap wait for them.")
+	if !global("SELECT") {
+		warnings = append(warnings, "This user cannot see every database. If a table in another has a foreign key to "+names+
+			", the swap leaves it pointing at the old table: grant PROCESS to have that checked.")
+	}
+	return warnings, nil
 }
 
-// names splits the lists of MySQL's dynamic privileges, which have no spaces.
-func (g grant) names() (names []string) {
-	for _, privilege := range g.privileges {
-		names = append(names, splitCommas(privilege)...)
+const errReplica = engine.Unsupported("the server applies another's writes, which fire no triggers " +
+	"(migrate the source; in a ring, stop replication to the server that takes the writes)")
+
+// isReplica fails for a user who may not look. A group's own channels are idle on its primary.
+func (e *Engine) isReplica(ctx context.Context) (bool, error) {
+	query := "SELECT 1 FROM performance_schema.replication_applier_status WHERE service_state = 'ON' AND channel_name NOT LIKE 'group_replication_%'"
+	if e.s.Dialect == dialect.MariaDB {
+		query = "SELECT 1 FROM information_schema.global_status WHERE variable_name = 'SLAVES_RUNNING' AND variable_value <> '0'"
 	}
-	return names
+	running, err := engine.Strings(ctx, e.conn, query)
+	return len(running) > 0, err
 }
 
 func (e *Engine) onlinePrivileges(ctx context.Context, l layout) ([]string, error) {

@@ -39,8 +39,13 @@ func (w *widening) swap(ctx context.Context) error {
 	} else if !intact {
 		return w.startOver(ctx, fmt.Errorf("the schema has changed during the copy: %w", errStartOver))
 	}
-	if err := w.createStandIns(ctx); err != nil {
-		return err
+	for _, prepare := range []func(context.Context) error{w.createStandIns, w.outlastSnapshots} {
+		if err := prepare(ctx); err != nil {
+			return err
+		}
+	}
+	if replica, _ := w.isReplica(ctx); replica {
+		return fmt.Errorf("nothing was swapped, because %w", errReplica)
 	}
 	own := append(mapped(w.Tables, func(t shadowed) string { return t.Shadow }), w.log())
 	if w.onMariaDB() {

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
@@ -104,7 +103,7 @@ func (w *widening) buildTwins(ctx context.Context) error {
 // on other tables. Nobody queues behind it, and a lock timeout would throw the
 // build away, so it gives up only when the same ones have kept it for LockWait.
 func (w *widening) concurrently(ctx context.Context, statement string) error {
-	const poll, quiet = 100 * time.Millisecond, 2 * time.Second
+	const poll = 100 * time.Millisecond
 	running, cancel := context.WithCancel(ctx)
 	defer cancel()
 	result := make(chan error, 1)
@@ -115,7 +114,7 @@ func (w *widening) concurrently(ctx context.Context, statement string) error {
 		_, err := w.conn.ExecContext(running, statement)
 		result <- err
 	}()
-	blockers, since, told := "", time.Now(), false
+	wait := w.s.Outlast()
 	for pause := poll; ; pause = min(2*pause, time.Second) {
 		select {
 		case err := <-result:
@@ -125,27 +124,21 @@ func (w *widening) concurrently(ctx context.Context, statement string) error {
 			return nil
 		case <-time.After(pause):
 		}
-		switch now := w.blockersOf(ctx, statement); {
-		case now == "" || now != blockers:
-			blockers, since, told = now, time.Now(), false
-		case time.Since(since) >= w.s.LockWait:
+		if err := wait(w.blockersOf(ctx, statement)); err != nil {
 			cancel()
 			<-result
-			return fmt.Errorf("gave up waiting for an older transaction after %s. In the way: %s. End that or wait for it, or raise --lock-wait", w.s.LockWait, blockers)
-		case time.Since(since) >= quiet && !told:
-			w.s.Note("waiting for the transaction of " + blockers + ", which does not hold up the application")
-			told = true
+			return err
 		}
 	}
 }
 
 // blockersOf finds the statement by its text, since a pooler hides which process runs it.
-func (w *widening) blockersOf(ctx context.Context, statement string) string {
+func (w *widening) blockersOf(ctx context.Context, statement string) []string {
 	ctx, cancel := context.WithTimeout(ctx, time.Second) // the pool may have no connection to spare
 	defer cancel()
 	found, _ := engine.Strings(ctx, w.s.Pool, `SELECT COALESCE('process ' || b.pid || ' of ' || COALESCE(b.usename, 'the server')
 				|| COALESCE(' (since ' || date_trunc('second', b.xact_start) || ')', ''), 'a prepared transaction (see pg_prepared_xacts)')
 			FROM pg_catalog.pg_stat_activity a CROSS JOIN unnest(pg_blocking_pids(a.pid)) p (pid) LEFT JOIN pg_catalog.pg_stat_activity b ON b.pid = p.pid
 			WHERE a.datname = current_database() AND a.wait_event_type = 'Lock' AND starts_with($1, a.query) ORDER BY 1`, statement) // best effort: the build goes on
-	return strings.Join(found, "; ")
+	return found
 }
