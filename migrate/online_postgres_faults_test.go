@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -144,6 +145,39 @@ ALTER TABLE orders SET (fillfactor = 10), ADD padding text DEFAULT repeat('x', 5
 INSERT INTO orders SELECT n, n FROM generate_series(100, 1300) n;
 CREATE INDEX backwards ON orders (id DESC);
 ANALYZE orders;`
+
+// The first connection is held up after one chunk, so the rest is the second one's work.
+func TestPostgresOnlineCopiesFromBothEnds(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, pgRole(t), pgAudited+strings.TrimPrefix(pgLarge, shop))
+	rows, m, held := migratetest.Rows(t, db), migratorOf(db), false
+	m.Progress = func(p migrate.Progress) {
+		if p.Done > 0 && !held {
+			held = assert.Eventually(t, func() bool {
+				return db.Int(t, "SELECT count(*) FROM orders o WHERE id > 700 AND to_jsonb(o)::text ~ 'gormflake_id_\\w+\": null'") == 0
+			}, time.Minute, 10*time.Millisecond)
+		}
+	}
+	require.NoError(t, m.Run(t.Context(), pgOnline))
+	assert.True(t, held)
+	assert.Equal(t, rows, migratetest.Rows(t, db), "with the audit, which the copy must not reach")
+}
+
+func TestPostgresOnlineNoticesATriggerBetweenChunks(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, "", pgAudited+strings.TrimPrefix(pgLarge, shop))
+	m := migratorOf(db)
+	add := sync.OnceFunc(func() {
+		db.Run(t, "CREATE TRIGGER x AFTER UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION note(); ALTER TABLE orders ENABLE ALWAYS TRIGGER x")
+	})
+	m.Progress = func(p migrate.Progress) {
+		if p.Done > 0 {
+			add()
+		}
+	}
+	require.ErrorContains(t, m.Run(t.Context(), pgOnline), "triggers of orders are not as they were")
+	assert.Zero(t, db.Int(t, "SELECT count(*) FROM audit"))
+}
 
 func TestPostgresOnlineResumesCopy(t *testing.T) {
 	t.Parallel()

@@ -116,7 +116,7 @@ func (e *Engine) planTransaction(ctx context.Context, g *engine.Group) (*engine.
 		step.Summary += ", and recreate " + engine.List(recreated)
 	}
 	transaction := step
-	step.Run = func(ctx context.Context) error { return e.runAroundOrphans(ctx, transaction, locks, g.ForeignKeys()) }
+	step.Run = func(ctx context.Context) error { return e.runAroundKeys(ctx, transaction, locks, g) }
 	p.Steps = []engine.Step{step}
 	if len(analyzed) > 0 {
 		p.Steps = append(p.Steps, engine.Step{

@@ -148,7 +148,7 @@ func (e *Engine) PlanAbort(ctx context.Context, g *engine.Group) (steps []engine
 		return nil, errors.New("the online widening of " + engine.List(g.Names()) + " is past its swap: run apply to finish it, and then roll back")
 	}
 	for _, t := range w.tables {
-		triggers, err := w.triggersOf(ctx, e.conn, t)
+		triggers, err := triggersOf(ctx, e.conn, t)
 		if err != nil {
 			return nil, err
 		}

@@ -128,7 +128,7 @@ func (w *widening) validateAll(ctx context.Context) error {
 	for _, c := range w.state.Unchecked {
 		switch err := w.validate(ctx, c); sqlState(err) {
 		case foreignKeyViolation, checkViolation:
-			w.s.Note("rows that were there already break " + c.String() + ": still enforced for new rows, and now marked NOT VALID")
+			w.noteBroken(c.String())
 		case "42704", "42P01": // it has been dropped since, or its table has
 		default:
 			if err != nil {

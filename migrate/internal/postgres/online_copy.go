@@ -4,7 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/await"
@@ -15,12 +16,6 @@ import (
 const (
 	// chunkTime is about the longest that a writer waits for a row that is being copied.
 	chunkTime = 10 * time.Millisecond
-	// windowPages are copied together, and stay in the server's cache meanwhile.
-	windowPages = 512
-	// sweeps is how often the copy passes over a window, each time for a share of every
-	// page's rows. They take the room that the sweep before has freed, and a row that stays
-	// on its page needs no new index entries. That halves the growth and saves a third of the time.
-	sweeps = 4
 	// markEvery is how much copying a crash can cost.
 	markEvery = time.Second
 )
@@ -36,27 +31,16 @@ type copyMark struct {
 	Done bool  `json:"done,omitempty"`
 }
 
-// place is a row's ctid. No row has the number 0.
-type place struct{ page, row int64 }
-
-func (p place) String() string { return fmt.Sprintf("(%d,%d)", p.page, p.row) }
-
-// pages is a range of a table, without its end.
-type pages struct{ start, end int64 }
-
-// copier copies one table. It never waits for a row, so it cannot be part of a
-// deadlock: it leaves the rows that others have locked, and comes back to them.
+// copier copies one table window by window, and comes back to those in which a row was locked.
 type copier struct {
 	*widening
-	table  *shadowed
-	mark   copyMark
-	marked time.Time
-	rows   int64
+	table   *shadowed
+	sweeper sweeper
+	mark    copyMark
+	marked  time.Time
+	rows    atomic.Int64
 	// ahead is this pass's work, and skipped the next one's.
 	ahead, skipped []pages
-	// swept counts the finished sweeps of the first window, and after is where the next has come to.
-	swept int
-	after place
 }
 
 func (w *widening) planCopies() (steps []engine.Step) {
@@ -76,23 +60,17 @@ func (w *widening) planCopies() (steps []engine.Step) {
 
 func (c *copier) run(ctx context.Context) error {
 	t := c.table
+	c.sweeper = sweeper{session: c.s, table: t, replica: c.replica}
 	if c.mark = c.state.Copies[t.tag()]; c.mark.End > 0 {
-		c.ahead, c.rows = []pages{{c.mark.Next, c.mark.End}}, t.Rows*c.mark.Next/c.mark.End
+		c.ahead = []pages{{c.mark.Next, c.mark.End}}
+		c.rows.Store(t.Rows * c.mark.Next / c.mark.End)
 	}
-	pass := func() error {
-		c.ahead, c.skipped = append(c.skipped, c.ahead...), nil
-		return c.s.Pace(ctx, t.Name, chunkTime, func(size int) (int64, bool, error) {
-			rows, last, err := c.chunk(ctx, size)
-			if sqlState(err) == checkViolation {
-				err = fmt.Errorf("a row has come to break a check, so it cannot be written again: correct it, or roll back and use --mode blocking: %w", err)
-			}
-			return rows, last, timedOut(err)
-		})
-	}
-	if err := pass(); err != nil {
+	stop := c.assist(c.mark.Next)
+	err := c.pass(ctx)
+	if stop(); err != nil {
 		return err
 	}
-	err := c.s.Retry(ctx, []schema.Name{t.Name}, func() error {
+	err = c.s.Retry(ctx, []schema.Name{t.Name}, func() error {
 		for try := 0; len(c.skipped) > 0; try++ {
 			if try == 5 {
 				return errStillLocked
@@ -100,7 +78,7 @@ func (c *copier) run(ctx context.Context) error {
 			if err := await.Sleep(ctx, time.Duration(try)*chunkTime); err != nil {
 				return err
 			}
-			if err := pass(); err != nil {
+			if err := c.pass(ctx); err != nil {
 				return err
 			}
 		}
@@ -113,52 +91,79 @@ func (c *copier) run(ctx context.Context) error {
 	return c.save(ctx, c.conn)
 }
 
+// pass goes once through the windows that are left.
+func (c *copier) pass(ctx context.Context) error {
+	c.ahead, c.skipped = append(c.skipped, c.ahead...), nil
+	return c.s.Pace(ctx, c.table.Name, chunkTime, func(size int) (int64, bool, error) {
+		if c.sweeper.swept == sweeps {
+			err := c.closeWindow(ctx)
+			return 0, len(c.ahead) == 0, timedOut(err)
+		}
+		rows, err := c.sweeper.sweep(ctx, size, func(tx *sql.Tx, now copyMark) (pages, error) { return c.openWindow(ctx, tx, now) })
+		if sqlState(err) == checkViolation {
+			err = fmt.Errorf("a row has come to break a check, so it cannot be written again: correct it, or roll back and use --mode blocking: %w", err)
+		}
+		c.s.Progress(c.rows.Add(rows), c.table.Rows)
+		return rows, false, err
+	})
+}
+
+// assist copies on a second connection, from the table's end back towards a page,
+// unless the rate is limited or the table small. Nothing rests on it: the copier
+// still looks at every window, and meets again whatever error ends it.
+func (c *copier) assist(downTo int64) (stop func()) {
+	if c.s.RowsPerSecond > 0 || c.table.Bytes < 2*windowPages*8192 {
+		return func() {}
+	}
+	session := *c.s
+	session.Conn, session.Note = session.Pool, func(string) {}
+	s, window := sweeper{session: &session, table: c.table, replica: c.replica}, pages{}
+	ctx, cancel := context.WithCancel(context.Background()) // without the caller's checkpoints
+	var running sync.WaitGroup
+	var stopped atomic.Bool
+	running.Go(func() {
+		_ = session.Pace(ctx, c.table.Name, chunkTime, func(size int) (int64, bool, error) {
+			rows, err := s.sweep(ctx, size, func(_ *sql.Tx, now copyMark) (pages, error) {
+				if window.end == 0 {
+					window = pages{max(now.End-windowPages, 0), now.End}
+				}
+				return window, nil
+			})
+			if c.rows.Add(rows); s.swept == sweeps {
+				s.swept, window = 0, pages{max(window.start-windowPages, 0), window.start}
+			}
+			return rows, window.end <= downTo || stopped.Load(), err
+		})
+	})
+	return func() {
+		stopped.Store(true)
+		defer time.AfterFunc(time.Second, cancel).Stop() // a last resort: behind a pooler, a late cancel can hit someone else
+		running.Wait()
+		cancel()
+	}
+}
+
 // window returns the pages that are being copied.
 func (c *copier) window() pages {
 	return pages{c.ahead[0].start, min(c.ahead[0].end, c.ahead[0].start+windowPages)}
 }
 
-// chunk implements engine.Chunk.
-func (c *copier) chunk(ctx context.Context, size int) (rows int64, last bool, err error) {
-	if c.swept == sweeps {
-		err := c.closeWindow(ctx)
-		return 0, len(c.ahead) == 0, err
+// openWindow starts over if the rows have moved. Now and then it saves the mark.
+func (c *copier) openWindow(ctx context.Context, tx *sql.Tx, now copyMark) (pages, error) {
+	if now.File != c.mark.File || len(c.ahead) == 0 { // the start, or VACUUM FULL or the like has been
+		c.mark, c.marked, c.ahead, c.skipped = now, time.Time{}, []pages{{0, now.End}}, nil
+		c.sweeper.swept, c.sweeper.after = 0, place{}
+		c.rows.Store(0)
 	}
-	var end string
-	err = c.s.Transact(ctx, func(tx *sql.Tx) error {
-		if err := c.begin(ctx, tx); err != nil {
-			return err
-		}
-		window := c.window()
-		if window.end-window.start < sweeps { // too little to gain
-			c.swept = sweeps - 1
-		}
-		return tx.QueryRowContext(ctx, fmt.Sprintf(`WITH taken AS MATERIALIZED (SELECT ctid AS place FROM ONLY %[1]s
-				WHERE %[2]s AND hashtid(ctid) & 1023 < %[3]d LIMIT %[4]d FOR NO KEY UPDATE SKIP LOCKED),
-			copied AS (UPDATE ONLY %[1]s SET %[5]s WHERE ctid = ANY (ARRAY(SELECT place FROM taken)))
-			SELECT count(*), COALESCE(max(place)::text, '') FROM taken`,
-			c.table.sql, c.uncopied(window), 1024*(c.swept+1)/sweeps, size, c.table.each("%s = %s", ", "))).Scan(&rows, &end)
-	})
-	if err != nil {
-		return 0, false, err
+	if time.Since(c.marked) < markEvery {
+		return c.window(), nil
 	}
-	if rows < int64(size) {
-		c.swept, c.after = c.swept+1, place{}
-	} else if _, err := fmt.Sscanf(end, "(%d,%d)", &c.after.page, &c.after.row); err != nil {
-		return 0, false, err
+	c.mark.Next, c.marked = c.ahead[0].start, time.Now()
+	if len(c.skipped) > 0 {
+		c.mark.Next = c.skipped[0].start
 	}
-	c.rows += rows
-	c.s.Progress(c.rows, c.table.Rows)
-	return rows, false, nil
-}
-
-// uncopied is the condition of the rows that a sweep has yet to look at.
-func (c *copier) uncopied(window pages) string {
-	after := c.after
-	if after.page < window.start {
-		after = place{page: window.start}
-	}
-	return fmt.Sprintf("ctid > '%s' AND ctid < '%s' AND %s", after, place{page: window.end}, c.table.differs(""))
+	c.state.Copies[c.table.tag()] = c.mark
+	return c.window(), c.save(ctx, tx)
 }
 
 // closeWindow goes on to the next window, and keeps this one for later if a row was locked.
@@ -168,7 +173,7 @@ func (c *copier) closeWindow(ctx context.Context) error {
 		if _, err := tx.ExecContext(ctx, copySettings); err != nil {
 			return err
 		}
-		return tx.QueryRowContext(ctx, "SELECT EXISTS (SELECT FROM ONLY "+c.table.sql+" WHERE "+c.uncopied(window)+")").Scan(&left)
+		return tx.QueryRowContext(ctx, "SELECT EXISTS (SELECT FROM ONLY "+c.table.sql+" WHERE "+c.sweeper.uncopied(window)+")").Scan(&left)
 	})
 	if err != nil {
 		return err
@@ -176,51 +181,8 @@ func (c *copier) closeWindow(ctx context.Context) error {
 	if left {
 		c.skipped = append(c.skipped, window)
 	}
-	if c.ahead[0].start, c.swept = window.end, 0; window.end == c.ahead[0].end {
+	if c.ahead[0].start, c.sweeper.swept = window.end, 0; window.end == c.ahead[0].end {
 		c.ahead = c.ahead[1:]
 	}
 	return nil
-}
-
-// copySettings leave the planner one way to read a window, which is in order. A commit that
-// waited for the disk would keep rows locked, and a chunk that is lost takes the mark with it.
-const copySettings = onlineSettings + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = off; " +
-	"SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL jit = off; SET LOCAL synchronous_commit = off; SET LOCAL lock_timeout = '5ms'; " + copying
-
-// begin makes sure, under a lock that keeps it so, that no trigger of the user's
-// will fire and that the rows are where they were. Now and then it saves the mark.
-func (c *copier) begin(ctx context.Context, tx *sql.Tx) error {
-	t := c.table
-	settings := copySettings
-	if c.replica {
-		settings += "; " + asReplica
-	}
-	if _, err := tx.ExecContext(ctx, settings+"; LOCK TABLE "+t.sql+" IN ROW EXCLUSIVE MODE"); err != nil {
-		return err
-	}
-	all, err := c.triggersOf(ctx, tx, t)
-	if err != nil {
-		return err
-	}
-	if !all.keepShadows() || slices.ContainsFunc(all, trigger.noticesCopy) {
-		return fmt.Errorf("%w: the triggers of %s are not as they were", errSchemaChanged, t.Name)
-	}
-	var now copyMark
-	err = tx.QueryRowContext(ctx, "SELECT pg_relation_filenode($1::int8::oid)::int8, pg_relation_size($1::int8::oid) / current_setting('block_size')::int", t.oid).
-		Scan(&now.File, &now.End)
-	if err != nil {
-		return err
-	}
-	if now.File != c.mark.File || len(c.ahead) == 0 { // the start, or VACUUM FULL or the like has been
-		*c = copier{widening: c.widening, table: t, mark: now, ahead: []pages{{0, now.End}}}
-	}
-	if time.Since(c.marked) < markEvery {
-		return nil
-	}
-	c.mark.Next, c.marked = c.ahead[0].start, time.Now()
-	if len(c.skipped) > 0 {
-		c.mark.Next = c.skipped[0].start
-	}
-	c.state.Copies[t.tag()] = c.mark
-	return c.save(ctx, tx)
 }

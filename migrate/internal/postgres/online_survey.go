@@ -175,7 +175,7 @@ func (w *widening) survey(ctx context.Context, tx *sql.Tx, dependencies *graph) 
 			return err
 		}
 		for _, t := range w.tables {
-			if s.triggers[t], err = w.triggersOf(ctx, tx, t); err != nil {
+			if s.triggers[t], err = triggersOf(ctx, tx, t); err != nil {
 				return err
 			}
 		}

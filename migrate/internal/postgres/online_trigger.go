@@ -39,7 +39,7 @@ const muzzle = `\(concat\(CURRENT_USER, '/', current_setting\('gormflake\.copy':
 
 var muzzled = regexp.MustCompile(`(?s)^(?:` + muzzle + `|\(` + muzzle + ` AND (.*)\))$`)
 
-func (*widening) triggersOf(ctx context.Context, q querier, t *shadowed) (triggers, error) {
+func triggersOf(ctx context.Context, q querier, t *shadowed) (triggers, error) {
 	var found list[trigger]
 	// A trigger on a generated column can fire for an UPDATE of any other.
 	err := q.QueryRowContext(ctx, `SELECT json_agg(json_build_object('Name', tgname, 'Definition', pg_get_triggerdef(oid), 'Enabled', tgenabled,
@@ -192,7 +192,7 @@ func (w *widening) planRemoval(t *shadowed, all triggers) engine.Step {
 	}
 	return w.altering(t, "Remove the shadow columns of "+t.Name.String(), removal(all), func(ctx context.Context, tx *sql.Tx) ([]string, error) {
 		err := w.reading(ctx, tx, func() (err error) {
-			all, err = w.triggersOf(ctx, tx, t)
+			all, err = triggersOf(ctx, tx, t)
 			return err
 		})
 		return removal(all), err
