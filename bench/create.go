@@ -17,6 +17,7 @@ import (
 	"gorm.io/gorm/logger"
 
 	"github.com/gormflake/gormflake"
+	"github.com/gormflake/gormflake/bench/internal/stats"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
 )
@@ -181,16 +182,12 @@ func rates(inserters []inserter, size int, e effort) ([]rate, error) {
 				}
 				times[j] = took.Seconds()
 			}
-			turns[i] = append(turns[i], median(times))
+			turns[i] = append(turns[i], stats.Median(times))
 		}
 	}
 	result := make([]rate, len(inserters))
 	for i, times := range turns {
-		shares := make([]float64, len(times))
-		for round, took := range times {
-			shares[round] = turns[0][round] / took
-		}
-		result[i] = rate{float64(size) / median(times), median(shares)}
+		result[i] = rate{float64(size) / stats.Median(times), stats.MedianRatio(turns[0], times)}
 	}
 	return result, nil
 }
@@ -204,5 +201,5 @@ func allocations(in inserter) (float64, error) {
 		}
 		counts[i] = float64(mallocs() - before)
 	}
-	return median(counts), nil
+	return stats.Median(counts), nil
 }

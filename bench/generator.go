@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/sony/sonyflake"
 
+	"github.com/gormflake/gormflake/bench/internal/stats"
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -158,9 +159,9 @@ func compare(out io.Writer, rounds int, w workload, contenders []contender) erro
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(table, "\tIDs/s\tns/ID\t× ours\tCPU ns/ID\t× ours\tallocs/ID\t")
 	for i, t := range turns {
-		wall, cpu := median(t.wall), median(t.cpu)
+		wall, cpu := stats.Median(t.wall), stats.Median(t.cpu)
 		fmt.Fprintf(table, "%s\t%.0f\t%.1f\t%.2f\t%.1f\t%.2f\t%.2f\t\n", contenders[i].name,
-			1e9/wall, wall, wall/median(turns[0].wall), cpu, cpu/median(turns[0].cpu), median(t.allocations))
+			1e9/wall, wall, wall/stats.Median(turns[0].wall), cpu, cpu/stats.Median(turns[0].cpu), stats.Median(t.allocations))
 	}
 	return table.Flush()
 }

@@ -5,7 +5,7 @@
 //	go run -C bench ./migration
 //
 // Every run gets a fresh database on each server that a GORMFLAKE_TEST_*
-// variable names. The methods take turns.
+// variable names. The methods take turns, in a new order each round.
 package main
 
 import (
@@ -14,6 +14,8 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -23,6 +25,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/gormflake/gormflake/bench/internal/stats"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
 )
@@ -30,16 +33,24 @@ import (
 type settings struct {
 	orders, writers, rounds int
 	engines, methods        string
+	pause                   time.Duration
+	readFirst               bool
 }
 
 func main() {
 	var s settings
 	flag.IntVar(&s.orders, "orders", 500_000, "number of orders; each has two items")
-	flag.IntVar(&s.writers, "writers", 4, "number of writers, each with a pause of 10 ms between transactions")
+	flag.IntVar(&s.writers, "writers", 4, "number of writers")
+	flag.DurationVar(&s.pause, "pause", 10*time.Millisecond, "each writer's pause between transactions")
+	flag.BoolVar(&s.readFirst, "read-first", false, "begin each transaction with a SELECT")
 	flag.IntVar(&s.rounds, "rounds", 3, "runs of each method")
 	flag.StringVar(&s.engines, "engines", "mysql,mariadb,postgres", "engines to measure")
 	flag.StringVar(&s.methods, "methods", "idle,manual,blocking,online,pt-osc", "methods to measure")
+	trace := flag.Bool("trace", false, "log the command's output and each slow transaction, to show where time and stalls go")
 	flag.Parse()
+	if log.SetFlags(log.Lmicroseconds); !*trace {
+		log.SetOutput(io.Discard)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, os.Stdout, s)
 	if stop(); err != nil {
@@ -69,7 +80,8 @@ func run(ctx context.Context, out io.Writer, s settings) error {
 		chosen := slices.DeleteFunc(methods(engine, command), func(m method) bool { return !slices.Contains(strings.Split(s.methods, ","), m.name) })
 		results := make([][]result, len(chosen))
 		for range s.rounds {
-			for i, m := range chosen {
+			for _, i := range rand.Perm(len(chosen)) {
+				m := chosen[i]
 				db, drop, err := testdb.Create(engine, os.Getenv(variable))
 				if err != nil {
 					return err
@@ -103,6 +115,7 @@ func measure(ctx context.Context, db *testdb.DB, m method, s settings) (r result
 	start := time.Now()
 	r.memory, err = m.run(ctx, db)
 	r.wall = time.Since(start)
+	log.Printf("%s on %s took %v", m.name, db.Engine, r.wall)
 	r.tally = stop()
 	if err == nil && m.name != "idle" {
 		err = execute(ctx, db, "INSERT INTO orders (id, cents) VALUES (847291837461729280, 1)", "INSERT INTO items (order_id, quantity) VALUES (847291837461729280, 1)")
@@ -122,9 +135,7 @@ func report(out io.Writer, chosen []method, results [][]result) error {
 			walls, stalls, memory = append(walls, r.wall), append(stalls, r.stall), max(memory, r.memory)
 			total.add(r.tally)
 		}
-		slices.Sort(walls)
-		slices.Sort(stalls)
-		fmt.Fprintf(table, "%s\t%.2f\t%d\t%d\t%d\t%d\t%d\t%d\t\n", chosen[i].name, walls[len(runs)/2].Seconds(), stalls[len(runs)/2].Milliseconds(),
+		fmt.Fprintf(table, "%s\t%.2f\t%d\t%d\t%d\t%d\t%d\t%d\t\n", chosen[i].name, stats.Median(walls).Seconds(), stats.Median(stalls).Milliseconds(),
 			total.stall.Milliseconds(), total.transactions, total.errors, total.deadlocks, memory/1024)
 		if total.example != nil {
 			examples = append(examples, fmt.Sprintf("  an error under %s: %v\n", chosen[i].name, total.example))

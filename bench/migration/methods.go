@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log"
 	"net"
 	"os"
 	"os/exec"
@@ -86,10 +87,18 @@ func percona(ctx context.Context, db *testdb.DB) (peak int, err error) {
 	return peak, nil
 }
 
+// transcript keeps a command's output, and traces it.
+type transcript struct{ text strings.Builder }
+
+func (t *transcript) Write(p []byte) (int, error) {
+	log.Printf("%.120s", p)
+	return t.text.Write(p)
+}
+
 // watch runs a command and returns its peak memory, on Linux. The figure that
 // wait returns would include this program's own.
 func watch(cmd *exec.Cmd) (peak int, err error) {
-	var output strings.Builder
+	var output transcript
 	cmd.Stdout, cmd.Stderr = &output, &output
 	if err := cmd.Start(); err != nil {
 		return 0, err
@@ -100,7 +109,7 @@ func watch(cmd *exec.Cmd) (peak int, err error) {
 		select {
 		case err := <-done:
 			if err != nil {
-				err = fmt.Errorf("%w\n%s", err, output.String())
+				err = fmt.Errorf("%w\n%s", err, output.text.String())
 			}
 			return peak, err
 		case <-time.After(100 * time.Millisecond):

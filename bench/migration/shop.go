@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"log"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -66,7 +67,7 @@ func (t *tally) add(other tally) {
 
 // startWriters returns once the writers have warmed up.
 func startWriters(ctx context.Context, db *testdb.DB, s settings) (stop func() tally) {
-	const warmUp, pause = time.Second, 10 * time.Millisecond
+	const warmUp, coolDown, slow = time.Second, 200 * time.Millisecond, 20 * time.Millisecond
 	db.SetMaxIdleConns(s.writers + 1)
 	running, cancel := context.WithCancel(ctx)
 	tallies, counted := make([]tally, s.writers), time.Now().Add(warmUp)
@@ -74,12 +75,15 @@ func startWriters(ctx context.Context, db *testdb.DB, s settings) (stop func() t
 	for i := range tallies {
 		group.Go(func() {
 			random := rand.New(rand.NewPCG(1, uint64(i)))
-			for ; running.Err() == nil; time.Sleep(pause) {
+			for ; running.Err() == nil; time.Sleep(s.pause) {
 				start := time.Now()
-				err := write(ctx, db, random.IntN(10), 1+i+s.writers*random.IntN(s.orders/s.writers))
+				err := write(ctx, db, s.readFirst, random.IntN(10), 1+i+s.writers*random.IntN(s.orders/s.writers))
 				one := tally{stall: time.Since(start), transactions: 1, example: err}
 				if err != nil {
 					one.errors, one.deadlocks = 1, min(strings.Count(strings.ToLower(err.Error()), "deadlock"), 1)
+				}
+				if err != nil || one.stall > slow {
+					log.Printf("  a transaction took %v, with the error %v", one.stall, err)
 				}
 				if time.Now().After(counted) {
 					tallies[i].add(one)
@@ -89,7 +93,7 @@ func startWriters(ctx context.Context, db *testdb.DB, s settings) (stop func() t
 	}
 	time.Sleep(warmUp)
 	return func() (total tally) {
-		time.Sleep(20 * pause) // errors right after a swap count too
+		time.Sleep(coolDown) // errors right after a swap count too
 		cancel()
 		group.Wait()
 		for _, t := range tallies {
@@ -100,12 +104,17 @@ func startWriters(ctx context.Context, db *testdb.DB, s settings) (stop func() t
 }
 
 // write places an order with two items, changes an old order and its items, or deletes one.
-func write(ctx context.Context, db *testdb.DB, dice, old int) error {
+func write(ctx context.Context, db *testdb.DB, readFirst bool, dice, old int) error {
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // it fails after a commit
+	if readFirst {
+		if err := execute(ctx, tx, fmt.Sprint("SELECT cents FROM orders WHERE id = ", old)); err != nil {
+			return err
+		}
+	}
 	switch {
 	case dice < 6:
 		err = place(ctx, db.Engine, tx)

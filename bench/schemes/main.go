@@ -71,5 +71,3 @@ func (b *bench) run(only string) (err error) {
 }
 
 func (b *bench) later(cleanup func() error) { b.cleanups = append(b.cleanups, cleanup) }
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -20,6 +21,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gormflake/gormflake/bench/internal/stats"
 	"github.com/gormflake/gormflake/internal/dialect"
 )
 
@@ -28,6 +30,8 @@ const (
 	emptyVariable = "GORMFLAKE_BENCH_EMPTY"
 	leafRoute     = "/api/snowflake/get/key"
 	connections   = 32
+	// turnsInSpan makes the turns short, so that a busy moment of the machine hits all servers alike.
+	turnsInSpan = 10
 )
 
 func serveEmpty() {
@@ -113,33 +117,37 @@ func (b *bench) measureServe() error {
 		return err
 	}
 	names, servers := []string{"an empty handler", "a fixed answer", "serve", "serve --ordered"}, []*process{empty, fixed, plain, ordered}
-	rates, ratios := make([][]float64, len(servers)), make([][]float64, len(servers))
-	for round := range 3 * b.rounds { // many short turns, so that a busy moment hits all alike
-		for i, p := range servers {
-			rate, err := load(p.address, b.span/3)
+	clients, rates := make([][]*http.Client, len(servers)), make([][]float64, len(servers))
+	for i := range clients {
+		for range connections {
+			client := &http.Client{Transport: &http.Transport{}}
+			defer client.CloseIdleConnections()
+			clients[i] = append(clients[i], client)
+		}
+	}
+	for range turnsInSpan * b.rounds {
+		for _, i := range rand.Perm(len(servers)) {
+			rate, err := load(clients[i], servers[i].address, b.span/turnsInSpan)
 			if err != nil {
 				return fmt.Errorf("%s: %w", names[i], err)
 			}
 			rates[i] = append(rates[i], rate)
-			ratios[i] = append(ratios[i], rate/rates[0][round])
 		}
 	}
 	fmt.Fprintf(b.out, "\nLeaf's route, %d keep-alive connections from this machine (target: 0.90 of an empty handler)\n", connections)
 	for i, name := range names {
-		fmt.Fprintf(b.out, "%-17s %7.0f requests/s  %.2f\n", name, median(rates[i]), median(ratios[i]))
+		fmt.Fprintf(b.out, "%-17s %7.0f requests/s  %.3f\n", name, stats.Median(rates[i]), stats.MedianRatio(rates[i], rates[0]))
 	}
 	return nil
 }
 
 // load returns the requests a second that an address answers.
-func load(address string, span time.Duration) (float64, error) {
+func load(clients []*http.Client, address string, span time.Duration) (float64, error) {
 	var answered atomic.Int64
-	var clients errgroup.Group
+	var group errgroup.Group
 	start := time.Now()
-	for range connections {
-		clients.Go(func() error {
-			client := &http.Client{Transport: &http.Transport{}}
-			defer client.CloseIdleConnections()
+	for _, client := range clients {
+		group.Go(func() error {
 			for time.Since(start) < span {
 				if err := ask(client, address); err != nil {
 					return err
@@ -149,7 +157,7 @@ func load(address string, span time.Duration) (float64, error) {
 			return nil
 		})
 	}
-	err := clients.Wait()
+	err := group.Wait()
 	return float64(answered.Load()) / time.Since(start).Seconds(), err
 }
 
@@ -201,7 +209,7 @@ func (b *bench) failover(store, name string) error {
 			}
 			times, active = append(times, time.Since(start).Seconds()), standby
 		}
-		fmt.Fprintf(b.out, "%-9s %-11s median %.3f s, worst %.3f s\n", name, signal, median(times), slices.Max(times))
+		fmt.Fprintf(b.out, "%-9s %-11s median %.3f s, worst %.3f s\n", name, signal, stats.Median(times), slices.Max(times))
 	}
 	active.stop(syscall.SIGTERM)
 	return nil

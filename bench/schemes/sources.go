@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/gormflake/gormflake/bench/internal/stats"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/lease"
@@ -190,5 +191,5 @@ func (b *bench) time(repeat func(n int) error) (nanoseconds, allocations float64
 		runtime.ReadMemStats(&after)
 		counts = append(counts, float64(after.Mallocs-before.Mallocs)/float64(calls))
 	}
-	return median(times), median(counts), nil
+	return stats.Median(times), stats.Median(counts), nil
 }
