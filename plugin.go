@@ -50,7 +50,7 @@ func New(options ...Option) *Plugin {
 	for _, option := range options {
 		option(&p.config)
 	}
-	p.standalone = p.shared != nil && lease.IsMemory(p.shared.Store())
+	p.standalone = p.shared != nil && reflect.TypeOf(p.shared.Store()) == reflect.TypeOf(lease.NewMemory())
 	p.models.sources = p.sources
 	return p
 }

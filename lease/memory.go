@@ -16,12 +16,6 @@ func NewMemory() Store {
 	return &memory{workers: map[int]Worker{}}
 }
 
-// IsMemory reports whether s came from NewMemory.
-func IsMemory(s Store) bool {
-	_, ok := s.(*memory)
-	return ok
-}
-
 type memory struct {
 	mu      sync.Mutex
 	workers map[int]Worker

@@ -3,6 +3,7 @@ package dialect
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 )
 
@@ -28,6 +29,44 @@ func NewPool(ctx context.Context, db *sql.DB) (*Pool, error) {
 		}
 	}
 	return p, nil
+}
+
+// Locate returns the schema that holds a table, or in which it should be created.
+// Callers name that in every statement, because the application may run USE or
+// SET search_path on the connections that they borrow. With shared, a new table on
+// PostgreSQL goes to public if it can, where other users and search paths find it.
+func (p *Pool) Locate(ctx context.Context, table string, shared bool) (schema string, err error) {
+	query, args, missing := "SELECT COALESCE(DATABASE(), '')", []any(nil), "no database is selected: add its name to the DSN"
+	switch p.Engine {
+	case SQLite:
+		return "main", nil
+	case Postgres:
+		query, args, missing = postgresSchema, []any{table, shared}, "no schema of the search_path exists: correct it in the DSN"
+	case MySQL, MariaDB:
+	}
+	if err := p.Read(ctx, func(q Querier) error { return q.QueryRowContext(ctx, query, args...).Scan(&schema) }); err != nil {
+		return "", fmt.Errorf("cannot query the database: %w", err)
+	}
+	if schema == "" {
+		return "", errors.New(missing)
+	}
+	return schema, nil
+}
+
+const postgresSchema = `SELECT COALESCE(
+	(SELECT n.nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+		WHERE c.relname = $1 AND pg_catalog.pg_table_is_visible(c.oid)),
+	(SELECT nspname FROM pg_catalog.pg_namespace
+		WHERE $2 AND nspname = 'public' AND nspname = ANY (current_schemas(false)) AND has_schema_privilege(oid, 'CREATE')),
+	current_schema(), '')`
+
+// HasTable is [Engine.HasTableIn] on the primary.
+func (p *Pool) HasTable(ctx context.Context, schema, table string) (found bool, err error) {
+	err = p.Read(ctx, func(q Querier) (err error) {
+		found, err = p.Engine.HasTableIn(ctx, q, schema, table)
+		return err
+	})
+	return found, err
 }
 
 // Read runs f in a transaction, which proxies that split reads from writes

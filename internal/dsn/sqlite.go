@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -36,7 +35,7 @@ func parseSQLite(path string, uri bool) (*Target, error) {
 		path = resolved
 	}
 	t := &Target{Engine: dialect.SQLite, Name: "sqlite:" + path, Driver: "sqlite3"}
-	t.Source = "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + "?mode=rw"
+	t.Source = dialect.SQLiteURI(path) + "?mode=rw"
 	t.open = func() (*sql.DB, error) {
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("the SQLite file %s does not exist: check the path, or for a server %s", path, forms)

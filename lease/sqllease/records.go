@@ -46,11 +46,13 @@ func (t *workerTable) SwapWorker(ctx context.Context, old int64, w lease.Worker)
 	return t.table.swap(ctx, old, w.ID, w.Ceiling, w.Holder, w.Version)
 }
 
+const spaceTableName = "gormflake_space"
+
 // spaceTable has one row, whose key is 1.
 type spaceTable struct{ table *table }
 
 func newSpaceTable(d *database) *spaceTable {
-	return &spaceTable{&table{database: d, name: "gormflake_space", columns: []column{
+	return &spaceTable{&table{database: d, name: spaceTableName, columns: []column{
 		{"id", "INTEGER"}, {"format_version", "INTEGER"}, {"space_id", "VARCHAR(64)"}, {"merged", "TEXT"},
 		{"layout", "VARCHAR(255)"}, {"floor_id", "BIGINT"}, {"sealed", "INTEGER"}, {"store_role", "VARCHAR(16)"}, {"home", "TEXT"},
 		{"slice", "INTEGER"}, {"slices", "INTEGER"}, {"version", "BIGINT"},

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
-	"net/url"
 	"os"
 	"path/filepath"
 	"sync"
@@ -147,10 +145,8 @@ func (s *fileStore) side(ctx context.Context, create bool, f func(*database) err
 	if missing && !create {
 		return ctx.Err()
 	}
-	name := "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath()
-	db := sql.OpenDB(connector{s.main.Driver(), name})
+	db := dialect.OpenBeside(s.main, dialect.SQLiteURI(path))
 	defer db.Close()
-	db.SetMaxOpenConns(1)
 	// The driver's default durability may be lower than an acknowledged write needs.
 	for _, pragma := range []string{"PRAGMA busy_timeout = 5000", "PRAGMA synchronous = EXTRA"} {
 		if _, err := db.ExecContext(ctx, pragma); err != nil {
@@ -165,11 +161,3 @@ func (s *fileStore) side(ctx context.Context, create bool, f func(*database) err
 	}
 	return err
 }
-
-type connector struct {
-	driver driver.Driver
-	name   string
-}
-
-func (c connector) Connect(context.Context) (driver.Conn, error) { return c.driver.Open(c.name) }
-func (c connector) Driver() driver.Driver                        { return c.driver }

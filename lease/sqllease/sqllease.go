@@ -38,30 +38,11 @@ func New(ctx context.Context, db *sql.DB) (lease.Store, error) {
 		return newSQLite(ctx, db)
 	}
 	d := &database{Pool: pool}
-	query := postgresSchema
-	if pool.Engine.MySQLFamily() {
-		query = "SELECT COALESCE(DATABASE(), '')"
-	}
-	if err := db.QueryRowContext(ctx, query).Scan(&d.schema); err != nil {
-		return nil, fmt.Errorf("sqllease: cannot query the database: %w", err)
-	}
-	switch {
-	case d.schema == "" && pool.Engine == dialect.Postgres:
-		return nil, errors.New("sqllease: no schema of the search_path exists: correct it in the DSN")
-	case d.schema == "":
-		return nil, errors.New("sqllease: no database is selected: add its name to the DSN")
+	if d.schema, err = pool.Locate(ctx, spaceTableName, true); err != nil {
+		return nil, fmt.Errorf("sqllease: %w", err)
 	}
 	return &store{spaceTable: newSpaceTable(d), workerTable: newWorkerTable(d), database: d}, nil
 }
-
-// postgresSchema finds the records on the search path. New ones go to public if
-// they can, where processes with different paths, or users, all find them.
-const postgresSchema = `SELECT COALESCE(
-	(SELECT n.nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-		WHERE c.relname = 'gormflake_space' AND pg_catalog.pg_table_is_visible(c.oid)),
-	(SELECT nspname FROM pg_catalog.pg_namespace
-		WHERE nspname = 'public' AND nspname = ANY (current_schemas(false)) AND has_schema_privilege(oid, 'CREATE')),
-	current_schema(), '')`
 
 type store struct {
 	*spaceTable

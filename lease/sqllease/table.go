@@ -14,9 +14,7 @@ import (
 // database runs the store's statements on a pool.
 type database struct {
 	*dialect.Pool
-	// schema is named in every statement, because the application may run USE
-	// or SET search_path on the connections that we borrow. It is empty on SQLite.
-	schema string
+	schema string // empty on SQLite
 }
 
 func (d *database) explain(action string, err error) error {
@@ -54,11 +52,7 @@ func (t *table) exists(ctx context.Context) (bool, error) {
 	if t.found.Load() {
 		return true, nil
 	}
-	var found bool
-	err := t.Read(ctx, func(q dialect.Querier) (err error) {
-		found, err = t.Engine.HasTableIn(ctx, q, t.schema, t.name)
-		return err
-	})
+	found, err := t.HasTable(ctx, t.schema, t.name)
 	t.found.Store(found)
 	return found, err
 }

@@ -24,11 +24,8 @@ const (
 // tag is a row of the table. Its max_id is the first ID that nobody owns.
 // One goroutine at a time reserves from it.
 type tag struct {
-	pool        *dialect.Pool
-	table, name string
-	// schema is named in every statement, because the application may run USE
-	// or SET search_path on the connections that we borrow.
-	schema string
+	pool                *dialect.Pool
+	schema, table, name string
 
 	floor      int64 // the highest value of the WithAbove columns
 	last       span
@@ -52,7 +49,10 @@ func openTag(ctx context.Context, db *sql.DB, name string, c *config) (*tag, err
 		return nil, err
 	}
 	t := &tag{pool: pool, table: c.table, name: name}
-	if err := t.locate(ctx); err != nil {
+	if t.schema, err = pool.Locate(ctx, t.table, false); err != nil {
+		return nil, err
+	}
+	if err := t.checkReachable(ctx); err != nil {
 		return nil, err
 	}
 	for _, above := range c.above {
@@ -63,30 +63,22 @@ func openTag(ctx context.Context, db *sql.DB, name string, c *config) (*tag, err
 	if c.step != nil {
 		return t, t.create(ctx, *c.step)
 	}
-	if found, err := t.hasTable(ctx); found || err != nil {
+	if found, err := t.pool.HasTable(ctx, t.schema, t.table); found || err != nil {
 		return t, err
 	}
 	return nil, fmt.Errorf("%w %q: there is no table %s; create it, or use segment.WithCreate", ErrUnknownTag, name, t.table)
 }
 
-// locate finds the schema in which the table is, or would be created.
-func (t *tag) locate(ctx context.Context) (err error) {
-	var file string
-	switch t.pool.Engine {
-	case dialect.SQLite:
-		err = t.queryRow(ctx, "SELECT name, file FROM pragma_database_list WHERE name = 'main'", nil, &t.schema, &file)
-	case dialect.Postgres:
-		err = t.queryRow(ctx, `SELECT COALESCE((SELECT n.nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-			WHERE c.relname = $1 AND pg_catalog.pg_table_is_visible(c.oid)), current_schema(), '')`, []any{t.table}, &t.schema)
-	case dialect.MySQL, dialect.MariaDB:
-		err = t.queryRow(ctx, "SELECT COALESCE(DATABASE(), '')", nil, &t.schema)
+// checkReachable refuses an in-memory SQLite database on a pool that can open a second, empty one.
+func (t *tag) checkReachable(ctx context.Context) error {
+	if !t.intrusive() {
+		return nil
 	}
-	switch {
-	case err != nil:
+	var file string
+	if err := t.queryRow(ctx, "SELECT file FROM pragma_database_list WHERE name = 'main'", nil, &file); err != nil {
 		return fmt.Errorf("cannot query the database: %w", err)
-	case t.schema == "":
-		return errors.New("no database or schema is selected: name one in the DSN")
-	case file == "" && t.intrusive():
+	}
+	if file == "" {
 		return errors.New("a second connection to an in-memory SQLite database would find it empty: call SetMaxOpenConns(1) first")
 	}
 	return nil
@@ -99,14 +91,6 @@ func (t *tag) statement(before, after string) string {
 
 func (t *tag) queryRow(ctx context.Context, query string, args []any, into ...any) error {
 	return t.pool.Read(ctx, func(q dialect.Querier) error { return q.QueryRowContext(ctx, query, args...).Scan(into...) })
-}
-
-func (t *tag) hasTable(ctx context.Context) (found bool, err error) {
-	err = t.pool.Read(ctx, func(q dialect.Querier) (err error) {
-		found, err = t.pool.Engine.HasTableIn(ctx, q, t.schema, t.table)
-		return err
-	})
-	return found, err
 }
 
 func (t *tag) raiseFloor(ctx context.Context, table, column string) error {
@@ -137,13 +121,13 @@ func (t *tag) create(ctx context.Context, step int) error {
 		insert = t.statement("INSERT INTO", "(biz_tag, max_id, step) VALUES (?, 1, ?) ON DUPLICATE KEY UPDATE step = step")
 		onUpdate, options = " ON UPDATE CURRENT_TIMESTAMP", " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
 	}
-	found, err := t.hasTable(ctx)
+	found, err := t.pool.HasTable(ctx, t.schema, t.table)
 	if !found && err == nil {
 		_, err = t.pool.Write(ctx, t.statement("CREATE TABLE IF NOT EXISTS",
 			"(biz_tag varchar(128) NOT NULL DEFAULT '', max_id bigint NOT NULL DEFAULT 1, step int NOT NULL, description varchar(256), "+
 				"update_time timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP"+onUpdate+", PRIMARY KEY (biz_tag))"+options))
 		// On PostgreSQL, IF NOT EXISTS fails when it loses a race.
-		found, _ = t.hasTable(ctx)
+		found, _ = t.pool.HasTable(ctx, t.schema, t.table)
 	}
 	if found {
 		if _, _, err = t.read(ctx); errors.Is(err, ErrUnknownTag) {

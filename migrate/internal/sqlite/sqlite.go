@@ -5,11 +5,9 @@ package sqlite
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"math"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -58,9 +56,7 @@ func (e *Engine) Lock(ctx context.Context) error {
 		return nil
 	}
 	path := e.path + "-gormflake-lock"
-	name := "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + "?_busy_timeout=0" // a driver may read the file as it connects
-	db := sql.OpenDB(connector{e.s.Pool.Driver(), name})
-	db.SetMaxOpenConns(1)
+	db := dialect.OpenBeside(e.s.Pool, dialect.SQLiteURI(path)+"?_busy_timeout=0") // a driver may read the file as it connects
 	_, err := db.ExecContext(ctx, "PRAGMA busy_timeout = 0")
 	opened, _ := os.Stat(path)
 	if err == nil {
@@ -80,14 +76,6 @@ func (e *Engine) Lock(ctx context.Context) error {
 	}
 	return fmt.Errorf("cannot create %s: the database's folder must be writable: %w", path, err)
 }
-
-type connector struct {
-	driver driver.Driver
-	name   string
-}
-
-func (c connector) Connect(context.Context) (driver.Conn, error) { return c.driver.Open(c.name) }
-func (c connector) Driver() driver.Driver                        { return c.driver }
 
 // CheckLock implements engine.Engine. A lock on a file cannot be lost.
 func (*Engine) CheckLock(context.Context) error { return nil }
