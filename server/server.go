@@ -27,9 +27,6 @@ import (
 const MaxCount = 10_000
 
 const (
-	readTimeout    = 5 * time.Second
-	writeTimeout   = 20 * time.Second // outlasts the longest wait for an ID
-	idleTimeout    = 2 * time.Minute
 	drainTimeout   = 10 * time.Second
 	maxHeaderBytes = 16 << 10
 )
@@ -136,9 +133,11 @@ func New(ctx context.Context, store lease.Store, options ...Option) (*Server, er
 // then gives the requests under way ten seconds to finish. An ordered server
 // hands over its turn first, so that a slow client cannot delay its successor.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	dog, served := new(watchdog), make(chan struct{})
+	defer close(served)
+	go dog.patrol(served)
 	web := &http.Server{
-		Handler: s, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
+		Handler: s, ConnState: dog.note, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()
