@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -15,11 +14,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/gormflake/gormflake/bench/internal/stats"
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -28,7 +24,6 @@ import (
 const (
 	// emptyVariable makes this program a bare server. Its value is the answer, or "-" for none.
 	emptyVariable = "GORMFLAKE_BENCH_EMPTY"
-	leafRoute     = "/api/snowflake/get/key"
 	connections   = 32
 	// turnsInSpan makes the turns short, so that a busy moment of the machine hits all servers alike.
 	turnsInSpan = 10
@@ -109,68 +104,67 @@ func (b *bench) measureServe() error {
 		cmd.Env = append(os.Environ(), emptyVariable+"="+answer)
 		return b.start(cmd)
 	}
-	empty, emptyErr := bare("-")
-	fixed, fixedErr := bare("847291837461729280")
-	plain, plainErr := b.startService(db.URL)
-	ordered, orderedErr := b.startService(db.URL, "--ordered")
-	if err := errors.Join(emptyErr, fixedErr, plainErr, orderedErr); err != nil {
-		return err
-	}
-	names, servers := []string{"an empty handler", "a fixed answer", "serve", "serve --ordered"}, []*process{empty, fixed, plain, ordered}
-	clients, rates := make([][]*http.Client, len(servers)), make([][]float64, len(servers))
-	for i := range clients {
-		for range connections {
-			client := &http.Client{Transport: &http.Transport{}}
-			defer client.CloseIdleConnections()
-			clients[i] = append(clients[i], client)
-		}
-	}
-	for range turnsInSpan * b.rounds {
-		for _, i := range rand.Perm(len(servers)) {
-			rate, err := load(clients[i], servers[i].address, b.span/turnsInSpan)
-			if err != nil {
-				return fmt.Errorf("%s: %w", names[i], err)
-			}
-			rates[i] = append(rates[i], rate)
-		}
-	}
 	fmt.Fprintf(b.out, "\nLeaf's route, %d keep-alive connections from this machine (target: 0.90 of an empty handler)\n", connections)
-	for i, name := range names {
-		fmt.Fprintf(b.out, "%-17s %7.0f requests/s  %.3f\n", name, stats.Median(rates[i]), stats.MedianRatio(rates[i], rates[0]))
+	for _, under := range []struct {
+		name    string
+		connect func(address string) (client, error)
+	}{{"a lean client", leanClient}, {"net/http's client", httpClient}} {
+		servers := []*contender{
+			{name: "an empty handler", start: func() (*process, error) { return bare("-") }},
+			{name: "a fixed answer", start: func() (*process, error) { return bare("847291837461729280") }},
+			{name: "serve", start: func() (*process, error) { return b.startService(db.URL) }},
+			{name: "serve --ordered", start: func() (*process, error) { return b.startService(db.URL, "--ordered") }},
+		}
+		for range b.rounds {
+			if err := b.serveRound(servers, under.connect); err != nil {
+				return err
+			}
+		}
+		for _, s := range servers {
+			fmt.Fprintf(b.out, "%-18s %-17s %7.0f requests/s  %.3f\n", under.name, s.name, stats.Median(s.rates), stats.MedianRatio(s.rates, servers[0].rates))
+		}
 	}
 	return nil
 }
 
-// load returns the requests a second that an address answers.
-func load(clients []*http.Client, address string, span time.Duration) (float64, error) {
-	var answered atomic.Int64
-	var group errgroup.Group
-	start := time.Now()
-	for _, client := range clients {
-		group.Go(func() error {
-			for time.Since(start) < span {
-				if err := ask(client, address); err != nil {
-					return err
-				}
-				answered.Add(1)
-			}
-			return nil
-		})
-	}
-	err := group.Wait()
-	return float64(answered.Load()) / time.Since(start).Seconds(), err
+// contender is a kind of server, with the requests a second of its turns.
+type contender struct {
+	name  string
+	start func() (*process, error)
+	rates []float64
 }
 
-func ask(client *http.Client, address string) error {
-	response, err := client.Get("http://" + address + leafRoute)
-	if err != nil {
-		return err
+// serveRound starts every server anew, because two processes of one program can differ by a few percent.
+func (b *bench) serveRound(servers []*contender, connect func(address string) (client, error)) error {
+	clients := make([][]client, len(servers))
+	for i, s := range servers {
+		p, err := s.start()
+		if err != nil {
+			return err
+		}
+		defer p.stop(syscall.SIGTERM)
+		for range connections {
+			c, err := connect(p.address)
+			if err != nil {
+				return err
+			}
+			defer c.close()
+			clients[i] = append(clients[i], c)
+		}
+		if _, err := load(clients[i], b.span/5); err != nil { // until the heap has its size
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
 	}
-	defer response.Body.Close()
-	if _, err = io.Copy(io.Discard, response.Body); response.StatusCode != http.StatusOK {
-		return errors.New(response.Status)
+	for range turnsInSpan {
+		for _, i := range rand.Perm(len(servers)) {
+			rate, err := load(clients[i], b.span/turnsInSpan)
+			if err != nil {
+				return fmt.Errorf("%s: %w", servers[i].name, err)
+			}
+			servers[i].rates = append(servers[i].rates, rate)
+		}
 	}
-	return err
+	return nil
 }
 
 func (b *bench) measureFailover() error {
