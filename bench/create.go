@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -21,6 +22,8 @@ import (
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
 )
+
+const batchSize, singlesInTurn = 1000, 10
 
 // Payload is the columns that all contenders share.
 type Payload struct {
@@ -37,8 +40,9 @@ type (
 		ID int64 `gorm:"autoIncrement:false"`
 		Payload
 	}
-	controlOrder presetOrder
-	serialOrder  struct {
+	controlOrder   presetOrder
+	prefilledOrder filledOrder
+	serialOrder    struct {
 		ID int64
 		Payload
 	}
@@ -59,14 +63,11 @@ func (o *hookedOrder) BeforeCreate(*gorm.DB) error {
 }
 
 // inserter times one Create of n rows. Making the rows is not timed.
-type inserter struct {
-	name   string
-	create func(n int) (time.Duration, error)
-}
+type inserter func(n int) (time.Duration, error)
 
-func newInserter[Row any](name string, db *gorm.DB, row func() Row) inserter {
+func newInserter[Row any](db *gorm.DB, row func() Row) inserter {
 	err := db.AutoMigrate(new(Row))
-	return inserter{name, func(n int) (time.Duration, error) {
+	return func(n int) (time.Duration, error) {
 		if err != nil {
 			return 0, err
 		}
@@ -81,42 +82,58 @@ func newInserter[Row any](name string, db *gorm.DB, row func() Row) inserter {
 			err = db.Create(&rows).Error
 		}
 		return time.Since(start), err
-	}}
+	}
+}
+
+var keyKinds = []string{
+	"IDs set beforehand, no plugin", "gormflake", "the preset rows again, as a control", "auto-increment", "a hook that calls bwmarrin", "UUIDv4 as text, set beforehand",
+	"gormflake's model, IDs set beforehand",
+}
+
+// createTimes is the seconds that a Create took in each turn, for each of the keyKinds.
+type createTimes struct {
+	single, batch [][]float64
+	// with and without are the allocations of a model that did not opt in.
+	with, without float64
 }
 
 func measureCreate(ctx context.Context, out io.Writer, e effort) error {
-	dir, err := os.MkdirTemp("", "gormflake-bench")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
 	for _, engine := range []dialect.Engine{dialect.SQLite, dialect.MySQL, dialect.MariaDB, dialect.Postgres} {
 		variable := "GORMFLAKE_TEST_" + strings.ToUpper(string(engine))
-		server := os.Getenv(variable)
-		if engine == dialect.SQLite {
-			server = dir
-		}
-		if server == "" {
+		if engine != dialect.SQLite && os.Getenv(variable) == "" {
 			fmt.Fprintf(out, "\nCreate on %s is left out: %s is not set\n", engine, variable)
 			continue
 		}
-		db, drop, err := testdb.Create(engine, server)
-		if err == nil {
-			fmt.Fprintf(out, "\nCreate on %s\n", engine)
-			err = errors.Join(measureEngine(ctx, out, e, db), drop())
+		times := &createTimes{single: make([][]float64, len(keyKinds)), batch: make([][]float64, len(keyKinds))}
+		for range e.rounds {
+			if err := times.round(ctx, engine, os.Getenv(variable), 2*e.span); err != nil {
+				return fmt.Errorf("%s: %w", engine, err)
+			}
 		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", engine, err)
+		fmt.Fprintf(out, "\nCreate on %s\n", engine)
+		if err := times.print(out); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func measureEngine(ctx context.Context, out io.Writer, e effort, db *testdb.DB) error {
+// round has a database of its own, since two equal tables can differ by a few percent.
+func (t *createTimes) round(ctx context.Context, engine dialect.Engine, server string, span time.Duration) (err error) {
+	if engine == dialect.SQLite {
+		if server, err = os.MkdirTemp("", "gormflake-bench"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(server)
+	}
+	db, drop, err := testdb.Create(engine, server)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, drop()) }()
 	// Each contender has a gorm.DB of its own, or those that shared one would find it in the CPU's cache.
-	handles := make([]*gorm.DB, 6)
+	handles := make([]*gorm.DB, len(keyKinds))
 	for i := range handles {
-		var err error
 		if handles[i], err = gorm.Open(testdb.Dialector(db.Engine, db.DB), &gorm.Config{Logger: logger.Discard}); err != nil {
 			return err
 		}
@@ -131,75 +148,77 @@ func measureEngine(ctx context.Context, out io.Writer, e effort, db *testdb.DB) 
 		return err
 	}
 	defer plugin.Close()
+	if err := handles[6].Use(gormflake.New(gormflake.WithGenerator(plugin.Generator()))); err != nil {
+		return err
+	}
 	first, err := plugin.Next(ctx)
 	if err != nil {
 		return err
 	}
 
 	payload, preset := Payload{Customer: "customer 1234", Cents: 4999}, int64(first)
+	serial := func() serialOrder { return serialOrder{Payload: payload} }
 	inserters := []inserter{
-		newInserter("IDs set beforehand, no plugin", handles[0], func() presetOrder { preset++; return presetOrder{preset, payload} }),
-		newInserter("gormflake", plugged, func() filledOrder { return filledOrder{Payload: payload} }),
-		newInserter("the preset rows again, as a control", handles[2], func() controlOrder { preset++; return controlOrder{preset, payload} }),
-		newInserter("auto-increment", handles[3], func() serialOrder { return serialOrder{Payload: payload} }),
-		newInserter("a hook that calls bwmarrin", handles[4], func() hookedOrder { return hookedOrder{Payload: payload, node: node} }),
-		newInserter("UUIDv4 as text, set beforehand", handles[5], func() uuidOrder { return uuidOrder{uuid.NewString(), payload} }),
+		newInserter(handles[0], func() presetOrder { preset++; return presetOrder{preset, payload} }),
+		newInserter(plugged, func() filledOrder { return filledOrder{Payload: payload} }),
+		newInserter(handles[2], func() controlOrder { preset++; return controlOrder{preset, payload} }),
+		newInserter(handles[3], serial),
+		newInserter(handles[4], func() hookedOrder { return hookedOrder{Payload: payload, node: node} }),
+		newInserter(handles[5], func() uuidOrder { return uuidOrder{uuid.NewString(), payload} }),
+		newInserter(handles[6], func() prefilledOrder { preset++; return prefilledOrder{gormflake.SnowflakeID(preset), payload} }),
 	}
-	single, err1 := rates(inserters, 1, e)
-	batch, err2 := rates(inserters, 1000, e)
-	if err := errors.Join(err1, err2); err != nil {
+	if err := errors.Join(takeTurns(t.single, inserters, 1, span), takeTurns(t.batch, inserters, batchSize, span)); err != nil {
 		return err
 	}
+	if t.without, err = allocations(inserters[3]); err == nil {
+		t.with, err = allocations(newInserter(plugged, serial))
+	}
+	return err
+}
+
+func (t *createTimes) print(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(table, "\trows/s, single\t× preset\trows/s, 1,000 a batch\t× preset\t")
-	for i, in := range inserters {
-		fmt.Fprintf(table, "%s\t%.0f\t%.3f\t%.0f\t%.3f\t\n", in.name, single[i].rows, single[i].share, batch[i].rows, batch[i].share)
+	for i, name := range keyKinds {
+		fmt.Fprintf(table, "%s\t%.0f\t%.3f\t%.0f\t%.3f\t\n", name, 1/stats.Median(t.single[i]), stats.MedianRatio(t.single[0], t.single[i]),
+			batchSize/stats.Median(t.batch[i]), stats.MedianRatio(t.batch[0], t.batch[i]))
 	}
 	if err := table.Flush(); err != nil {
 		return err
 	}
-
-	without, err1 := allocations(inserters[3])
-	with, err2 := allocations(newInserter("", plugged, func() serialOrder { return serialOrder{Payload: payload} }))
-	fmt.Fprintf(out, "  A model that did not opt in: %.0f allocations a Create with the plugin, %.0f without\n", with, without)
-	return errors.Join(err1, err2)
+	_, err := fmt.Fprintf(out, "  A model that did not opt in: %.0f allocations a Create with the plugin, %.0f without\n", t.with, t.without)
+	return err
 }
 
-// rate is rows a second, and that as a share of the first contender's.
-type rate struct{ rows, share float64 }
-
-// rates compares the contenders within each round. Turns are milliseconds long
+// takeTurns adds to turns for the length of span. They are milliseconds long
 // and shuffled, since the machine drifts by more than 1% in a second.
-func rates(inserters []inserter, size int, e effort) ([]rate, error) {
-	turns := make([][]float64, len(inserters))
-	for start := time.Now(); len(turns[0]) < e.rounds || time.Since(start) < 2*time.Duration(e.rounds)*e.span; {
+func takeTurns(turns [][]float64, inserters []inserter, size int, span time.Duration) error {
+	for start := time.Now(); ; {
 		for _, i := range rand.Perm(len(inserters)) {
-			times := make([]float64, max(10/size, 1))
+			times := make([]float64, max(singlesInTurn/size, 1))
 			for j := range times {
-				took, err := inserters[i].create(size)
+				took, err := inserters[i](size)
 				if err != nil {
-					return nil, fmt.Errorf("%s: %w", inserters[i].name, err)
+					return fmt.Errorf("%s: %w", keyKinds[i], err)
 				}
 				times[j] = took.Seconds()
 			}
 			turns[i] = append(turns[i], stats.Median(times))
 		}
+		if time.Since(start) >= span {
+			return nil
+		}
 	}
-	result := make([]rate, len(inserters))
-	for i, times := range turns {
-		result[i] = rate{float64(size) / stats.Median(times), stats.MedianRatio(turns[0], times)}
-	}
-	return result, nil
 }
 
 func allocations(in inserter) (float64, error) {
 	counts := make([]float64, 51)
 	for i := range counts {
 		before := mallocs()
-		if _, err := in.create(1); err != nil {
+		if _, err := in(1); err != nil {
 			return 0, err
 		}
 		counts[i] = float64(mallocs() - before)
 	}
-	return stats.Median(counts), nil
+	return slices.Min(counts), nil // other goroutines can only add to a count
 }
