@@ -80,9 +80,9 @@ func (c *creation) end() {
 
 // fill gives IDs, drawn in one call, to the rows in which f is empty.
 func (c *creation) fill(f *field, source Source) error {
-	wanted := 0
+	cells, wanted := c.cells(f), 0
 	for i := range c.count {
-		if _, empty := c.id(i, f); empty {
+		if cells.empty(i) {
 			wanted++
 		}
 	}
@@ -107,7 +107,8 @@ func (c *creation) fill(f *field, source Source) error {
 		c.drawn[f.index] = space[wanted:]
 	}
 	for i := 0; i < c.count && len(ids) > 0; i++ {
-		if c.setIfEmpty(i, f, ids[0]) {
+		if cells.empty(i) {
+			cells.set(i, ids[0])
 			c.drawn[f.index][i], ids = ids[0], ids[1:]
 		}
 	}

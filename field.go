@@ -24,6 +24,9 @@ type field struct {
 	sourceName string // empty for the generator
 	source     Source
 	afterHooks bool
+	// plain means that the field is an integer at offset in its model: see cells.
+	plain  bool
+	offset uintptr
 }
 
 // newField returns nil for a field that is left alone. listed says that
@@ -43,6 +46,7 @@ func newField(sf *schema.Field, listed bool) (*field, error) {
 	if !holdsID(sf.FieldType) {
 		return nil, f.explain(fmt.Errorf("the type %s cannot hold an ID: make it gormflake.SnowflakeID, int64 or uint64", sf.FieldType))
 	}
+	f.offset, f.plain = offsetOf(sf)
 	return f, nil
 }
 

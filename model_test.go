@@ -86,6 +86,41 @@ func TestModelsThatOptIn(t *testing.T) {
 	})
 }
 
+// Plain fields are written by their addresses, so each must find its own and no neighbour's.
+func TestFillingTouchesOnlyTheFilledFields(t *testing.T) {
+	t.Parallel()
+	type (
+		Inner struct {
+			Flag bool
+			ID   ID
+		}
+		Far struct {
+			Code uint64 `gorm:"snowflake"`
+		}
+		Row struct {
+			Before int64
+			Inner
+			After int64
+			*Far
+		}
+	)
+	db := start(t, testdb.New(t, dialect.SQLite)).Session(&gorm.Session{DryRun: true})
+	for name, argument := range map[string]func(*[2]Row) []any{
+		"structs":  func(rows *[2]Row) []any { return []any{&rows[0], &rows[1]} },
+		"array":    func(rows *[2]Row) []any { return []any{rows} },
+		"slice":    func(rows *[2]Row) []any { return []any{rows[:]} },
+		"pointers": func(rows *[2]Row) []any { return []any{&[]*Row{&rows[0], &rows[1]}} },
+	} {
+		rows := [2]Row{{Inner: Inner{ID: 7}}, {}}
+		for _, value := range argument(&rows) {
+			require.NoError(t, db.Create(value).Error, name)
+		}
+		require.Greater(t, rows[1].ID, ID(1<<53), name)
+		require.Greater(t, rows[1].Code, rows[0].Code, name)
+		require.Equal(t, [2]Row{{Inner: Inner{ID: 7}, Far: rows[0].Far}, {Inner: Inner{ID: rows[1].ID}, Far: rows[1].Far}}, rows, name)
+	}
+}
+
 func TestFieldsThatAreLeftAlone(t *testing.T) {
 	t.Parallel()
 	type Row struct {

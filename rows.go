@@ -111,21 +111,6 @@ func (r *rows) id(i int, f *field) (id int64, empty bool) {
 // settable reports whether the caller would see a change to the rows.
 func (r *rows) settable() bool { return r.maps != nil || r.at(0).CanAddr() }
 
-// setIfEmpty reports whether it set the field.
-func (r *rows) setIfEmpty(i int, f *field, id int64) bool {
-	if r.maps == nil {
-		if v := peek(r.at(i), f.Field); v.CanInt() && v.Int() == 0 { // most rows, at half the cost
-			v.SetInt(id)
-			return true
-		}
-	}
-	_, empty := r.id(i, f)
-	if empty {
-		r.set(i, f, id)
-	}
-	return empty
-}
-
 // set with 0 empties the field. A pointer is replaced and not written through,
 // since rows may share it.
 func (r *rows) set(i int, f *field, id int64) {
