@@ -17,6 +17,11 @@
 // gormflake_migrations together with the original definitions. [Finish] removes
 // auto-increment once the legacy writers are gone, and [Rollback] goes back.
 //
+// Columns are widened in groups: the tables that foreign keys tie change together.
+// A small group is copied under locks, and a large one while the application
+// writes, if its shape allows that: see [Mode]. The plan says which, and what the
+// application may notice.
+//
 // # Failure
 //
 // A [Plan] is the difference between the database as it is and as it was asked

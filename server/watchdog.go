@@ -49,7 +49,7 @@ func (d *watchdog) patrol(stop <-chan struct{}) {
 		for conn, left := range d.left.Range {
 			if left.(*atomic.Int64).Add(-int64(patrolEvery)) < 0 {
 				d.left.Delete(conn)
-				go conn.(net.Conn).Close() //nolint:errcheck // TLS waits while it says goodbye, and nobody needs the outcome
+				go conn.(net.Conn).Close() // TLS can wait while it says goodbye
 			}
 		}
 	}

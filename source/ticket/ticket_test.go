@@ -164,6 +164,14 @@ func TestRefusesServersThatCouldCollide(t *testing.T) {
 	}
 }
 
+func TestATableOfAnotherName(t *testing.T) {
+	db := flickr(t, dialect.MariaDB)
+	db.Run(t, "ALTER TABLE Tickets64 RENAME TO `it's ``32```, AUTO_INCREMENT = 70")
+	source, err := ticket.New(t.Context(), []*sql.DB{db.DB}, ticket.WithTable("it's `32`"))
+	require.NoError(t, err)
+	assert.Equal(t, []int64{70, 71}, sourcetest.Take(t, source, 2))
+}
+
 func TestRefusals(t *testing.T) {
 	for message, servers := range map[string][]*sql.DB{
 		"one *sql.DB for each":  nil,

@@ -80,8 +80,6 @@ func entryOf(row string, columns []string) string {
 	return "CONCAT(" + joined(columns, ", ',', ", func(c string) string { return "HEX(CONCAT(" + row + quote(c) + "))" }) + ")"
 }
 
-func splitCommas(text string) []string { return strings.Split(text, ",") }
-
 // key is an entry's values as SQL literals. A nil key is no bound of a range.
 type key []string
 

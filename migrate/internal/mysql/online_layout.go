@@ -69,32 +69,12 @@ func (l *layout) index(table string) int {
 	return slices.IndexFunc(l.Tables, func(t shadowed) bool { return t.Name == table })
 }
 
-func tableNames(tables ...string) []schema.Name {
-	names := make([]schema.Name, len(tables))
-	for i, table := range tables {
-		names[i].Table = table
-	}
-	return names
-}
-
 func (l *layout) names() []schema.Name {
 	return tableNames(mapped(l.Tables, func(t shadowed) string { return t.Name })...)
 }
 
 // locked returns the user's tables that the swap locks.
 func (l *layout) locked() []schema.Name { return append(l.names(), tableNames(l.Parents...)...) }
-
-func mapped[T any](all []T, f func(T) string) []string {
-	texts := make([]string, len(all))
-	for i, one := range all {
-		texts[i] = f(one)
-	}
-	return texts
-}
-
-func joined[T any](all []T, separator string, f func(T) string) string {
-	return strings.Join(mapped(all, f), separator)
-}
 
 func unsupported(format string, args ...any) error {
 	return engine.Unsupported(fmt.Sprintf(format, args...))
@@ -267,35 +247,3 @@ func (e *Engine) describeChecks(d *definition, t *shadowed) (drops, adds []strin
 	}
 	return drops, adds, nil
 }
-
-func alterTable(table string, clauses ...string) []string {
-	if len(clauses) == 0 {
-		return nil
-	}
-	return []string{"ALTER TABLE " + quote(table) + " " + strings.Join(clauses, ", ")}
-}
-
-// createTables returns the statements that create the log and the shadows. The shadows get
-// the foreign keys among themselves, which the migration's session neither checks nor follows.
-func (l *layout) createTables() []string {
-	// UUID_SHORT fills the id: an AUTO_INCREMENT could lock the whole log for a statement.
-	statements := []string{"CREATE TABLE IF NOT EXISTS " + quote(l.log()) +
-		" (id BIGINT UNSIGNED NOT NULL PRIMARY KEY, scope INT NOT NULL, entry VARBINARY(6400)) ENGINE=InnoDB"}
-	var links []string
-	for _, t := range l.Tables {
-		statements = append(statements, "CREATE TABLE "+quote(t.Shadow)+" LIKE "+quote(t.Name))
-		for _, clauses := range t.Changes {
-			statements = append(statements, alterTable(t.Shadow, clauses)...)
-		}
-		var clauses []string
-		for _, k := range t.Links {
-			if k.ShadowClause != "" {
-				clauses = append(clauses, "ADD CONSTRAINT "+quote(k.Interim)+" "+k.ShadowClause)
-			}
-		}
-		links = append(links, alterTable(t.Shadow, clauses...)...)
-	}
-	return append(statements, links...)
-}
-
-func tableOf(name schema.Name) string { return name.Table }
