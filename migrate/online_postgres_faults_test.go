@@ -163,6 +163,21 @@ func TestPostgresOnlineCopiesFromBothEnds(t *testing.T) {
 	assert.Equal(t, rows, migratetest.Rows(t, db), "with the audit, which the copy must not reach")
 }
 
+// Both connections meet the lock, and only the first may ask who holds it.
+func TestPostgresOnlineCopyGivesUpOnALockedTable(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, "", pgLarge)
+	m := migratorOf(db)
+	m.LockWait = time.Nanosecond
+	lock := sync.OnceFunc(func() { pgBegin(t, db, "LOCK TABLE orders IN SHARE MODE") })
+	m.Progress = func(p migrate.Progress) {
+		if p.Done > 0 {
+			lock()
+		}
+	}
+	assert.ErrorContains(t, m.Run(t.Context(), pgOnline), "In the way: process ")
+}
+
 func TestPostgresOnlineNoticesATriggerBetweenChunks(t *testing.T) {
 	t.Parallel()
 	db := pgDatabase(t, "", pgAudited+strings.TrimPrefix(pgLarge, shop))

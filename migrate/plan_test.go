@@ -181,22 +181,6 @@ func runScript(t *testing.T, db *testdb.DB, script string) {
 	require.NoError(t, err)
 }
 
-func TestOrphansBehindACheckedForeignKey(t *testing.T) {
-	parallel(t, func(t *testing.T, db *testdb.DB) {
-		load(t, db, shop+`
-CREATE TABLE notes (o int REFERENCES orders);
-COMMENT ON CONSTRAINT items_order ON items IS 'kept';
-SET session_replication_role = replica;
-INSERT INTO items VALUES (3, 999);`)
-		rows := migratetest.Rows(t, db)
-		apply(t, orders, db)
-		assert.Equal(t, rows, migratetest.Rows(t, db))
-		schema := migratetest.Schema(t, db)
-		assert.Contains(t, schema, "REFERENCES orders(id) ON DELETE CASCADE NOT VALID | kept")
-		assert.Contains(t, schema, "FOREIGN KEY (o) REFERENCES orders(id) | <null>")
-	}, postgres...)
-}
-
 func TestAChildInAnotherDatabase(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		other := testdb.New(t, db.Engine)

@@ -60,63 +60,52 @@ func (e *Engine) planTransaction(ctx context.Context, g *engine.Group) (*engine.
 			}
 		}
 	}
-	// The first lock lets the application through, so it can wait long enough to end an autovacuum.
-	statements := []string{"SET LOCAL statement_timeout = 0", "SET LOCAL idle_in_transaction_session_timeout = '1min'", "SET LOCAL lock_timeout = '2s'"}
-	if e.checksClient {
-		statements = append(statements, "SET LOCAL client_connection_check_interval = '1s'") // or the locks outlast a killed process
-	}
-	statements = append(statements, "LOCK TABLE "+e.quoteAll(locked)+" IN SHARE UPDATE EXCLUSIVE MODE", shortWait, "LOCK TABLE "+e.quoteAll(locked))
-
-	locks, dependants := len(statements), e.dependantsOf(g)
-	var recreated []string
+	r, dependants := rewrite{locks: e.lockingSQL(locked)}, e.dependantsOf(g)
+	var drops, recreated []string
 	for _, d := range dependants {
 		if d.Drop == "" {
 			return nil, fmt.Errorf("%s depends on a column that must change, and gormflake cannot recreate it: drop it first", d.Label)
 		}
-		statements, recreated = append(statements, d.Drop), append(recreated, d.Label)
+		drops, recreated = append(drops, d.Drop), append(recreated, d.Label)
 		p.Warnings = append(p.Warnings, d.warnings()...)
 		if !d.owned {
 			p.Missing = append(p.Missing, "ownership of "+d.Label+" with CREATE on its schema")
 		}
 	}
-	var analyzed []schema.Name
-	var change []string
-	for _, t := range g.Tables {
-		var clauses []string
-		for _, r := range g.RetypesOf(t) {
-			if d := e.dependants.objects[columnKey(e.relations[t.Name], r.Column)]; slices.Contains(dependants, d) {
-				column := " ADD COLUMN " + quoteIfNeeded(d.Create[0], r.Column)
-				d.Create[0] = strings.Replace(d.Create[0], column+" "+t.Column(r.Column).Type, column+" "+r.Type, 1)
-			} else if !t.Column(r.Column).Inherited {
-				clauses = append(clauses, "ALTER COLUMN "+quote(r.Column)+" TYPE "+r.Type)
-			}
+	for _, name := range locked {
+		if rel := e.relations[name]; rel.forced && rel.owned {
+			r.unforce = append(r.unforce, "ALTER TABLE "+e.Quote(name)+" NO FORCE ROW LEVEL SECURITY")
+			r.force = append(r.force, "ALTER TABLE "+e.Quote(name)+" FORCE ROW LEVEL SECURITY")
 		}
-		if len(clauses) > 0 {
-			change = append(change, "ALTER TABLE "+e.Quote(t.Name)+" "+strings.Join(clauses, ", "))
-			analyzed = append(analyzed, t.Name)
+	}
+	var analyzed []schema.Name
+	change := slices.Clone(r.unforce)
+	for _, t := range g.Tables {
+		if clauses := e.retypeClauses(t, g.RetypesOf(t), dependants); len(clauses) > 0 {
+			change, analyzed = append(change, "ALTER TABLE "+e.Quote(t.Name)+" "+strings.Join(clauses, ", ")), append(analyzed, t.Name)
 		}
 		p.ExtraBytes += t.Bytes * 3 / 2
 	}
+	change = append(change, r.force...) // before a materialized view is refreshed
 	for _, d := range slices.Backward(dependants) {
 		change = append(change, d.Create...)
 	}
-	statements = append(statements, e.keepRebuilt(g, change)...)
+	r.change = slices.Concat(drops, e.keepRebuilt(g, change))
 	if e.mayHaveRoutines(g) {
 		all, err := e.routinesOf(ctx, e.conn, g)
 		if err != nil {
 			return nil, err
 		}
-		statements, p.Warnings = append(statements, all.recompile()...), append(p.Warnings, all.warnings()...)
+		r.change, p.Warnings = append(r.change, all.recompile()...), append(p.Warnings, all.warnings()...)
 	}
 	step := engine.Step{
-		Summary: g.Summary(), SQL: statements, Atomic: true, Tables: locked,
+		Summary: g.Summary(), SQL: slices.Concat(r.locks, r.change), Atomic: true, Tables: locked,
 		Locks: "reads and writes of " + engine.List(locked) + ", until the rewrite is done",
+		Run:   func(ctx context.Context) error { return e.runRewrite(ctx, g, locked, r) },
 	}
 	if len(recreated) > 0 {
 		step.Summary += ", and recreate " + engine.List(recreated)
 	}
-	transaction := step
-	step.Run = func(ctx context.Context) error { return e.runAroundKeys(ctx, transaction, locks, g) }
 	p.Steps = []engine.Step{step}
 	if len(analyzed) > 0 {
 		p.Steps = append(p.Steps, engine.Step{
@@ -125,6 +114,29 @@ func (e *Engine) planTransaction(ctx context.Context, g *engine.Group) (*engine.
 	}
 	p.Warnings = append(p.Warnings, staleStatements)
 	return p, nil
+}
+
+// lockingSQL starts a transaction. Its first lock lets the application through,
+// so it can wait long enough to end an autovacuum.
+func (e *Engine) lockingSQL(tables []schema.Name) []string {
+	statements := []string{"SET LOCAL statement_timeout = 0", "SET LOCAL idle_in_transaction_session_timeout = '1min'", "SET LOCAL lock_timeout = '2s'"}
+	if e.checksClient {
+		statements = append(statements, "SET LOCAL client_connection_check_interval = '1s'") // or the locks outlast a killed process
+	}
+	return append(statements, "LOCK TABLE "+e.quoteAll(tables)+" IN SHARE UPDATE EXCLUSIVE MODE", shortWait, "LOCK TABLE "+e.quoteAll(tables))
+}
+
+// retypeClauses has none for a generated column that is among the dependants. It changes how that is added again.
+func (e *Engine) retypeClauses(t *schema.Table, retypes []engine.Retype, dependants []*dependant) (clauses []string) {
+	for _, r := range retypes {
+		if d := e.dependants.objects[columnKey(e.relations[t.Name], r.Column)]; slices.Contains(dependants, d) {
+			column := " ADD COLUMN " + quoteIfNeeded(d.Create[0], r.Column)
+			d.Create[0] = strings.Replace(d.Create[0], column+" "+t.Column(r.Column).Type, column+" "+r.Type, 1)
+		} else if !t.Column(r.Column).Inherited {
+			clauses = append(clauses, "ALTER COLUMN "+quote(r.Column)+" TYPE "+r.Type)
+		}
+	}
+	return clauses
 }
 
 // staleStatements is the warning that goes with any change of a column's type.

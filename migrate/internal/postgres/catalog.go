@@ -16,6 +16,8 @@ type relation struct {
 	oid   int64
 	name  string // as the server spells it, with its schema
 	owned bool   // by the user, or by a role of theirs
+	// forced means that row-level security binds the owner too.
+	forced bool
 	// foreignSequence is a sequence of its key that the user does not own, if any.
 	foreignSequence string
 	hasStatistics   bool // extended ones
@@ -75,7 +77,7 @@ func (r *reader) tables(ctx context.Context) error {
 	var namespace, name string
 	var parents list[[2]string]
 	return engine.Query(ctx, r.tx, `SELECT c.oid::int8, format('%I.%I', n.nspname, c.relname), n.nspname, c.relname, c.relkind = 'p', pg_table_is_visible(c.oid), pg_has_role(c.relowner, 'USAGE'),
-			GREATEST(c.reltuples, pg_stat_get_live_tuples(c.oid), 0)::int8,
+			c.relforcerowsecurity, GREATEST(c.reltuples, pg_stat_get_live_tuples(c.oid), 0)::int8,
 			8192 * (c.relpages + COALESCE((SELECT SUM(x.relpages) FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid), 0))::int8,
 			CASE WHEN EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e') THEN '`+schema.InExtension+`'
 				WHEN NOT has_schema_privilege(n.oid, 'USAGE') THEN 'this user may not use its schema'
@@ -88,7 +90,7 @@ func (r *reader) tables(ctx context.Context) error {
 			COALESCE((SELECT string_agg(pg_get_indexdef(indexrelid), ' ') FROM pg_index WHERE indrelid = c.oid AND (indexprs IS NOT NULL OR indpred IS NOT NULL
 				OR EXISTS (SELECT FROM pg_opclass o WHERE o.oid = ANY (indclass) AND NOT o.opcdefault))), '')
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.relkind IN ('r', 'p') AND `+userSchema+` ORDER BY 3, 4`,
-		[]any{&rel.oid, &rel.name, &namespace, &name, &t.Partitioned, &t.Visible, &rel.owned, &t.Rows, &t.Bytes, &t.Outside, &parents,
+		[]any{&rel.oid, &rel.name, &namespace, &name, &t.Partitioned, &t.Visible, &rel.owned, &rel.forced, &t.Rows, &t.Bytes, &t.Outside, &parents,
 			&t.Published, &rel.hasStatistics, &rel.typedIndexes}, func() {
 			if schema.Own(name) {
 				return

@@ -6,42 +6,61 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
-const foreignKeyViolation = "23503"
+const foreignKeyViolation, dependantsRemain = "23503", "2BP01"
 
-// runAroundKeys runs a group's transaction, whose first statements take the locks.
-//
-// The server checks a foreign key again for each end that changes. So those within
-// the group are set aside meanwhile, and checked once. The others are set aside only
-// if their check fails, since that takes the ownership of their tables.
-func (e *Engine) runAroundKeys(ctx context.Context, step engine.Step, locks int, g *engine.Group) error {
-	all := slices.DeleteFunc(g.ForeignKeys(), func(fk *schema.ForeignKey) bool { // these are dependants, which the step recreates
-		return slices.ContainsFunc(g.Catalog.Pairs(fk), func(p [2]*schema.Column) bool { return p[0].Generated+p[1].Generated != "" })
-	})
-	names := g.Names()
-	inner := slices.DeleteFunc(slices.Clone(all), func(fk *schema.ForeignKey) bool {
-		// VALIDATE would leave a key's copies for the parent's partitions marked NOT VALID.
-		return !slices.Contains(names, fk.Table) || !slices.Contains(names, fk.Parent) || g.Catalog.Table(fk.Parent).Partitioned
-	})
+// rewrite is a group's transaction.
+type rewrite struct {
+	locks, change []string
+	// unforce and force surround each check of a foreign key, from which a policy would hide rows.
+	unforce, force []string
+}
+
+// foreignKey is a key as the transaction finds it, under its locks.
+type foreignKey struct {
+	*schema.ForeignKey
+	oid                 int64
+	definition, comment string
+	valid               bool
+}
+
+// runRewrite runs the transaction. The server checks a foreign key again for each end
+// that changes, so the keys are set aside and checked once. That is for all or none,
+// because cascades run in the order in which their keys were made. Only if the server
+// fails on a key does a second try set aside those that it can.
+func (e *Engine) runRewrite(ctx context.Context, g *engine.Group, locked []schema.Name, r rewrite) error {
 	var invalid []string
-	runWithout := func(keys []*schema.ForeignKey) error {
-		return e.s.Retry(ctx, step.Tables, func() error {
-			return e.s.Transact(ctx, func(tx *sql.Tx) (err error) {
-				if err := engine.Exec(ctx, tx, step.SQL[:locks]...); err != nil {
+	run := func(choose func(movable []foreignKey) []foreignKey) error {
+		return e.s.Retry(ctx, locked, func() error {
+			return e.s.Transact(ctx, func(tx *sql.Tx) error {
+				if err := engine.Exec(ctx, tx, r.locks...); err != nil {
 					return err
 				}
-				invalid, err = e.changeWithoutKeys(ctx, tx, step.SQL[locks:], keys)
+				keys, err := e.movableKeys(ctx, tx, g)
+				if err != nil {
+					return err
+				}
+				invalid, err = e.changeWithout(ctx, tx, choose(keys), r)
 				return err
 			})
 		})
 	}
-	err := runWithout(inner)
-	if sqlState(err) == foreignKeyViolation {
-		err = runWithout(all)
+	err := run(func(keys []foreignKey) []foreignKey {
+		// VALIDATE would leave a key's copies for the parent's partitions marked NOT VALID.
+		if len(keys) < len(g.ForeignKeys()) || slices.ContainsFunc(keys, func(k foreignKey) bool {
+			return !e.relations[k.Table].owned || !e.relations[k.Parent].owned || g.Catalog.Table(k.Parent).Partitioned
+		}) {
+			return nil
+		}
+		return keys
+	})
+	if state := sqlState(err); state == foreignKeyViolation || state == dependantsRemain {
+		err = run(func(keys []foreignKey) []foreignKey { return keys })
 	}
 	if err == nil && len(invalid) > 0 {
 		e.noteBroken(engine.List(invalid))
@@ -54,43 +73,55 @@ func (e *Engine) noteBroken(constraints string) {
 	e.s.Note("rows that were there already break " + constraints + ": still enforced for new rows, and now marked NOT VALID")
 }
 
-// changeWithoutKeys returns the keys that come back NOT VALID, which is the truth about them.
-func (e *Engine) changeWithoutKeys(ctx context.Context, tx *sql.Tx, change []string, keys []*schema.ForeignKey) (invalid []string, err error) {
-	type dropped struct {
-		*schema.ForeignKey
-		oid                        int64
-		alter, definition, comment string
-	}
-	var all []dropped
-	for _, fk := range keys {
-		d := dropped{ForeignKey: fk, alter: "ALTER TABLE " + e.Quote(fk.Table)}
-		err := engine.Query(ctx, tx, `SELECT k.oid::int8, pg_get_constraintdef(k.oid), quote_nullable(obj_description(k.oid, 'pg_constraint'))
-			FROM pg_catalog.pg_constraint k JOIN pg_catalog.pg_class c ON c.oid = k.conrelid
-			WHERE c.oid = $1::text::regclass AND k.conname = $2 AND k.convalidated AND c.relkind = 'r'`,
-			[]any{&d.oid, &d.definition, &d.comment}, func() { all = append(all, d) }, e.Quote(fk.Table), fk.Name)
+// movableKeys returns the group's keys in the order of their making. It leaves out those
+// that are recreated as dependants, and those of partitioned tables, which cannot be NOT VALID.
+func (e *Engine) movableKeys(ctx context.Context, tx *sql.Tx, g *engine.Group) (keys []foreignKey, err error) {
+	for _, fk := range g.ForeignKeys() {
+		k := foreignKey{ForeignKey: fk}
+		err := engine.Query(ctx, tx, `SELECT k.oid::int8, pg_get_constraintdef(k.oid), quote_nullable(obj_description(k.oid, 'pg_constraint')), k.convalidated
+			FROM pg_catalog.pg_constraint k JOIN pg_catalog.pg_class c ON c.oid = k.conrelid WHERE c.oid = $1::text::regclass AND k.conname = $2 AND c.relkind = 'r'`,
+			[]any{&k.oid, &k.definition, &k.comment, &k.valid}, func() { keys = append(keys, k) }, e.Quote(fk.Table), fk.Name)
 		if err != nil {
 			return nil, err
 		}
 	}
-	slices.SortFunc(all, func(a, b dropped) int { return cmp.Compare(a.oid, b.oid) }) // cascades run in the order of their making
+	dependants := e.dependantsOf(g)
+	keys = slices.DeleteFunc(keys, func(k foreignKey) bool {
+		return slices.Contains(dependants, e.dependants.objects[fmt.Sprint("pg_constraint:", k.oid)])
+	})
+	slices.SortFunc(keys, func(a, b foreignKey) int { return cmp.Compare(a.oid, b.oid) })
+	return keys, nil
+}
+
+// changeWithout returns the keys that were valid and come back NOT VALID, which is the truth about them.
+func (e *Engine) changeWithout(ctx context.Context, tx *sql.Tx, keys []foreignKey, r rewrite) (invalid []string, err error) {
 	var drops, adds []string
-	for _, d := range all {
-		drops = append(drops, d.alter+" DROP CONSTRAINT "+quote(d.Name))
-		adds = append(adds, fmt.Sprintf("%s ADD CONSTRAINT %s %s NOT VALID", d.alter, quote(d.Name), d.definition),
-			fmt.Sprintf("COMMENT ON CONSTRAINT %s ON %s IS %s", quote(d.Name), e.Quote(d.Table), d.comment))
+	for _, k := range keys {
+		table, name := e.Quote(k.Table), quote(k.Name)
+		drops = append(drops, "ALTER TABLE "+table+" DROP CONSTRAINT "+name)
+		adds = append(adds, addUnchecked(table, k.Name, k.definition), fmt.Sprintf("COMMENT ON CONSTRAINT %s ON %s IS %s", name, table, k.comment))
 	}
-	if err := engine.Exec(ctx, tx, slices.Concat(drops, change, adds)...); err != nil {
+	if err := engine.Exec(ctx, tx, slices.Concat(drops, r.change, adds, r.unforce)...); err != nil {
 		return nil, err
 	}
-	for _, d := range all {
-		err := engine.Exec(ctx, tx, "SAVEPOINT validating", d.alter+" VALIDATE CONSTRAINT "+quote(d.Name), "RELEASE SAVEPOINT validating")
+	for _, k := range keys {
+		if !k.valid {
+			continue
+		}
+		name := constraintName{k.Table, k.Name}
+		err := engine.Exec(ctx, tx, "SAVEPOINT validating", e.validationSQL(name), "RELEASE SAVEPOINT validating")
 		if sqlState(err) == foreignKeyViolation {
-			invalid = append(invalid, d.Name+" of "+d.Table.String())
+			invalid = append(invalid, name.String())
 			err = engine.Exec(ctx, tx, "ROLLBACK TO SAVEPOINT validating")
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return invalid, nil
+	return invalid, engine.Exec(ctx, tx, r.force...)
+}
+
+// addUnchecked returns the statement that adds a constraint to a quoted table without reading its rows.
+func addUnchecked(table, name, definition string) string {
+	return "ALTER TABLE " + table + " ADD CONSTRAINT " + quote(name) + " " + strings.TrimSuffix(definition, " NOT VALID") + " NOT VALID"
 }

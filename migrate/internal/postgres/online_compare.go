@@ -96,8 +96,8 @@ type constraintName struct {
 
 func (c constraintName) String() string { return c.Constraint + " of " + c.Name.String() }
 
-func (w *widening) validationSQL(c constraintName) string {
-	return "ALTER TABLE " + w.Quote(c.Name) + " VALIDATE CONSTRAINT " + quote(c.Constraint)
+func (e *Engine) validationSQL(c constraintName) string {
+	return "ALTER TABLE " + e.Quote(c.Name) + " VALIDATE CONSTRAINT " + quote(c.Constraint)
 }
 
 func (w *widening) validate(ctx context.Context, c constraintName) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -115,8 +116,8 @@ func (c *copier) assist(downTo int64) (stop func()) {
 	if c.s.RowsPerSecond > 0 || c.table.Bytes < 2*windowPages*8192 {
 		return func() {}
 	}
-	session := *c.s
-	session.Conn, session.Note = session.Pool, func(string) {}
+	// It never gives up on a lock, since naming the blockers would use the copier's connection.
+	session := engine.Session{Engine: c.Engine, Pool: c.s.Pool, Conn: c.s.Pool, LockWait: math.MaxInt64, Note: func(string) {}}
 	s, window := sweeper{session: &session, table: c.table, replica: c.replica}, pages{}
 	ctx, cancel := context.WithCancel(context.Background()) // without the caller's checkpoints
 	var running sync.WaitGroup

@@ -109,7 +109,7 @@ func (w *widening) swapSQL(s *survey) (statements []string) {
 	add(w.adoptTwins(s)...)
 	for _, c := range s.Constraints {
 		table := w.Quote(s.names[c.Table])
-		add("ALTER TABLE " + table + " ADD CONSTRAINT " + quote(c.Name) + " " + strings.TrimSuffix(c.Definition, " NOT VALID") + " NOT VALID")
+		add(addUnchecked(table, c.Name, c.Definition))
 		if c.Comment != "" {
 			add("COMMENT ON CONSTRAINT " + quote(c.Name) + " ON " + table + " IS " + c.Comment)
 		}
