@@ -129,8 +129,8 @@ func New(ctx context.Context, store lease.Store, options ...Option) (*Server, er
 	return s, nil
 }
 
-// Serve answers on listener, with timeouts and size limits, until ctx ends. It
-// then gives the requests under way ten seconds to finish. An ordered server
+// Serve answers HTTP/1.1 on listener, with timeouts and size limits, until ctx ends.
+// It then gives the requests under way ten seconds to finish. An ordered server
 // hands over its turn first, so that a slow client cannot delay its successor.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	dog, served := new(watchdog), make(chan struct{})
@@ -139,6 +139,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	web := &http.Server{
 		Handler: s, ConnState: dog.note, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
 	}
+	web.Protocols = new(http.Protocols)
+	web.Protocols.SetHTTP1(true) // the watchdog would take a busy HTTP/2 connection for one slow request
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()
 	var err error
