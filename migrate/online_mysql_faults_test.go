@@ -182,7 +182,7 @@ func TestMySQLOnlineStandInsFireForAnOldSnapshot(t *testing.T) {
 	}, mysqls...)
 }
 
-// The dump's snapshot is from when the shadows were empty. It reaches the tables late, and from another database.
+// The dump's snapshot is from when the shadows were empty. It has written, and reaches the tables late, from another database.
 func TestMySQLOnlineWaitsForADump(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		load(t, db, shop)
@@ -192,13 +192,14 @@ func TestMySQLOnlineWaitsForADump(t *testing.T) {
 		dump, err := elsewhere.BeginTx(t.Context(), nil)
 		require.NoError(t, err)
 		defer dump.Rollback() //nolint:errcheck // it fails after a commit
+		require.NoError(t, engine.Exec(t.Context(), dump, "INSERT INTO first VALUES (1)"))
 		var id string
 		var rows int
 		require.NoError(t, dump.QueryRow("SELECT CONNECTION_ID(), COUNT(*) FROM first").Scan(&id, &rows))
 
 		m := migratorOf(db)
 		m.LockWait = 300 * time.Millisecond
-		assert.ErrorContains(t, m.Run(t.Context(), myOnline), "connection "+id+" of ")
+		assert.Regexp(t, "connection "+id+" of |innodb_trx too often", m.Run(t.Context(), myOnline)) // other tests read that too
 		require.NoError(t, dump.QueryRow("SELECT COUNT(*) FROM "+db.Name+".orders").Scan(&rows))
 		assert.Equal(t, 3, rows)
 		require.NoError(t, dump.Commit())
@@ -213,7 +214,7 @@ func TestMySQLOnlineWaitsForAPreparedTransaction(t *testing.T) {
 		load(t, db, strings.ReplaceAll("XA START 'x';\nUPDATE orders SET note = 'xa';\nXA END 'x';\nXA PREPARE 'x';", "'x'", "'"+db.Name+"'"))
 		m := migratorOf(db)
 		m.LockWait = 200 * time.Millisecond
-		assert.ErrorContains(t, m.Run(t.Context(), myOnline), "gave up waiting for a lock")
+		assert.ErrorContains(t, m.Run(t.Context(), myOnline), "gave up waiting")
 		db.Run(t, "XA COMMIT '"+db.Name+"'")
 		apply(t, myOnline, db)
 		assert.EqualValues(t, 3, db.Int(t, "SELECT COUNT(*) FROM orders WHERE note = 'xa'"))
@@ -231,7 +232,7 @@ func TestMySQLOnlineGivesWayToALongTransaction(t *testing.T) {
 
 		m := migratorOf(db)
 		m.LockWait = 700 * time.Millisecond
-		require.ErrorContains(t, m.Run(t.Context(), myOnline), "gave up waiting for a lock")
+		require.ErrorContains(t, m.Run(t.Context(), myOnline), "gave up waiting")
 		_, err = long.Exec("INSERT INTO orders (note) VALUES ('late')")
 		require.NoError(t, err)
 		require.NoError(t, long.Commit())

@@ -239,7 +239,7 @@ func TestMySQLOnlineWarnsOfWhatItCannotPrevent(t *testing.T) {
 		warnings := func() string { return strings.Join(strings.Fields(planOf(t, myOnline, db).String()), " ") }
 		load(t, db, myShop)
 		text := warnings()
-		for _, words := range []string{"can miss the writes of the moment before", "can refuse a delete or a key change in customers"} {
+		for _, words := range []string{"can still miss rows", "can refuse a delete or a key change in customers"} {
 			assert.Contains(t, text, words)
 		}
 		assert.Equal(t, db.Engine == dialect.MySQL, strings.Contains(text, "that trigger twice"))

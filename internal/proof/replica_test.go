@@ -28,7 +28,7 @@ func TestAReplicaIsNotWidenedOnline(t *testing.T) {
 			}
 			assert.ErrorContains(t, m.Run(t.Context(), request), "nothing was swapped, because the server applies another's writes")
 			_, err := m.Plan(t.Context(), request)
-			assert.ErrorContains(t, err, "migrate the source")
+			assert.ErrorContains(t, err, "Migrate the source")
 
 			db.Run(t, "STOP REPLICA")
 			m.Progress = nil

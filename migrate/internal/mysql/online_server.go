@@ -54,8 +54,8 @@ func (e *Engine) checkServer(ctx context.Context, l layout) (warnings []string, 
 			"so none may reach "+names+": grant SELECT on performance_schema to have that checked.")
 	}
 	if global("PROCESS") {
-		return append(warnings, "The swap waits for older transactions, such as a dump's. A REPEATABLE READ transaction that begins just before the swap, "+
-			"and first reads "+names+" after it, can miss the writes of the moment before it began."), e.checkHiddenChildren(ctx, l)
+		return append(warnings, "The swap waits for older transactions, such as a dump's. A REPEATABLE READ transaction that first reads "+names+
+			" after the swap can still miss rows, if it began just before the swap or was left idle in another database."), e.checkHiddenChildren(ctx, l)
 	}
 	warnings = append(warnings, "A REPEATABLE READ transaction that began before the swap, and first reads "+names+" after it, can miss rows: "+
 		"let no dump or report span the migration, or grant PROCESS to have the swap wait for them.")
@@ -66,8 +66,8 @@ func (e *Engine) checkServer(ctx context.Context, l layout) (warnings []string, 
 	return warnings, nil
 }
 
-const errReplica = engine.Unsupported("the server applies another's writes, which fire no triggers " +
-	"(migrate the source; in a ring, stop replication to the server that takes the writes)")
+const errReplica = engine.Unsupported("the server applies another's writes, which fire no triggers. " +
+	"Migrate the source or, if this server is the source of these tables, stop its replication meanwhile")
 
 // isReplica fails for a user who may not look. A group's own channels are idle on its primary.
 func (e *Engine) isReplica(ctx context.Context) (bool, error) {
