@@ -93,7 +93,7 @@ func run(ctx context.Context, out io.Writer, s settings) error {
 				results[i] = append(results[i], r)
 			}
 		}
-		fmt.Fprintf(out, "%s: %d orders, %d items, %d writers; medians of %d runs, and totals of their errors\n", name, s.orders, 2*s.orders, s.writers, s.rounds)
+		fmt.Fprintf(out, "%s: %d orders, %d items, %d writers; mean times and median stalls of %d runs, and totals of their errors\n", name, s.orders, 2*s.orders, s.writers, s.rounds)
 		if err := report(out, chosen, results); err != nil {
 			return err
 		}
@@ -125,17 +125,20 @@ func measure(ctx context.Context, db *testdb.DB, m method, s settings) (r result
 
 func report(out io.Writer, chosen []method, results [][]result) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "\twall s\tlongest stall ms\tin the worst run\ttransactions\terrors\tof them deadlocks\tpeak MB\t")
+	fmt.Fprintln(table, "\twall s\tfrom\tto\tlongest stall ms\tin the worst run\ttransactions\terrors\tof them deadlocks\tpeak MB\t")
 	var examples []string
 	for i, runs := range results {
 		var walls, stalls []time.Duration
 		var total tally
 		var memory int
+		var spent time.Duration
 		for _, r := range runs {
 			walls, stalls, memory = append(walls, r.wall), append(stalls, r.stall), max(memory, r.memory)
 			total.add(r.tally)
+			spent += r.wall
 		}
-		fmt.Fprintf(table, "%s\t%.2f\t%d\t%d\t%d\t%d\t%d\t%d\t\n", chosen[i].name, stats.Median(walls).Seconds(), stats.Median(stalls).Milliseconds(),
+		fmt.Fprintf(table, "%s\t%.2f\t%.2f\t%.2f\t%d\t%d\t%d\t%d\t%d\t%d\t\n", chosen[i].name, spent.Seconds()/float64(len(runs)), slices.Min(walls).Seconds(), slices.Max(walls).Seconds(),
+			stats.Median(stalls).Milliseconds(),
 			total.stall.Milliseconds(), total.transactions, total.errors, total.deadlocks, memory/1024)
 		if total.example != nil {
 			examples = append(examples, fmt.Sprintf("  an error under %s: %v\n", chosen[i].name, total.example))

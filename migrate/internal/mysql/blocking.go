@@ -88,11 +88,12 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 	if e.s.Dialect == dialect.MariaDB {
 		checks += ", check_constraint_checks = %[1]d" // rows that were loaded without them must come through too
 	}
-	begin, wider := []string{fmt.Sprintf(checks, 0)}, withNeighbours(g.Catalog, locked)
+	first, wider := locked, withNeighbours(g.Catalog, locked)
+	begin := []string{fmt.Sprintf(checks, 0)}
 	// MySQL's ALTER also locks the tables at the far end of any foreign key. Waiting
 	// for one of those must come first, while it keeps the application from nothing.
 	if e.s.Dialect == dialect.MySQL && len(wider) > len(locked) {
-		begin = append(begin, e.lockTables(wider))
+		first, begin = wider, append(begin, e.lockTables(wider))
 	}
 	begin = append(begin, e.lockTables(locked))
 	step := engine.Step{
@@ -102,7 +103,13 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 	}
 	step.Run = func(ctx context.Context) error {
 		// If this host goes silent, the server should soon give the application its tables back.
-		if err := e.s.ExecRetrying(ctx, wider, append([]string{"SET SESSION wait_timeout = 60"}, begin...)...); err != nil {
+		if err := engine.Exec(ctx, e.s.Conn, "SET SESSION wait_timeout = 60", begin[0]); err != nil {
+			return err
+		}
+		if err := e.lockCalmly(ctx, first); err != nil {
+			return err
+		}
+		if err := e.s.ExecRetrying(ctx, wider, begin[2:]...); err != nil {
 			return err
 		}
 		if err := e.checkUnchanged(ctx, g.Tables); err != nil {
@@ -120,6 +127,7 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 		return engine.Exec(ctx, e.s.Conn, "SET SESSION "+longIdle)
 	}
 	p.Steps = []engine.Step{step}
+	p.Warnings = []string{"A transaction that is under way as the tables are locked can get a deadlock error, as with any ALTER TABLE."}
 	if slices.ContainsFunc(keys, func(fk *schema.ForeignKey) bool { return fk.Dropped }) {
 		p.Warnings = append(p.Warnings, "An interrupted run left foreign keys of "+engine.List(locked)+" dropped, and this one restores them. "+
 			"They were not enforced meanwhile, and nothing cascaded. This run counts the rows that have no parent, and leaves them to you.")

@@ -108,21 +108,38 @@ func (l *locker) acquire(ctx context.Context, try attempt, statement string, tab
 	if err := engine.Checkpoint(ctx, statement); err != nil {
 		return err
 	}
-	for start := time.Now(); l.onMariaDB() || !l.calm(ctx, tables); time.Sleep(200 * time.Microsecond) {
-		if l.onMariaDB() {
-			if err := l.withoutWaiting(ctx, statement); err == nil || !l.IsLockWait(err) {
-				return err
-			}
-		}
-		if time.Since(start) > calmSpell {
-			if try.calmOnly {
-				return errNotCalm
-			}
-			break
-		}
+	if ran, err := l.seekCalm(ctx, calmSpell, statement, tables); ran || err != nil && try.calmOnly {
+		return err
 	}
 	stop := l.watch(ctx, l.id, try.patience)
 	return stop(l.quietly(ctx, statement))
+}
+
+// seekCalm waits for a calm moment, or returns errNotCalm. On MariaDB the way to find one is to run the statement.
+func (l *locker) seekCalm(ctx context.Context, within time.Duration, statement string, tables []string) (ran bool, err error) {
+	for start := time.Now(); l.onMariaDB() || !l.calm(ctx, tables); time.Sleep(200 * time.Microsecond) {
+		if l.onMariaDB() {
+			if err := l.withoutWaiting(ctx, statement); err == nil || !l.IsLockWait(err) {
+				return true, err
+			}
+		}
+		if time.Since(start) > within {
+			return false, errNotCalm
+		}
+	}
+	return false, nil
+}
+
+// lockCalmly runs a LOCK TABLES at a calm moment if one comes soon, and otherwise waits its turn.
+func (e *Engine) lockCalmly(ctx context.Context, tables []schema.Name) error {
+	statement := e.lockTables(tables)
+	if err := engine.Checkpoint(ctx, statement); err != nil {
+		return err
+	}
+	if ran, err := (&locker{Engine: e}).seekCalm(ctx, min(calmSearch, e.s.LockWait), statement, mapped(tables, tableOf)); ran {
+		return err
+	}
+	return e.s.ExecRetrying(ctx, tables, statement)
 }
 
 // withoutWaiting is for MariaDB, where a timeout can be 0. SET STATEMENT would end up in a trigger's text.
