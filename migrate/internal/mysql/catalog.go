@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -16,6 +17,19 @@ import (
 // those that foreign keys tie to it.
 func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
 	e.definitions, e.rehearsed = map[schema.Name]*definition{}, map[*schema.Column]bool{}
+	c, err := e.readCatalog(ctx)
+	// MariaDB lists tables by their files, and so misses one at the moment when an ALTER, such as
+	// a killed run's last, puts its copy in place. A schema that never rests gets its latest reading.
+	for try := 0; err == nil && e.s.Dialect == dialect.MariaDB && try < 5; try++ {
+		before := c.Fingerprint()
+		if c, err = e.readCatalog(ctx); err == nil && c.Fingerprint() == before {
+			break
+		}
+	}
+	return c, err
+}
+
+func (e *Engine) readCatalog(ctx context.Context) (*schema.Catalog, error) {
 	databases, err := e.tiedDatabases(ctx)
 	if err != nil {
 		return nil, err

@@ -17,11 +17,11 @@ import (
 	"github.com/gormflake/gormflake/migrate"
 )
 
-// recorder is a connector that notes every query.
+// recorder is a connector that tells of every query before it runs.
 type recorder struct {
-	db      *testdb.DB
-	mu      sync.Mutex
-	queries []string
+	db   *testdb.DB
+	mu   sync.Mutex
+	note func(query string)
 }
 
 func (r *recorder) Driver() driver.Driver { return r.db.DB.Driver() }
@@ -40,7 +40,7 @@ type recordedConn struct {
 func (c recordedConn) Prepare(query string) (driver.Stmt, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.queries = append(c.queries, query)
+	c.note(query)
 	return c.Conn.Prepare(query)
 }
 
@@ -52,19 +52,50 @@ func (c recordedConn) BeginTx(ctx context.Context, options driver.TxOptions) (dr
 	return c.Conn.(driver.ConnBeginTx).BeginTx(ctx, options)
 }
 
+func planRecorded(t *testing.T, db *testdb.DB, request migrate.Request, note func(query string)) *migrate.Plan {
+	pool := sql.OpenDB(&recorder{db: db, note: note})
+	defer pool.Close()
+	plan, err := migrate.New(pool).Plan(t.Context(), request)
+	require.NoError(t, err)
+	return plan
+}
+
 // queriesOf returns how many queries of a plan concern one table, and how many anything else.
 func queriesOf(t *testing.T, db *testdb.DB, request migrate.Request) (single, catalog int) {
-	r := &recorder{db: db}
-	pool := sql.OpenDB(r)
-	defer pool.Close()
-	_, err := migrate.New(pool).Plan(t.Context(), request)
-	require.NoError(t, err)
-	for _, query := range r.queries {
+	planRecorded(t, db, request, func(query string) {
 		if strings.Contains(query, "_thing") {
 			single++
+		} else {
+			catalog++
 		}
-	}
-	return single, len(r.queries) - single
+	})
+	return single, catalog
+}
+
+// The table is renamed away for one query, as at the end of somebody's ALTER.
+func TestPlanningSeesATableThatMariaDBLeavesOutOfOneListing(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop)
+		want := planRecorded(t, db, orders, func(string) {}).Fingerprint
+		for _, view := range []string{"tables", "columns", "key_column_usage", "referential_constraints", "statistics"} {
+			listings := 0
+			hidden := false
+			got := planRecorded(t, db, orders, func(query string) {
+				if hidden {
+					db.Run(t, "RENAME TABLE gormflake_hidden TO items")
+				}
+				lists := strings.Contains(query, "information_schema."+view+" WHERE") && !strings.Contains(query, "<>")
+				if lists {
+					listings++
+				}
+				if hidden = lists && listings == 1; hidden {
+					db.Run(t, "RENAME TABLE items TO gormflake_hidden")
+				}
+			})
+			require.Positive(t, listings, view)
+			assert.Equal(t, want, got.Fingerprint, view)
+		}
+	}, dialect.MariaDB)
 }
 
 func TestPlanningTakesAFixedNumberOfCatalogQueries(t *testing.T) {
