@@ -7,7 +7,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
-	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -186,7 +185,7 @@ func (t *createTimes) print(out io.Writer) error {
 	if err := table.Flush(); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(out, "  A model that did not opt in: %.0f allocations a Create with the plugin, %.0f without\n", t.with, t.without)
+	_, err := fmt.Fprintf(out, "  A model that did not opt in: %.1f allocations a Create with the plugin, %.1f without\n", t.with, t.without)
 	return err
 }
 
@@ -211,14 +210,17 @@ func takeTurns(turns [][]float64, inserters []inserter, size int, span time.Dura
 	}
 }
 
+// allocations is a mean, since what a transaction's goroutine allocates depends on when it is scheduled.
 func allocations(in inserter) (float64, error) {
-	counts := make([]float64, 51)
-	for i := range counts {
-		before := mallocs()
+	const calls = 300
+	var before uint64
+	for i := -10; i < calls; i++ { // the first calls warm GORM's caches
+		if i == 0 {
+			before = mallocs()
+		}
 		if _, err := in(1); err != nil {
 			return 0, err
 		}
-		counts[i] = float64(mallocs() - before)
 	}
-	return slices.Min(counts), nil // other goroutines can only add to a count
+	return float64(mallocs()-before) / calls, nil
 }
