@@ -25,6 +25,28 @@ INSERT INTO items VALUES (3, 999);`)
 	}, postgres...)
 }
 
+func TestOrphansBesideAnotherOwnersForeignKey(t *testing.T) {
+	db := pgDatabase(t, pgRole(t), shop)
+	db.Run(t, `BEGIN; SET LOCAL ROLE NONE; SET LOCAL session_replication_role = replica;
+CREATE TABLE audit (order_id bigint REFERENCES orders); GRANT ALL ON audit TO PUBLIC;
+INSERT INTO items VALUES (3, 999); COMMIT`)
+	apply(t, orders, db)
+	assert.Contains(t, migratetest.Schema(t, db), "REFERENCES orders(id) ON DELETE CASCADE NOT VALID")
+	assert.EqualValues(t, 1, db.Int(t, "SELECT convalidated::int FROM pg_constraint WHERE conname = 'audit_order_id_fkey'"))
+}
+
+func TestOrphansLeaveAKeyToAPartitionedTableValid(t *testing.T) {
+	db := pgDatabase(t, "", `
+CREATE TABLE orders (id serial, k int, PRIMARY KEY (id, k)) PARTITION BY LIST (k);
+CREATE TABLE first PARTITION OF orders FOR VALUES IN (1);
+CREATE TABLE items (order_id int, k int, FOREIGN KEY (order_id, k) REFERENCES orders);
+CREATE TABLE broken (order_id int, k int, FOREIGN KEY (order_id, k) REFERENCES orders);
+SET session_replication_role = replica;
+INSERT INTO broken VALUES (7, 1);`)
+	apply(t, orders, db)
+	assert.EqualValues(t, 2, db.Int(t, "SELECT count(*) FROM pg_constraint WHERE conrelid = 'items'::regclass AND convalidated"))
+}
+
 func TestOrphansBehindAKeyWithAGeneratedColumn(t *testing.T) {
 	db := pgDatabase(t, "", `
 CREATE TABLE orders (id serial PRIMARY KEY, kind int NOT NULL DEFAULT 1, UNIQUE (kind, id));
@@ -38,13 +60,15 @@ INSERT INTO items (order_id) VALUES (7);`)
 // The delete passes the second key only because the first has cascaded by then.
 func TestForeignKeysKeepTheirOrder(t *testing.T) {
 	for name, second := range map[string]string{
-		"not valid":   "ALTER TABLE items ADD CONSTRAINT a FOREIGN KEY (editor) REFERENCES orders NOT VALID;",
-		"partitioned": "CREATE TABLE notes (o int REFERENCES orders, i int REFERENCES items ON DELETE CASCADE) PARTITION BY HASH (i);",
+		"not valid": "ALTER TABLE items ADD CONSTRAINT a FOREIGN KEY (editor) REFERENCES orders NOT VALID;",
+		"partitioned": `CREATE TABLE notes (o int REFERENCES orders, i int REFERENCES items ON DELETE CASCADE) PARTITION BY HASH (i);
+CREATE TABLE all_notes PARTITION OF notes FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+ALTER TABLE items ADD CONSTRAINT a FOREIGN KEY (editor) REFERENCES orders;`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			db := pgDatabase(t, "", `
 CREATE TABLE orders (id serial PRIMARY KEY);
-CREATE TABLE items (id int PRIMARY KEY, owner int CONSTRAINT z REFERENCES orders ON DELETE CASCADE, editor int);
+CREATE TABLE items (id int PRIMARY KEY, editor int, owner int CONSTRAINT z REFERENCES orders ON DELETE CASCADE);
 INSERT INTO orders VALUES (1);
 INSERT INTO items VALUES (1, 1, 1);
 `+second)
