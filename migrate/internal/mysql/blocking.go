@@ -213,7 +213,7 @@ func (e *Engine) dropForeignKey(ctx context.Context, fk schema.ForeignKey) (*sch
 // salvage follows a failed step. It releases the locks, puts back the foreign
 // keys whose ends still match, and adds the others to the error.
 func (e *Engine) salvage(ctx context.Context, keys []*schema.ForeignKey, cause error) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
 	if len(keys) == 0 {
 		return cause

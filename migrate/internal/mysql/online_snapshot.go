@@ -23,19 +23,21 @@ func (w *widening) outlastSnapshots(ctx context.Context) error {
 	if !w.grants.global("PROCESS") {
 		return nil
 	}
-	var older []string
+	var older elders
 	for wait := w.s.Outlast(); ; {
 		if err := w.catchUp(ctx); err != nil {
 			return err
 		}
-		open, fresh, err := w.snapshots(ctx)
+		var blockers []string
+		err := w.s.Retry(ctx, w.names(), func() error {
+			open, fresh, err := w.snapshots(ctx)
+			if err == nil {
+				blockers = older.narrow(open, fresh)
+			}
+			return err
+		})
 		if err != nil {
 			return err
-		}
-		blockers := []string{"a session that reads information_schema.innodb_trx too often for the server to refresh it"}
-		if fresh {
-			older = slices.DeleteFunc(open, func(tx string) bool { return older != nil && !slices.Contains(older, tx) })
-			blockers = older
 		}
 		if len(blockers) == 0 {
 			return nil
@@ -47,6 +49,21 @@ func (w *widening) outlastSnapshots(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// elders is the transactions that have been on every fresh list, and nil before the first.
+type elders []string
+
+// narrow takes a list and returns what is still in the way. After a fresh list a stale
+// one changes nothing, or it would start the time for --lock-wait again.
+func (e *elders) narrow(open []string, fresh bool) []string {
+	switch {
+	case fresh:
+		*e = slices.DeleteFunc(open, func(tx string) bool { return *e != nil && !slices.Contains(*e, tx) })
+	case *e == nil:
+		return []string{"a session that reads information_schema.innodb_trx too often for the server to refresh it"}
+	}
+	return *e
 }
 
 // snapshots describes the transactions that may have one, but for those that have been left

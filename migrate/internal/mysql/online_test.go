@@ -31,3 +31,12 @@ func FuzzTriggerHead(f *testing.F) {
 		require.Equal(t, head, triggerHead.FindString(head+" "+body))
 	})
 }
+
+func TestOnlyAFreshListChangesWhatTheSwapWaitsFor(t *testing.T) {
+	var older elders
+	assert.Contains(t, older.narrow(nil, false)[0], "too often")
+	assert.Equal(t, []string{"dump", "short"}, older.narrow([]string{"dump", "short"}, true))
+	assert.Equal(t, []string{"dump", "short"}, older.narrow(nil, false))
+	assert.Equal(t, []string{"dump"}, older.narrow([]string{"dump", "younger"}, true))
+	assert.Empty(t, older.narrow([]string{"younger"}, true))
+}
