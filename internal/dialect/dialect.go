@@ -32,7 +32,7 @@ type Querier interface {
 func Detect(ctx context.Context, db Querier) (Engine, error) {
 	var version string
 	if err := db.QueryRowContext(ctx, "SELECT version()").Scan(&version); err != nil {
-		if ctx.Err() == nil && strings.Contains(err.Error(), "no such function") {
+		if ctx.Err() == nil && Is(err, MissingFunction) {
 			return SQLite, nil
 		}
 		return "", fmt.Errorf("cannot query the database: %w", err)
