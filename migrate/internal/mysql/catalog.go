@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/sqlscan"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -227,7 +228,7 @@ func (r *reader) partitions(ctx context.Context) error {
 			}
 			t.Partitioned = true
 			bounded := strings.HasPrefix(method, "RANGE") || strings.HasPrefix(method, "LIST")
-			words := schema.WordsOf(expression)
+			words := sqlscan.WordsOf(expression)
 			for _, c := range t.Columns {
 				if bounded && !open && words.Has(c.Name) && !remainder.MatchString(expression) {
 					c.Obstacle = fmt.Sprintf("its table is partitioned by %s (%s), and no partition would take a snowflake: "+

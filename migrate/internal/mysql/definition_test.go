@@ -90,3 +90,11 @@ func FuzzGrants(f *testing.F) {
 		}
 	})
 }
+
+// The journal stores digests, so another one would restart a copy that the first release began.
+func TestTheReleasedDigestIsKept(t *testing.T) {
+	d, err := parseDefinition(strings.Replace(awkward, "InnoDB", "InnoDB AUTO_INCREMENT=42", 1))
+	require.NoError(t, err)
+	assert.Equal(t, "42", d.counter())
+	assert.Equal(t, "5d047eb434911f0940aec3768783e355df1326e6064cff4e7a7614900755e86f", d.digest())
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -244,12 +245,8 @@ func (w *widening) intact(ctx context.Context, fresh layout) (bool, error) {
 	return ok, err
 }
 
-// same compares layouts as the journal would hold them.
-func (l *layout) same(other layout) bool {
-	a, _ := json.Marshal(l) // plain data
-	b, _ := json.Marshal(other)
-	return slices.Equal(a, b)
-}
+// same compares by value. An empty list in a layout must be nil, which is how the journal gives it back.
+func (l *layout) same(other layout) bool { return reflect.DeepEqual(*l, other) }
 
 // current reads a table's definition anew.
 func (w *widening) current(ctx context.Context, table string) (*definition, error) {

@@ -64,6 +64,9 @@ func (e *Engine) userTriggers(ctx context.Context, table *shadowed) ([]userTrigg
 		return nil, err
 	}
 	all = slices.DeleteFunc(all, func(t userTrigger) bool { return schema.Own(t.Name) })
+	if len(all) == 0 {
+		return nil, nil
+	}
 	for i := range all {
 		t := &all[i]
 		var text string

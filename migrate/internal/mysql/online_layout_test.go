@@ -1,0 +1,69 @@
+package mysql
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+// releasedState has every key that the first release writes to the journal. Do not edit it:
+// a migration that was cut off under that release has to resume under this one.
+const releasedState = `{"phase":"copied","layout":{"prefix":"p_","tables":[
+{"name":"orders","shadow":"p_new_0","old":"p_old_0","digest":"aa","columns":["id"],"terms":["id"]},
+{"name":"items","shadow":"p_new_1","old":"p_old_1","digest":"bb","columns":["n"],"terms":["CRC32(n)"],
+ "changes":["MODIFY n bigint"],
+ "links":[{"name":"fk","interim":"p_new_1_fk_0","clause":"to orders","shadowClause":"to p_new_0",
+  "anchor":{"columns":["n"],"parent":0,"parentColumns":["id"]}}],
+ "triggers":[{"name":"audit","standIn":"p_new_1_for_0","definer":"u@%","when":"AFTER INSERT",
+  "head":"CREATE","body":" DO 1 \u003c 2","mode":"ANSI","charset":"latin1","collation":"latin1_bin"}]}],
+"parents":["shops"],
+"scopes":[{"table":1,"columns":[{"name":"n","form":"number"},{"name":"day","form":"plain"}]}],
+"watches":[{"table":"orders","columns":["id"],"scope":1,"onDelete":true,"onUpdate":true,"deep":true}]}}`
+
+func releasedLayout() layout {
+	return layout{
+		Prefix: "p_",
+		Tables: []shadowed{
+			{Name: "orders", Shadow: "p_new_0", Old: "p_old_0", Digest: "aa", Columns: []string{"id"}, Terms: []string{"id"}},
+			{
+				Name: "items", Shadow: "p_new_1", Old: "p_old_1", Digest: "bb",
+				Columns: []string{"n"}, Terms: []string{"CRC32(n)"}, Changes: []string{"MODIFY n bigint"},
+				Links: []link{{
+					Name: "fk", Interim: "p_new_1_fk_0", Clause: "to orders", ShadowClause: "to p_new_0",
+					Anchor: &anchor{Columns: []string{"n"}, Parent: 0, ParentColumns: []string{"id"}},
+				}},
+				Triggers: []userTrigger{{
+					Name: "audit", StandIn: "p_new_1_for_0", Definer: "u@%", When: "AFTER INSERT",
+					Head: "CREATE", Body: " DO 1 < 2", Mode: "ANSI", Charset: "latin1", Collation: "latin1_bin",
+				}},
+			},
+		},
+		Parents: []string{"shops"},
+		Scopes:  []scope{{Table: 1, Columns: []keyColumn{{"n", formNumber}, {"day", formPlain}}}},
+		Watches: []watch{{Table: "orders", Columns: []string{"id"}, Scope: 1, OnDelete: true, OnUpdate: true, Deep: true}},
+	}
+}
+
+func TestTheReleasedStateIsReadAndWrittenUnchanged(t *testing.T) {
+	var state onlineState
+	require.NoError(t, json.Unmarshal([]byte(releasedState), &state))
+	assert.Equal(t, copied, state.Phase)
+	assert.True(t, state.Layout.same(releasedLayout()))
+
+	written, err := json.Marshal(onlineState{Phase: copied, Layout: releasedLayout()})
+	require.NoError(t, err)
+	assert.JSONEq(t, releasedState, string(written))
+
+	state.Layout.Tables[1].Links[0].Anchor.Parent = 1
+	assert.False(t, state.Layout.same(releasedLayout()))
+}
+
+func TestTheReleasedPrefixIsKept(t *testing.T) {
+	group := &engine.Group{Tables: []*schema.Table{{Name: schema.Name{Table: "orders"}}}}
+	assert.Equal(t, "gormflake_1c168adb_", prefixOf(group))
+}
