@@ -8,6 +8,9 @@ import (
 	"path/filepath"
 )
 
+// SQLiteFileQuery selects the path of the main database, which is empty if that is in memory.
+const SQLiteFileQuery = "SELECT file FROM pragma_database_list WHERE name = 'main'"
+
 // SQLiteURI names a file so that no character of its path reads as an option.
 func SQLiteURI(path string) string {
 	return "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath()

@@ -20,7 +20,9 @@ import (
 const (
 	maxLength      = 8192
 	connectTimeout = 10 * time.Second
-	forms          = "write mysql://user:password@host:3306/db, user:password@tcp(host:3306)/db, jdbc:mysql://host/db?user=NAME, " +
+	serverFailure  = "cannot connect to %s: %s; " +
+		"check that the server is running, and the DSN's address, user, password and database"
+	forms = "write mysql://user:password@host:3306/db, user:password@tcp(host:3306)/db, jdbc:mysql://host/db?user=NAME, " +
 		"postgres://user:password@host/db, 'host=HOST dbname=DB' or sqlite:PATH"
 )
 
@@ -34,6 +36,9 @@ type Target struct {
 	Driver, Source string
 
 	open func() (*sql.DB, error)
+	// probe is the query that shows whether the database answers. failure is the
+	// message if it does not, as a format of the name and the cause.
+	probe, failure string
 }
 
 // String returns the name, so that printing a Target shows no password.
@@ -77,7 +82,8 @@ func Parse(text string) (*Target, error) {
 		return parseMySQL(text)
 	}
 	// Anything but a plain path could be a mistyped DSN, and must not be echoed.
-	if path, _, _ := strings.Cut(text, "?"); strings.ContainsAny(path, "@=;") || strings.LastIndex(path, ":") > 1 && path != ":memory:" {
+	path, _, _ := strings.Cut(text, "?")
+	if strings.ContainsAny(path, "@=;") || strings.LastIndex(path, ":") > 1 && path != ":memory:" {
 		return nil, errors.New("the DSN is not in a known form: " + forms)
 	}
 	return parseSQLite(text, false)
@@ -100,17 +106,9 @@ func (t *Target) Open(ctx context.Context) (*sql.DB, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	probe := "SELECT 1"
-	if t.Engine == dialect.SQLite {
-		probe = "SELECT COUNT(*) FROM sqlite_master" // reads the file's header
-	}
-	if err := db.QueryRowContext(ctx, probe).Scan(new(int)); err != nil {
+	if err := db.QueryRowContext(ctx, t.probe).Scan(new(int)); err != nil {
 		_ = db.Close()
-		cause := strings.Join(strings.Fields(err.Error()), " ")
-		if t.Engine == dialect.SQLite {
-			return nil, fmt.Errorf("cannot open %s: %s; check the path and its permissions", t.Name, cause)
-		}
-		return nil, fmt.Errorf("cannot connect to %s: %s; check that the server is running, and the DSN's address, user, password and database", t.Name, cause)
+		return nil, fmt.Errorf(t.failure, t.Name, strings.Join(strings.Fields(err.Error()), " "))
 	}
 	return db, nil
 }

@@ -29,7 +29,10 @@ func mysqlTarget(config *mysql.Config) (*Target, error) {
 	if config.Net != "unix" && !strings.HasPrefix(config.Net, "tcp") || strings.Contains(config.Addr+config.DBName, "@") {
 		return nil, errors.New("the MySQL DSN is not user:password@tcp(host:port)/database")
 	}
-	t := &Target{Engine: dialect.MySQL, Name: "mysql://" + config.Addr + "/" + config.DBName, Driver: "mysql", Source: config.FormatDSN()}
+	t := &Target{
+		Engine: dialect.MySQL, Name: "mysql://" + config.Addr + "/" + config.DBName,
+		Driver: "mysql", Source: config.FormatDSN(), probe: "SELECT 1", failure: serverFailure,
+	}
 	t.open = func() (*sql.DB, error) {
 		own := config.Clone()
 		own.Logger = &mysql.NopLogger{} // errors are returned too

@@ -58,7 +58,7 @@ func parsePostgres(text string) (*Target, error) {
 	// Named prepared statements break behind a transaction pooler, and when a column's type changes.
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
 	return &Target{
-		Engine: dialect.Postgres, Name: name, Driver: "pgx", Source: text,
+		Engine: dialect.Postgres, Name: name, Driver: "pgx", Source: text, probe: "SELECT 1", failure: serverFailure,
 		open: func() (*sql.DB, error) { return stdlib.OpenDB(*config), nil },
 	}, nil
 }

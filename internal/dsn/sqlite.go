@@ -36,6 +36,8 @@ func parseSQLite(path string, uri bool) (*Target, error) {
 	}
 	t := &Target{Engine: dialect.SQLite, Name: "sqlite:" + path, Driver: "sqlite3"}
 	t.Source = dialect.SQLiteURI(path) + "?mode=rw"
+	t.probe = "SELECT COUNT(*) FROM sqlite_master" // reads the file's header
+	t.failure = "cannot open %s: %s; check the path and its permissions"
 	t.open = func() (*sql.DB, error) {
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("the SQLite file %s does not exist: check the path, or for a server %s", path, forms)

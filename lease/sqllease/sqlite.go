@@ -19,7 +19,7 @@ import (
 
 func newSQLite(ctx context.Context, db *sql.DB) (lease.Store, error) {
 	var path string
-	if err := db.QueryRowContext(ctx, "SELECT file FROM pragma_database_list WHERE name = 'main'").Scan(&path); err != nil {
+	if err := db.QueryRowContext(ctx, dialect.SQLiteFileQuery).Scan(&path); err != nil {
 		return nil, fmt.Errorf("sqllease: cannot find the SQLite file: %w", err)
 	}
 	if path == "" {

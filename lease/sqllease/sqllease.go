@@ -34,7 +34,7 @@ func New(ctx context.Context, db *sql.DB) (lease.Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sqllease: %w", err)
 	}
-	if pool.Engine == dialect.SQLite {
+	if pool.Engine.Storage().Embedded {
 		return newSQLite(ctx, db)
 	}
 	d := &database{Pool: pool}
@@ -50,17 +50,8 @@ type store struct {
 	database *database
 }
 
-// Neither clock query depends on the connection's time zone.
-const (
-	mysqlClock    = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))"
-	postgresClock = "SELECT (EXTRACT(EPOCH FROM clock_timestamp()) * 1000000)::bigint"
-)
-
 func (s *store) Now(ctx context.Context) (time.Time, error) {
-	query := mysqlClock
-	if s.database.Engine == dialect.Postgres {
-		query = postgresClock
-	}
+	query := s.database.Engine.Storage().Clock
 	var micros int64
 	err := s.database.Read(ctx, func(q dialect.Querier) error { return q.QueryRowContext(ctx, query).Scan(&micros) })
 	if err != nil {

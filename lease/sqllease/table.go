@@ -47,7 +47,7 @@ func (t *table) names() []string {
 func (t *table) quoted() string { return t.Engine.Quote(t.schema, t.name) }
 
 // exists asks the catalog until the table has been seen, and again after any
-// failure: errors cannot be told apart without importing the drivers.
+// failure, since the table may have been dropped.
 func (t *table) exists(ctx context.Context) (bool, error) {
 	if t.found.Load() {
 		return true, nil
@@ -70,10 +70,8 @@ func (t *table) create(ctx context.Context) error {
 	for i, c := range t.columns {
 		definitions[i] = c.name + " " + c.sqlType + " NOT NULL"
 	}
-	ddl := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s, PRIMARY KEY (%s))", t.quoted(), strings.Join(definitions, ", "), t.columns[0].name)
-	if t.Engine.MySQLFamily() {
-		ddl += " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
-	}
+	ddl := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s, PRIMARY KEY (%s))%s",
+		t.quoted(), strings.Join(definitions, ", "), t.columns[0].name, t.Engine.Storage().TableOptions)
 	if _, err := t.DB.ExecContext(ctx, ddl); err != nil {
 		// On PostgreSQL, IF NOT EXISTS fails when it loses a race.
 		if found, _ := t.exists(ctx); !found {
@@ -111,15 +109,11 @@ func (t *table) scan(ctx context.Context, clause string, each func(*sql.Rows) er
 // swap writes one value per column if the record's version is old. Matched and
 // changed rows are the same here, because the version always changes.
 func (t *table) swap(ctx context.Context, old int64, values ...any) error {
-	names := t.names()
-	var verb, rest string
-	if old == 0 {
-		verb, rest = "INSERT IGNORE INTO", fmt.Sprintf("(%s) VALUES (?%s)", strings.Join(names, ", "), strings.Repeat(", ?", len(names)-1))
-		if !t.Engine.MySQLFamily() {
-			verb, rest = "INSERT INTO", rest+" ON CONFLICT DO NOTHING"
-		}
-	} else {
-		verb, rest = "UPDATE", fmt.Sprintf("SET %s = ? WHERE %s = ? AND version = ?", strings.Join(names[1:], " = ?, "), names[0])
+	names, storage := t.names(), t.Engine.Storage()
+	verb := storage.InsertIgnore
+	rest := "(" + strings.Join(names, ", ") + ") VALUES (?" + strings.Repeat(", ?", len(names)-1) + ")" + storage.DoNothing
+	if old != 0 {
+		verb, rest = "UPDATE", "SET "+strings.Join(names[1:], " = ?, ")+" = ? WHERE "+names[0]+" = ? AND version = ?"
 		values = append(values[1:], values[0], old)
 	}
 	query := verb + " " + t.quoted() + " " + t.Engine.Bind(rest)

@@ -75,7 +75,7 @@ func (t *tag) checkReachable(ctx context.Context) error {
 		return nil
 	}
 	var file string
-	if err := t.queryRow(ctx, "SELECT file FROM pragma_database_list WHERE name = 'main'", nil, &file); err != nil {
+	if err := t.queryRow(ctx, dialect.SQLiteFileQuery, nil, &file); err != nil {
 		return fmt.Errorf("cannot query the database: %w", err)
 	}
 	if file == "" {
@@ -115,17 +115,14 @@ func (t *tag) raiseFloor(ctx context.Context, table, column string) error {
 
 // create writes only what is missing, so that it needs no privilege otherwise.
 func (t *tag) create(ctx context.Context, step int) error {
-	insert := t.statement("INSERT INTO", "(biz_tag, max_id, step) VALUES (?, 1, ?) ON CONFLICT DO NOTHING")
-	onUpdate, options := "", ""
-	if t.pool.Engine.MySQLFamily() {
-		insert = t.statement("INSERT INTO", "(biz_tag, max_id, step) VALUES (?, 1, ?) ON DUPLICATE KEY UPDATE step = step")
-		onUpdate, options = " ON UPDATE CURRENT_TIMESTAMP", " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
-	}
+	insert := t.statement("INSERT INTO", "(biz_tag, max_id, step) VALUES (?, 1, ?)"+t.pool.Engine.KeepExisting("step"))
+	storage := t.pool.Engine.Storage()
 	found, err := t.pool.HasTable(ctx, t.schema, t.table)
 	if !found && err == nil {
 		_, err = t.pool.Write(ctx, t.statement("CREATE TABLE IF NOT EXISTS",
-			"(biz_tag varchar(128) NOT NULL DEFAULT '', max_id bigint NOT NULL DEFAULT 1, step int NOT NULL, description varchar(256), "+
-				"update_time timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP"+onUpdate+", PRIMARY KEY (biz_tag))"+options))
+			"(biz_tag varchar(128) NOT NULL DEFAULT '', max_id bigint NOT NULL DEFAULT 1, step int NOT NULL, "+
+				"description varchar(256), update_time timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP"+
+				storage.OnUpdateNow+", PRIMARY KEY (biz_tag))"+storage.TableOptions))
 		// On PostgreSQL, IF NOT EXISTS fails when it loses a race.
 		found, _ = t.pool.HasTable(ctx, t.schema, t.table)
 	}
@@ -142,7 +139,9 @@ func (t *tag) create(ctx context.Context, step int) error {
 
 func (t *tag) read(ctx context.Context) (maxID, step int64, err error) {
 	var stored string
-	switch err := t.queryRow(ctx, t.statement("SELECT biz_tag, max_id, step FROM", "WHERE biz_tag = ?"), []any{t.name}, &stored, &maxID, &step); {
+	query := t.statement("SELECT biz_tag, max_id, step FROM", "WHERE biz_tag = ?")
+	err = t.queryRow(ctx, query, []any{t.name}, &stored, &maxID, &step)
+	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		return 0, 0, failover.Refusef("%w %q: add its row to %s, with a max_id above every ID in use", ErrUnknownTag, t.name, t.table)
 	case err != nil:

@@ -7,25 +7,19 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
+	_ "github.com/go-sql-driver/mysql" // a program may rely on this package to register the driver
 
 	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/failover"
 )
 
-const deadlockError = 1213
-
-var (
-	// rangeErrors are what the engines say when a counter has reached the end of its type.
-	rangeErrors = []uint16{167, 1062, 1264, 1467}
-	errUsedUp   = failover.Refusef("the table has used up its column's type, or the signed 64-bit integers: widen the column, or retire the server")
-)
+var errUsedUp = failover.Refusef("the table has used up its column's type, or the signed 64-bit integers: " +
+	"widen the column, or retire the server")
 
 type server struct {
 	db       *sql.DB
@@ -72,9 +66,10 @@ func (s *Source) draw(ctx context.Context, server *server, ids []int64) error {
 	defer conn.Close()
 	var now series
 	var manualCommit bool
-	if err := conn.QueryRowContext(ctx, "SELECT @@auto_increment_increment, @@auto_increment_offset, @@autocommit = 0").
-		Scan(&now.increment, &now.offset, &manualCommit); err != nil {
-		if engine, _ := dialect.Detect(ctx, conn); engine != "" && !engine.MySQLFamily() {
+	err = conn.QueryRowContext(ctx, "SELECT @@auto_increment_increment, @@auto_increment_offset, @@autocommit = 0").
+		Scan(&now.increment, &now.offset, &manualCommit)
+	if err != nil {
+		if engine, _ := dialect.Detect(ctx, conn); engine != "" && !engine.Storage().Tickets {
 			return failover.Refusef("it is %s, and tickets need MySQL or MariaDB: use package segment", engine)
 		}
 		return err
@@ -116,10 +111,10 @@ func replace(ctx context.Context, conn *sql.Conn, table string, n int) (int64, e
 		if err == nil {
 			return result.LastInsertId()
 		}
-		switch failure, ok := errors.AsType[*mysql.MySQLError](err); {
-		case ok && slices.Contains(rangeErrors, failure.Number):
+		if dialect.Is(err, dialect.OutOfRange, dialect.DuplicateKey) { // either, once a counter has reached its end
 			return 0, fmt.Errorf("%w (%w)", errUsedUp, err)
-		case !ok || failure.Number != deadlockError || await.Sleep(ctx, rand.N(delay)) != nil:
+		}
+		if !dialect.Is(err, dialect.Deadlock) || await.Sleep(ctx, rand.N(delay)) != nil {
 			return 0, err
 		}
 	}

@@ -111,13 +111,14 @@ func (s *Source) Fill(ctx context.Context, ids []int64) error {
 		if s.closed.Load() {
 			return errors.New("ticket: the source is closed")
 		}
-		if err := s.rotation.Try(ctx, func(attempt context.Context, i int) error {
+		err := s.rotation.Try(ctx, func(attempt context.Context, i int) error {
 			err := s.draw(attempt, s.servers[i], batch)
 			if ctx.Err() == nil {
 				s.report(s.servers[i], err)
 			}
 			return err
-		}); err != nil {
+		})
+		if err != nil {
 			return fmt.Errorf("ticket: %w", err)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/sqlscan"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -21,7 +22,7 @@ func (e *Engine) Rehearse(ctx context.Context, columns []*schema.Column) string 
 	for _, c := range columns {
 		if c.Kind == schema.Integer && !c.Wide {
 			g.Retypes = append(g.Retypes, engine.Retype{ColumnName: c.FullName(), Type: e.WideType(c)})
-			typed = typed || schema.WordsOf(strings.Join(c.Table.Checks, " ")+" "+e.relations[c.Table.Name].typedIndexes).Has(c.Name)
+			typed = typed || sqlscan.WordsOf(strings.Join(c.Table.Checks, " ")+" "+e.relations[c.Table.Name].typedIndexes).Has(c.Name)
 		}
 	}
 	dependants := e.dependantsOf(g)

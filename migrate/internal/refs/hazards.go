@@ -6,18 +6,19 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/sqlscan"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
 type routine struct {
 	schema.Routine
-	words schema.Words
+	words sqlscan.Words
 }
 
 func parseRoutines(c *schema.Catalog) []routine {
 	routines := make([]routine, len(c.Routines))
 	for i, r := range c.Routines {
-		routines[i] = routine{r, schema.WordsOf(r.Source)}
+		routines[i] = routine{r, sqlscan.WordsOf(r.Source)}
 	}
 	return routines
 }
@@ -27,20 +28,21 @@ var narrowTypes = []string{"int", "integer", "int4", "int2", "smallint", "medium
 // Hazards warns of the places that gormflake does not change, and where the IDs
 // in the given columns may not fit. skipped are columns that the user has ruled out.
 func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) {
-	settled := map[*schema.Column]bool{}
+	handled := map[*schema.Column]bool{}
 	for _, c := range slices.Concat(holders, skipped) {
-		settled[c] = true
+		handled[c] = true
 	}
 	var published []string
 	for _, source := range holders {
 		if source.Table.Published && narrow(source) && !slices.Contains(published, source.String()) {
 			published = append(published, source.String())
 		}
-		if slices.ContainsFunc(source.Table.Checks, func(check string) bool { return caps(check, source.Name) }) {
+		limits := func(check string) bool { return hasUpperLimit(check, source.Name) }
+		if slices.ContainsFunc(source.Table.Checks, limits) {
 			warnings = append(warnings, fmt.Sprintf("A CHECK constraint seems to put an upper limit on %s: make sure that it lets IDs of 19 digits through.", source))
 		}
 		for _, c := range source.Table.Columns {
-			if c.Generated != "" && !c.Wide && c.Kind != schema.Other && !settled[c] && schema.WordsOf(c.Generated).Has(source.Name) {
+			if c.Generated != "" && !c.Wide && c.Kind != schema.Other && !handled[c] && sqlscan.WordsOf(c.Generated).Has(source.Name) {
 				warnings = append(warnings, fmt.Sprintf("%s is generated from %s, and stays %s: check that it has room for an ID of 19 digits.", c, source, c.Type))
 			}
 		}
@@ -49,27 +51,27 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) 
 		warnings = append(warnings, "Logical replication publishes "+strings.Join(published, ", ")+
 			", and carries no change of type: widen those on every subscriber first, or replication stops at the first large ID.")
 	}
-	var squeezing []string
+	var narrowRoutines []string
 	for _, r := range f.routines {
 		if !slices.ContainsFunc(holders, r.touches) {
 			continue
 		}
-		if name := r.Kind + " " + r.Name; slices.ContainsFunc(narrowTypes, r.words.Has) && !slices.Contains(squeezing, name) {
-			squeezing = append(squeezing, name)
+		if name := r.Kind + " " + r.Name; slices.ContainsFunc(narrowTypes, r.words.Has) && !slices.Contains(narrowRoutines, name) {
+			narrowRoutines = append(narrowRoutines, name)
 		}
-		if columns := f.filledBy(r, settled); len(columns) > 0 {
+		if columns := f.filledBy(r, handled); len(columns) > 0 {
 			warnings = append(warnings, fmt.Sprintf("The %s %s may copy an ID into %s, where it would not fit. If it does, add that column with --ref.",
 				r.Kind, r.Name, strings.Join(columns, " or ")))
 		}
 	}
-	if len(squeezing) > 0 {
-		warnings = append(warnings, "These use the migrated columns and have a 32-bit parameter, variable or result: "+strings.Join(squeezing, ", ")+
+	if len(narrowRoutines) > 0 {
+		warnings = append(warnings, "These use the migrated columns and have a 32-bit parameter, variable or result: "+strings.Join(narrowRoutines, ", ")+
 			". Where that carries an ID, change it to BIGINT: a large ID fails there, and on PostgreSQL even a small one can once its column is wide.")
 	}
 	var unplaced []string
 	for _, c := range f.unplaced {
 		switch kind := typeColumn(c); {
-		case settled[c]:
+		case handled[c]:
 		case kind != nil && c.Wide:
 			warnings = append(warnings, fmt.Sprintf("%s and %s look like a polymorphic reference. An ID fits there already.", c, kind))
 		case kind != nil:
@@ -86,11 +88,14 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) 
 	return warnings
 }
 
-var upperLimit = regexp.MustCompile(`(?i)([\pL\pN_$]+)\W?\s*(?:<=?|between)[\s(']*\d`)
+// upperLimit matches what follows a column's name in id <= 100 or "id" BETWEEN 1 AND 100.
+var upperLimit = regexp.MustCompile(`^(?i)\W?\s*(?:<=?|between)[\s(']*\d`)
 
-// caps reports whether SQL compares the column with a number that it must stay below.
-func caps(sql, column string) bool {
-	return slices.ContainsFunc(upperLimit.FindAllStringSubmatch(sql, -1), func(m []string) bool { return strings.EqualFold(m[1], column) })
+// hasUpperLimit reports whether a check compares the column with a number that it must stay below.
+func hasUpperLimit(check, column string) bool {
+	return slices.ContainsFunc(sqlscan.Rules{}.Scan(check), func(t sqlscan.Token) bool {
+		return t.Is(column) && upperLimit.MatchString(check[t.End():])
+	})
 }
 
 // touches reports whether the routine may read or write the column.
@@ -99,7 +104,7 @@ func (r routine) touches(c *schema.Column) bool {
 }
 
 // filledBy lists the narrow columns of other tables that a routine may insert into, such as an audit table's.
-func (f *Finder) filledBy(r routine, settled map[*schema.Column]bool) (columns []string) {
+func (f *Finder) filledBy(r routine, handled map[*schema.Column]bool) (columns []string) {
 	if r.Kind != "trigger" || !r.words.Has("insert") && !r.words.Has("replace") {
 		return nil
 	}
@@ -109,7 +114,7 @@ func (f *Finder) filledBy(r routine, settled map[*schema.Column]bool) (columns [
 		}
 		listed := slices.ContainsFunc(t.Columns, func(c *schema.Column) bool { return r.words.Has(c.Name) && !f.has(r.Table, c.Name) })
 		for _, c := range t.Columns {
-			if narrow(c) && c.Max > 255 && !settled[c] && !counts(c) && f.Source(c) == nil && (!listed || r.words.Has(c.Name)) {
+			if narrow(c) && c.Max > 255 && !handled[c] && !counts(c) && f.Source(c) == nil && (!listed || r.words.Has(c.Name)) {
 				columns = append(columns, c.String())
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/sqlscan"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -106,7 +107,7 @@ func (f *Finder) tieDerived(c *schema.Column) {
 	if c.Generated == "" || c.Kind != schema.Integer || c.Max < 1<<15 { // smaller ones are flags
 		return
 	}
-	words := schema.WordsOf(c.Generated)
+	words := sqlscan.WordsOf(c.Generated)
 	for _, source := range c.Table.Columns {
 		if source != c && words.Has(source.Name) {
 			f.ties[source] = append(f.ties[source], tie{c, "generated from " + source.String()})

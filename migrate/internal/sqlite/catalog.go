@@ -4,10 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/sqlscan"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -18,9 +18,6 @@ const tables = `(SELECT name, sql FROM sqlite_master t WHERE type = 'table' AND 
 	AND name NOT LIKE 'sqlite\_%' ESCAPE '\' AND name NOT LIKE 'gormflake\_%' ESCAPE '\'
 	AND name NOT IN (SELECT v.name || s.column1 FROM sqlite_master v, (VALUES ('_data'), ('_idx'), ('_content'), ('_docsize'), ('_config'),
 		('_segments'), ('_segdir'), ('_stat'), ('_node'), ('_parent'), ('_rowid')) s WHERE v.type = 'table' AND v.rootpage = 0))`
-
-// notCode matches the parts of a statement in which a keyword is none.
-var notCode = regexp.MustCompile(`(?s)'[^']*'|"[^"]*"|` + "`[^`]*`" + `|\[[^\]]*\]|--[^\n]*|/\*.*?\*/`)
 
 // Inspect implements engine.Engine.
 func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
@@ -61,7 +58,7 @@ func (e *Engine) readColumns(ctx context.Context, c *schema.Catalog) error {
 			}
 			if position == 1 && !indexed {
 				column.Counter = &schema.Counter{Kind: schema.Highest, Next: 1}
-				if schema.WordsOf(notCode.ReplaceAllString(ddl, " ")).Has("autoincrement") {
+				if sqlscan.SQLite.Scan(ddl).Index("AUTOINCREMENT") >= 0 {
 					column.Counter.Kind = schema.Dragged
 				}
 			}
@@ -136,7 +133,7 @@ func (e *Engine) readOthers(ctx context.Context, c *schema.Catalog) error {
 		if t := c.Table(schema.Name{Table: table}); t != nil && name == guardName(table) {
 			t.Guarded = true
 		}
-		if t := c.Table(schema.Name{Table: name}); t != nil && schema.WordsOf(ddl).Has("check") {
+		if t := c.Table(schema.Name{Table: name}); t != nil && sqlscan.WordsOf(ddl).Has("check") {
 			t.Checks = []string{ddl}
 		}
 		if !schema.Own(name) {

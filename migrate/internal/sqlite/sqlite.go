@@ -10,7 +10,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/journal"
@@ -32,7 +31,7 @@ func New(s *engine.Session) *Engine { return &Engine{s: s, unlock: func() {}} }
 // Connect implements engine.Engine.
 func (e *Engine) Connect(ctx context.Context) ([]string, error) {
 	e.s.Conn = e.s.Pool
-	err := e.s.Pool.QueryRowContext(ctx, "SELECT file FROM pragma_database_list WHERE name = 'main'").Scan(&e.path)
+	err := e.s.Pool.QueryRowContext(ctx, dialect.SQLiteFileQuery).Scan(&e.path)
 	e.path, _ = filepath.EvalSymlinks(e.path) // a database in memory may have a name, but has no file
 	if e.path == "." {
 		e.path = ""
@@ -89,10 +88,8 @@ func (e *Engine) Close() {
 	e.unlock()
 }
 
-// IsLockWait implements engine.Engine. The drivers share SQLite's texts and no error type.
-func (*Engine) IsLockWait(err error) bool {
-	return strings.Contains(err.Error(), "database is locked") || strings.Contains(err.Error(), "table is locked")
-}
+// IsLockWait implements engine.Engine.
+func (*Engine) IsLockWait(err error) bool { return dialect.Is(err, dialect.LockTimeout) }
 
 // Blockers implements engine.Engine.
 func (e *Engine) Blockers(context.Context, []schema.Name) []string {
