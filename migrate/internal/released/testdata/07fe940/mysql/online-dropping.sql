@@ -1,0 +1,76 @@
+-- Steps left: Give Drop Record Move
+-- Rollback: refused
+SET foreign_key_checks = 0, sql_mode = 'NO_AUTO_VALUE_ON_ZERO,NO_BACKSLASH_ESCAPES';
+CREATE TABLE `audit` (
+  `id` int NOT NULL,
+  `subject` int DEFAULT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb3;
+INSERT INTO `audit` VALUES (1, 1);
+CREATE TABLE `customers` (
+  `id` int NOT NULL,
+  `region` int DEFAULT NULL,
+  PRIMARY KEY (`id`),
+  KEY `lives` (`region`),
+  CONSTRAINT `lives` FOREIGN KEY (`region`) REFERENCES `regions` (`id`) ON DELETE CASCADE
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb3;
+INSERT INTO `customers` VALUES (1, 1), (4, 1);
+CREATE TABLE `gormflake_1c168adb_old_1` (
+  `id` int NOT NULL AUTO_INCREMENT,
+  `customer` int DEFAULT NULL,
+  `note` varchar(40) DEFAULT NULL,
+  PRIMARY KEY (`id`),
+  KEY `by_customer` (`customer`,`id`),
+  CONSTRAINT `gormflake_1c168adb_old_1_chk_1` CHECK ((`customer` > 0))
+) ENGINE=InnoDB AUTO_INCREMENT=8 DEFAULT CHARSET=utf8mb3;
+INSERT INTO `gormflake_1c168adb_old_1` VALUES (1, 1, 'a'), (2, 3, 'b'), (3, 1, 'c'), (4, 4, 'd'), (5, 2, 'e'), (6, 1, 'f'), (7, 1, 'g');
+CREATE TABLE `gormflake_1c168adb_old_2` (
+  `id` int NOT NULL,
+  `order_id` int NOT NULL,
+  PRIMARY KEY (`id`),
+  KEY `part` (`order_id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb3;
+INSERT INTO `gormflake_1c168adb_old_2` VALUES (1, 1), (2, 2), (3, 3), (4, 4), (5, 5), (6, 6);
+CREATE TABLE `gormflake_migrations` (
+  `kind` varchar(16) COLLATE utf8mb4_bin NOT NULL,
+  `schema_name` varchar(64) COLLATE utf8mb4_bin NOT NULL,
+  `table_name` varchar(128) COLLATE utf8mb4_bin NOT NULL,
+  `format_version` int NOT NULL,
+  `stage` varchar(16) COLLATE utf8mb4_bin NOT NULL,
+  `detail` longtext COLLATE utf8mb4_bin NOT NULL,
+  PRIMARY KEY (`kind`,`schema_name`,`table_name`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `gormflake_migrations` VALUES ('table', '', 'orders', 1, 'started', '{"key":"id","originals":[{"table":"orders","column":"id","type":"int"},{"table":"items","column":"order_id","type":"int"}],"counter":{"kind":"dragged"},"next":"8"}'), ('work', '', 'orders', 1, 'started', '{"online":true,"tables":[{"table":"orders"},{"table":"items"}],"retypes":[{"table":"orders","column":"id","type":"bigint"},{"table":"items","column":"order_id","type":"bigint"}],"state":{"phase":"copied","layout":{"prefix":"gormflake_1c168adb_","tables":[{"name":"customers","shadow":"gormflake_1c168adb_new_0","old":"gormflake_1c168adb_old_0","digest":"1ede6eaf3d180ecfaae6022b458261508e9d75dbda7ea3ab41fe6eb6b9a72b80","columns":["id","region"],"terms":["`id`","IFNULL(`region`, '''')"],"changes":["RENAME INDEX `lives` TO `lives`"],"links":[{"name":"lives","interim":"gormflake_1c168adb_new_0_fk_0","clause":"FOREIGN KEY (`region`) REFERENCES `regions` (`id`) ON DELETE CASCADE"}]},{"name":"orders","shadow":"gormflake_1c168adb_new_1","old":"gormflake_1c168adb_old_1","digest":"0e77729a2d9524b5a62a3a7e36ea0fac5890cca22d927944ec096602b004e159","columns":["id","customer","note"],"terms":["`id`","IFNULL(`customer`, '''')","IFNULL(CRC32(`note`), '''')"],"changes":["DROP CHECK `gormflake_1c168adb_new_1_chk_1`","MODIFY `id` bigint AUTO_INCREMENT NOT NULL, ADD CONSTRAINT `gormflake_1c168adb_new_1_chk_1` CHECK ((`customer` \u003e 0))"],"links":[{"name":"placed","interim":"gormflake_1c168adb_new_1_fk_0","clause":"FOREIGN KEY (`customer`) REFERENCES `customers` (`id`) ON DELETE CASCADE","shadowClause":"FOREIGN KEY (`customer`) REFERENCES `gormflake_1c168adb_new_0` (`id`) ON DELETE CASCADE","anchor":{"columns":["customer"],"parent":0,"parentColumns":["id"]}}],"triggers":[{"name":"one","standIn":"gormflake_1c168adb_new_1_for_0","definer":"root@localhost","when":"BEFORE INSERT","head":"CREATE DEFINER=`root`@`localhost` TRIGGER `one` BEFORE INSERT ON `orders` FOR EACH ROW","body":" SET NEW.note = CONCAT(NEW.note, ''1'')","mode":"ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION","charset":"utf8mb4","collation":"utf8mb4_general_ci"},{"name":"two","standIn":"gormflake_1c168adb_new_1_for_1","definer":"root@localhost","when":"BEFORE INSERT","head":"CREATE DEFINER=`root`@`localhost` TRIGGER `two` BEFORE INSERT ON `orders` FOR EACH ROW","body":" SET NEW.note = CONCAT(NEW.note, ''2'')","mode":"ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION","charset":"utf8mb4","collation":"utf8mb4_general_ci"}]},{"name":"items","shadow":"gormflake_1c168adb_new_2","old":"gormflake_1c168adb_old_2","digest":"c6b6a6931bea9b83979c39e8c2459ea1053b82b7baf297700209c7bcb9cae35f","columns":["id","order_id"],"terms":["`id`","`order_id`"],"changes":["RENAME INDEX `part` TO `part`","MODIFY `order_id` bigint NOT NULL"],"links":[{"name":"part","interim":"gormflake_1c168adb_new_2_fk_0","clause":"FOREIGN KEY (`order_id`) REFERENCES `orders` (`id`) ON DELETE CASCADE ON UPDATE CASCADE","shadowClause":"FOREIGN KEY (`order_id`) REFERENCES `gormflake_1c168adb_new_1` (`id`) ON DELETE CASCADE ON UPDATE CASCADE","anchor":{"columns":["order_id"],"parent":1,"parentColumns":["id"]}}]}],"parents":["regions"],"scopes":[{"table":0,"columns":[{"name":"id","form":"number"}]},{"table":1,"columns":[{"name":"id","form":"number"}]},{"table":2,"columns":[{"name":"id","form":"number"}]},{"table":0,"columns":[{"name":"region","form":"number"}]},{"table":2,"columns":[{"name":"order_id","form":"number"}]},{"table":1,"columns":[{"name":"customer","form":"number"}]}],"watches":[{"table":"regions","columns":["id"],"scope":3,"onDelete":true},{"table":"orders","columns":["id"],"scope":4,"onDelete":true,"onUpdate":true,"deep":true},{"table":"customers","columns":["id"],"scope":5,"onDelete":true,"deep":true}]}}}');
+CREATE TABLE `items` (
+  `id` int NOT NULL,
+  `order_id` bigint NOT NULL,
+  PRIMARY KEY (`id`),
+  KEY `part` (`order_id`),
+  CONSTRAINT `part` FOREIGN KEY (`order_id`) REFERENCES `orders` (`id`) ON DELETE CASCADE ON UPDATE CASCADE
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb3;
+INSERT INTO `items` VALUES (6, 0), (1, 1), (3, 3), (4, 4), (7, 8);
+CREATE TABLE `orders` (
+  `id` bigint NOT NULL AUTO_INCREMENT,
+  `customer` int DEFAULT NULL,
+  `note` varchar(40) DEFAULT NULL,
+  PRIMARY KEY (`id`),
+  KEY `by_customer` (`customer`,`id`),
+  CONSTRAINT `placed` FOREIGN KEY (`customer`) REFERENCES `customers` (`id`) ON DELETE CASCADE,
+  CONSTRAINT `orders_chk_1` CHECK ((`customer` > 0))
+) ENGINE=InnoDB AUTO_INCREMENT=9 DEFAULT CHARSET=utf8mb3;
+INSERT INTO `orders` VALUES (0, 1, 'f'), (1, 1, 'changed'), (3, 1, 'c'), (4, 4, 'd'), (7, 1, 'changed'), (8, 1, 'pending12');
+CREATE TABLE `regions` (
+  `id` int NOT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb3;
+INSERT INTO `regions` VALUES (1);
+SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', character_set_client = utf8mb4, collation_connection = utf8mb4_0900_ai_ci;
+CREATE DEFINER=`root`@`localhost` TRIGGER `gormflake_1c168adb_insert_1` AFTER INSERT ON `gormflake_1c168adb_old_1` FOR EACH ROW BEGIN INSERT INTO `gormflake_1c168adb_log` VALUES (UUID_SHORT(), 1, CONCAT(HEX(CONCAT(NEW.`id`)))); INSERT INTO `gormflake_1c168adb_log` VALUES (UUID_SHORT(), 4, CONCAT(HEX(CONCAT(NEW.`id`)))); IF FALSE THEN DO (SELECT 1 FROM `customers` FOR UPDATE); DO (SELECT 1 FROM `items` FOR UPDATE); DO (SELECT 1 FROM `regions` FOR UPDATE); END IF; END;
+CREATE DEFINER=`root`@`localhost` TRIGGER `gormflake_1c168adb_update_1` AFTER UPDATE ON `gormflake_1c168adb_old_1` FOR EACH ROW BEGIN INSERT INTO `gormflake_1c168adb_log` VALUES (UUID_SHORT(), 1, CONCAT(HEX(CONCAT(NEW.`id`)))); IF NOT (CONCAT(HEX(CONCAT(OLD.`id`))) <=> CONCAT(HEX(CONCAT(NEW.`id`)))) THEN INSERT INTO `gormflake_1c168adb_log` VALUES (UUID_SHORT(), 1, CONCAT(HEX(CONCAT(OLD.`id`)))); END IF; IF NOT (CONCAT(HEX(CONCAT(OLD.`id`))) <=> CONCAT(HEX(CONCAT(NEW.`id`)))) THEN INSERT INTO `gormflake_1c168adb_log` VALUES (UUID_SHORT(), 4, CONCAT(HEX(CONCAT(OLD.`id`)))); INSERT INTO `gormflake_1c168adb_log` VALUES (UUID_SHORT(), 4, CONCAT(HEX(CONCAT(NEW.`id`)))); END IF; IF FALSE THEN DO (SELECT 1 FROM `customers` FOR UPDATE); DO (SELECT 1 FROM `items` FOR UPDATE); DO (SELECT 1 FROM `regions` FOR UPDATE); END IF; END;
+CREATE DEFINER=`root`@`localhost` TRIGGER `gormflake_1c168adb_delete_1` AFTER DELETE ON `gormflake_1c168adb_old_1` FOR EACH ROW BEGIN INSERT INTO `gormflake_1c168adb_log` VALUES (UUID_SHORT(), 1, CONCAT(HEX(CONCAT(OLD.`id`)))); INSERT INTO `gormflake_1c168adb_log` VALUES (UUID_SHORT(), 4, CONCAT(HEX(CONCAT(OLD.`id`)))); IF FALSE THEN DO (SELECT 1 FROM `customers` FOR UPDATE); DO (SELECT 1 FROM `items` FOR UPDATE); DO (SELECT 1 FROM `regions` FOR UPDATE); END IF; END;
+CREATE DEFINER=`root`@`localhost` TRIGGER `gormflake_1c168adb_insert_2` AFTER INSERT ON `gormflake_1c168adb_old_2` FOR EACH ROW BEGIN INSERT INTO `gormflake_1c168adb_log` VALUES (UUID_SHORT(), 2, CONCAT(HEX(CONCAT(NEW.`id`)))); IF FALSE THEN DO (SELECT 1 FROM `customers` FOR UPDATE); DO (SELECT 1 FROM `orders` FOR UPDATE); DO (SELECT 1 FROM `regions` FOR UPDATE); END IF; END;
+CREATE DEFINER=`root`@`localhost` TRIGGER `gormflake_1c168adb_update_2` AFTER UPDATE ON `gormflake_1c168adb_old_2` FOR EACH ROW BEGIN INSERT INTO `gormflake_1c168adb_log` VALUES (UUID_SHORT(), 2, CONCAT(HEX(CONCAT(NEW.`id`)))); IF NOT (CONCAT(HEX(CONCAT(OLD.`id`))) <=> CONCAT(HEX(CONCAT(NEW.`id`)))) THEN INSERT INTO `gormflake_1c168adb_log` VALUES (UUID_SHORT(), 2, CONCAT(HEX(CONCAT(OLD.`id`)))); END IF; IF FALSE THEN DO (SELECT 1 FROM `customers` FOR UPDATE); DO (SELECT 1 FROM `orders` FOR UPDATE); DO (SELECT 1 FROM `regions` FOR UPDATE); END IF; END;
+CREATE DEFINER=`root`@`localhost` TRIGGER `gormflake_1c168adb_delete_2` AFTER DELETE ON `gormflake_1c168adb_old_2` FOR EACH ROW BEGIN INSERT INTO `gormflake_1c168adb_log` VALUES (UUID_SHORT(), 2, CONCAT(HEX(CONCAT(OLD.`id`)))); IF FALSE THEN DO (SELECT 1 FROM `customers` FOR UPDATE); DO (SELECT 1 FROM `orders` FOR UPDATE); DO (SELECT 1 FROM `regions` FOR UPDATE); END IF; END;
+SET sql_mode = 'ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION', character_set_client = utf8mb4, collation_connection = utf8mb4_general_ci;
+CREATE DEFINER=`root`@`localhost` TRIGGER `one` BEFORE INSERT ON `orders` FOR EACH ROW SET NEW.note = CONCAT(NEW.note, '1');
+CREATE DEFINER=`root`@`localhost` TRIGGER `two` BEFORE INSERT ON `orders` FOR EACH ROW SET NEW.note = CONCAT(NEW.note, '2');
