@@ -31,7 +31,8 @@ type report struct {
 func (r report) ready() bool { return r.Status == healthy || r.Status == degraded }
 
 func (s *Server) report() report {
-	switch stats := s.snowflakes.Stats(); {
+	stats := s.snowflakes.Stats()
+	switch {
 	case s.draining.Load():
 		return report{Status: draining}
 	case stats.Err == nil:
@@ -59,34 +60,37 @@ func (s *Server) health(passes func(report) bool) http.HandlerFunc {
 }
 
 type metrics struct {
-	issued   [2]prometheus.Counter // by scheme
+	issued   [2]prometheus.Counter // in the order of the scheme constants
 	failures *prometheus.CounterVec
 	handler  http.Handler
 }
 
 func newMetrics(s *Server) *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	add := promauto.With(registry)
-	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "gormflake_ready", Help: "1 if /readyz passes."}, func() float64 {
+	registry.MustRegister(collectors.NewGoCollector())
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	add, stats := promauto.With(registry), s.snowflakes.Stats
+	gauge := func(name, help string) prometheus.GaugeOpts { return prometheus.GaugeOpts{Name: name, Help: help} }
+	counter := func(name, help string) prometheus.CounterOpts { return prometheus.CounterOpts{Name: name, Help: help} }
+	add.NewGaugeFunc(gauge("gormflake_ready", "1 if /readyz passes."), func() float64 {
 		if s.report().ready() {
 			return 1
 		}
 		return 0
 	})
-	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "gormflake_worker", Help: "The worker that snowflakes are issued from."},
-		func() float64 { return float64(s.snowflakes.Stats().Worker) })
-	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "gormflake_reserve_left", Help: "Snowflakes that can be issued with no further renewal."},
-		func() float64 { return float64(s.snowflakes.Stats().ReserveLeft) })
-	add.NewCounterFunc(prometheus.CounterOpts{Name: "gormflake_renewal_failures_total", Help: "Renewals of the lease or the turn that failed."},
-		func() float64 { return float64(s.snowflakes.Stats().RenewalFailures) })
-	add.NewCounterFunc(prometheus.CounterOpts{Name: "gormflake_ticks_borrowed_total", Help: "Ticks used ahead of their time."},
-		func() float64 { return float64(s.snowflakes.Stats().TicksBorrowed) })
-	issued := add.NewCounterVec(prometheus.CounterOpts{Name: "gormflake_ids_issued_total", Help: "IDs handed out."}, []string{"scheme"})
+	add.NewGaugeFunc(gauge("gormflake_worker", "The worker that snowflakes are issued from."),
+		func() float64 { return float64(stats().Worker) })
+	add.NewGaugeFunc(gauge("gormflake_reserve_left", "Snowflakes that can be issued with no further renewal."),
+		func() float64 { return float64(stats().ReserveLeft) })
+	add.NewCounterFunc(counter("gormflake_renewal_failures_total", "Renewals of the lease or the turn that failed."),
+		func() float64 { return float64(stats().RenewalFailures) })
+	add.NewCounterFunc(counter("gormflake_ticks_borrowed_total", "Ticks used ahead of their time."),
+		func() float64 { return float64(stats().TicksBorrowed) })
+	issued := add.NewCounterVec(counter("gormflake_ids_issued_total", "IDs handed out."), []string{"scheme"})
+	failures := counter("gormflake_request_failures_total", "Requests that were refused or failed.")
 	return &metrics{
-		issued: [...]prometheus.Counter{snowflakeScheme: issued.WithLabelValues("snowflake"), segmentScheme: issued.WithLabelValues("segment")},
-		failures: add.NewCounterVec(prometheus.CounterOpts{Name: "gormflake_request_failures_total", Help: "Requests that were refused or failed."},
-			[]string{"code"}),
-		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		issued:   [...]prometheus.Counter{issued.WithLabelValues("snowflake"), issued.WithLabelValues("segment")},
+		failures: add.NewCounterVec(failures, []string{"code"}),
+		handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 	}
 }

@@ -49,13 +49,13 @@ type state struct {
 	renewed time.Time
 	layout  snowflake.Layout
 	err     error           // of the latest step
-	past    snowflake.Stats // the counts of the turn, and of generators that were closed
+	past    snowflake.Stats // failed renewals of the turn, plus the counters of closed generators
 }
 
 // refusal says why no ID may be returned now, or is nil.
 func (s *state) refusal() error {
 	switch {
-	case s.gen != nil && lasts(s.renewed):
+	case s.gen != nil && withinTerm(s.renewed):
 		return nil
 	case s.gen == nil && s.err == nil:
 		return errStandby
@@ -100,7 +100,8 @@ func (o *oracle) run(ctx context.Context) {
 		if await.Sleep(ctx, delay) != nil {
 			return
 		}
-		switch err := o.step(ctx, stepTimeout); {
+		err := o.step(ctx, stepTimeout)
+		switch {
 		case ctx.Err() != nil || errors.Is(err, lease.ErrClosed):
 			return
 		case err != nil && before.err == nil:
@@ -119,13 +120,15 @@ func (o *oracle) step(ctx context.Context, timeout time.Duration) error {
 	held, err := o.turn.claim(ctx, func() { o.standDown(nil) })
 	next := *o.state.Load()
 	if held && next.gen == nil {
-		if next.gen, err = snowflake.New(ctx, o.store, o.options...); err == nil {
+		next.gen, err = snowflake.New(ctx, o.store, o.options...)
+		if err == nil {
 			o.logger.Info("gormflake: took the turn, and issues ordered IDs")
 		} else {
-			_ = o.turn.release() // or else it lapses
+			_ = o.turn.release() // if this fails too, the turn lapses by itself
 		}
 	}
-	if next.layout, next.err = o.turn.layout, err; err != nil {
+	next.layout, next.err = o.turn.layout, err
+	if err != nil {
 		next.past.RenewalFailures++
 	} else if held {
 		next.renewed = began
@@ -139,7 +142,7 @@ func (o *oracle) standDown(reason error) {
 	next := *o.state.Load()
 	gen := next.gen
 	if gen != nil {
-		next.past = add(next.past, gen.Stats())
+		next.past = sumCounters(next.past, gen.Stats())
 	}
 	next.gen, next.err = nil, reason
 	o.state.Store(&next)
@@ -149,8 +152,10 @@ func (o *oracle) standDown(reason error) {
 	}
 }
 
-func add(a, b snowflake.Stats) snowflake.Stats {
-	return snowflake.Stats{RenewalFailures: a.RenewalFailures + b.RenewalFailures, TicksBorrowed: a.TicksBorrowed + b.TicksBorrowed}
+// sumCounters adds up the counters, and leaves out the figures that describe one moment.
+func sumCounters(a, b snowflake.Stats) snowflake.Stats {
+	failures, borrowed := a.RenewalFailures+b.RenewalFailures, a.TicksBorrowed+b.TicksBorrowed
+	return snowflake.Stats{RenewalFailures: failures, TicksBorrowed: borrowed}
 }
 
 func (o *oracle) Next(ctx context.Context) (int64, error) {
@@ -183,8 +188,9 @@ func (o *oracle) Stats() snowflake.Stats {
 	if s.gen != nil {
 		live = s.gen.Stats()
 	}
-	stats := add(s.past, live)
-	if stats.Worker, stats.Err = o.turn.worker, s.refusal(); stats.Err == nil {
+	stats := sumCounters(s.past, live)
+	stats.Worker, stats.Err = o.turn.worker, s.refusal()
+	if stats.Err == nil {
 		stats.ReserveLeft, stats.Err = live.ReserveLeft, errors.Join(s.err, live.Err)
 	}
 	return stats

@@ -22,6 +22,12 @@ var (
 	jsonType  = []string{"application/json"}
 )
 
+var (
+	errNoRoute = errors.New("no such route: there are /api/snowflake/get/KEY, /api/segment/get/KEY, " +
+		"/v1/ids, /v1/segments/KEY/ids, /v1/decode/ID, /healthz, /readyz and /metrics")
+	errNoToken = errors.New("the token is missing or wrong: send the header Authorization: Bearer TOKEN")
+)
+
 // scheme is a kind of ID that the server gives.
 type scheme int
 
@@ -33,22 +39,15 @@ const (
 func (s *Server) newRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
 	leafSegment := func(w http.ResponseWriter, r *http.Request) { s.one(w, r, segmentScheme) }
-	for pattern, handler := range map[string]http.HandlerFunc{
-		"/api/segment/get/{key}":     leafSegment,
-		"/api/segment/get/{key}/{$}": leafSegment,
-		"/v1/ids":                    s.batch(snowflakeScheme),
-		"/v1/segments/{key}/ids":     s.batch(segmentScheme),
-		"/v1/decode/{id}":            s.decode,
-		"/metrics":                   s.metrics.handler.ServeHTTP,
-		"/healthz":                   s.health(func(r report) bool { return r.Status != unavailable }),
-		"/readyz":                    s.health(report.ready),
-		"/": func(w http.ResponseWriter, _ *http.Request) {
-			s.fail(w, http.StatusNotFound, errors.New("no such route: there are /api/snowflake/get/KEY, /api/segment/get/KEY, "+
-				"/v1/ids, /v1/segments/KEY/ids, /v1/decode/ID, /healthz, /readyz and /metrics"))
-		},
-	} {
-		mux.Handle(pattern, handler)
-	}
+	mux.HandleFunc("/api/segment/get/{key}", leafSegment)
+	mux.HandleFunc("/api/segment/get/{key}/{$}", leafSegment)
+	mux.Handle("/v1/ids", s.batch(snowflakeScheme))
+	mux.Handle("/v1/segments/{key}/ids", s.batch(segmentScheme))
+	mux.HandleFunc("/v1/decode/{id}", s.decode)
+	mux.Handle("/metrics", s.metrics.handler)
+	mux.Handle("/healthz", s.health(func(r report) bool { return r.Status != unavailable }))
+	mux.Handle("/readyz", s.health(report.ready))
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { s.fail(w, http.StatusNotFound, errNoRoute) })
 	return mux
 }
 
@@ -63,7 +62,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header()["Cache-Control"] = noStore
 	if !s.authorized(r) && r.URL.Path != "/healthz" && r.URL.Path != "/readyz" {
 		w.Header().Set("WWW-Authenticate", "Bearer")
-		s.fail(w, http.StatusUnauthorized, errors.New("the token is missing or wrong: send the header Authorization: Bearer TOKEN"))
+		s.fail(w, http.StatusUnauthorized, errNoToken)
 		return
 	}
 	// The busiest route skips the mux.
@@ -79,7 +78,8 @@ func (s *Server) authorized(r *http.Request) bool {
 		return true
 	}
 	kind, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return strings.EqualFold(kind, "Bearer") && subtle.ConstantTimeCompare([]byte(strings.TrimSpace(token)), []byte(s.token)) == 1
+	token = strings.TrimSpace(token)
+	return strings.EqualFold(kind, "Bearer") && subtle.ConstantTimeCompare([]byte(token), []byte(s.token)) == 1
 }
 
 func (s *Server) source(r *http.Request, of scheme) (source, error) {
@@ -101,7 +101,7 @@ func (s *Server) one(w http.ResponseWriter, r *http.Request, of scheme) {
 		return
 	}
 	s.metrics.issued[of].Inc()
-	// Headers are most of this answer's cost, and only caches need a date.
+	// A nil Date leaves that header out. Headers are most of this answer's cost, and only caches need a date.
 	w.Header()["Content-Type"], w.Header()["Date"] = plainText, nil
 	_, _ = w.Write(strconv.AppendInt(make([]byte, 0, 20), id, 10))
 }
@@ -114,7 +114,7 @@ func (s *Server) batch(of scheme) http.HandlerFunc {
 			return
 		}
 		count, err := readCount(r.URL.RawQuery)
-		if hasBody(r) { // a count in it would go unnoticed
+		if hasBody(r) { // or a count sent in the body would be ignored without a word
 			err = errors.New("this route takes no body: give the count as ?count=N")
 		}
 		if err != nil {
@@ -167,22 +167,12 @@ func readCount(query string) (int, error) {
 }
 
 func (s *Server) decode(w http.ResponseWriter, r *http.Request) {
-	id, err := idtext.Parse(r.PathValue("id"))
+	decoded, err := idtext.Decode(r.PathValue("id"), s.snowflakes.Layout())
 	if err != nil {
 		s.fail(w, http.StatusBadRequest, err)
 		return
 	}
-	parts, err := s.snowflakes.Layout().Decode(id)
-	if err != nil {
-		s.fail(w, http.StatusBadRequest, err)
-		return
-	}
-	reply(w, http.StatusOK, struct {
-		ID       int64  `json:"id,string"`
-		Time     string `json:"time"`
-		Worker   int    `json:"worker"`
-		Sequence int    `json:"sequence"`
-	}{id, parts.Time.Format("2006-01-02T15:04:05.000Z07:00"), parts.Worker, parts.Sequence})
+	reply(w, http.StatusOK, decoded)
 }
 
 func (s *Server) failToIssue(w http.ResponseWriter, err error) {

@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -27,6 +28,9 @@ import (
 const MaxCount = 10_000
 
 const (
+	headerTimeout  = 5 * time.Second
+	requestTimeout = 20 * time.Second // outlasts the longest wait for an ID
+	idleTimeout    = 2 * time.Minute
 	drainTimeout   = 10 * time.Second
 	maxHeaderBytes = 16 << 10
 )
@@ -108,7 +112,8 @@ func New(ctx context.Context, store lease.Store, options ...Option) (*Server, er
 	}
 	var err error
 	given := s.token
-	switch s.token = strings.TrimSpace(given); {
+	s.token = strings.TrimSpace(given)
+	switch {
 	case s.token == "" && given != "":
 		err = errors.New("server: the token is blank: give it a value, or leave WithToken out")
 	case store == nil:
@@ -116,14 +121,15 @@ func New(ctx context.Context, store lease.Store, options ...Option) (*Server, er
 	case s.ordered:
 		s.snowflakes, err = newOracle(ctx, store, &s.config)
 	case s.workers != nil:
-		s.snowflakes, err = snowflake.New(ctx, store, s.generatorOptions(snowflake.WithWorkers(s.workers[0], s.workers[1]))...)
+		pool := snowflake.WithWorkers(s.workers[0], s.workers[1])
+		s.snowflakes, err = snowflake.New(ctx, store, s.generatorOptions(pool)...)
 	default:
 		s.snowflakes, err = snowflake.New(ctx, store, s.generatorOptions()...)
 	}
 	if err != nil {
 		return nil, err
 	}
-	s.tags = newTags(s.segments, s.logger)
+	s.tags = &tags{db: s.segments, logger: s.logger, gate: await.NewGate()}
 	s.metrics = newMetrics(s)
 	s.routes = s.newRoutes()
 	return s, nil
@@ -133,14 +139,12 @@ func New(ctx context.Context, store lease.Store, options ...Option) (*Server, er
 // It then gives the requests under way ten seconds to finish. An ordered server
 // hands over its turn first, so that a slow client cannot delay its successor.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	dog, served := new(watchdog), make(chan struct{})
-	defer close(served)
-	go dog.patrol(served)
 	web := &http.Server{
-		Handler: s, ConnState: dog.note, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
+		Handler: s, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
+		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, Protocols: new(http.Protocols),
 	}
-	web.Protocols = new(http.Protocols)
-	web.Protocols.SetHTTP1(true) // the watchdog would take a busy HTTP/2 connection for one slow request
+	web.Protocols.SetHTTP1(true)
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()
 	var err error
@@ -155,7 +159,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
-	if web.Shutdown(drain) != nil {
+	if late := web.Shutdown(drain); late != nil {
 		s.logger.Warn("gormflake: some requests did not finish in time, and were cut off", "waited", drainTimeout)
 		err = errors.Join(err, web.Close())
 	}

@@ -26,16 +26,13 @@ type tags struct {
 	closed  bool // guarded by gate
 }
 
-func newTags(db *sql.DB, logger *slog.Logger) *tags {
-	return &tags{db: db, logger: logger, gate: await.NewGate()}
-}
-
 func (t *tags) source(ctx context.Context, tag string) (source, error) {
 	if open, ok := t.sources.Load(tag); ok {
 		return open.(source), nil
 	}
 	if t.db == nil {
-		return nil, fmt.Errorf("%w: this server has no SQL database for segments: start it with --segments DSN", segment.ErrUnknownTag)
+		return nil, fmt.Errorf("%w: this server has no SQL database for segments: start it with --segments DSN",
+			segment.ErrUnknownTag)
 	}
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()

@@ -20,7 +20,7 @@ const (
 	// term is how long a turn lasts, from before the requests that renewed it.
 	term = 1600 * time.Millisecond
 	// lapseAfter is how long the records must stand still before a standby takes
-	// over. What it has over term allows for clocks that run at different rates.
+	// over. It is longer than term, to allow for clocks that run at different rates.
 	lapseAfter = 2 * time.Second
 
 	// The record's holder has one of these forms.
@@ -28,9 +28,9 @@ const (
 	releasedForm = "worker %d: released in space version %d"
 )
 
-// lasts reports whether a term that began at t is still running. It asks the
+// withinTerm reports whether a term that began at t is still running. It asks the
 // wall clock too, because the monotonic one stops while a machine is suspended.
-func lasts(t time.Time) bool {
+func withinTerm(t time.Time) bool {
 	now := time.Now()
 	return now.Sub(t) < term && now.Round(0).Sub(t) < term
 }
@@ -42,12 +42,12 @@ type turn struct {
 	asked  *snowflake.Layout
 	holder string
 
-	home      lease.Space      // as last read,
-	layout    snowflake.Layout // and its layout
+	home      lease.Space      // the space record, as last read
+	layout    snowflake.Layout // the layout of that record
 	highest   int64            // the highest version of the record so far
 	heldIn    int64            // the space's version at our last claim
-	seen      [2]int64         // the versions of the two records,
-	seenSince time.Time        // and since when they have stood still
+	seen      [2]int64         // the versions of the turn record and the space record
+	seenSince time.Time        // when either version last changed
 }
 
 func newTurn(store lease.Store, worker int, layout *snowflake.Layout) *turn {
@@ -58,9 +58,9 @@ func newTurn(store lease.Store, worker int, layout *snowflake.Layout) *turn {
 	}
 }
 
-// stayed reports whether the space has been here since it had the given version.
-// If not, a server on another store may be active. Arriving takes two writes.
-func (t *turn) stayed(since int64) bool {
+// spaceUnmovedSince reports whether the ID space has been on this store since its record had the given version.
+// If not, a server on another store may be active. A move to this store writes the record twice, so one write is none.
+func (t *turn) spaceUnmovedSince(since int64) bool {
 	return t.home.Version == since || t.home.Version == since+1
 }
 
@@ -79,11 +79,12 @@ func (t *turn) claim(ctx context.Context, lost func()) (held bool, err error) {
 		lost()
 		return false, err
 	}
-	if record.Holder != t.holder || !t.stayed(t.heldIn) {
-		if lost(); !t.free(record) {
+	if record.Holder != t.holder || !t.spaceUnmovedSince(t.heldIn) {
+		lost()
+		if !t.free(record) {
 			return false, nil
 		}
-		if err := t.inherit(ctx, record); err != nil {
+		if err := t.inheritCeiling(ctx, record); err != nil {
 			return false, err
 		}
 	}
@@ -103,7 +104,8 @@ func (t *turn) readSpace(ctx context.Context) error {
 	case err != nil:
 		return err
 	case home.Version == 0 && t.home.Version != 0:
-		return errors.Join(errors.New("the store lost its record of the ID space, which is being rewritten"), t.store.SwapSpace(ctx, 0, t.home))
+		err := t.store.SwapSpace(ctx, 0, t.home)
+		return errors.Join(errors.New("the store lost its record of the ID space, which is being rewritten"), err)
 	}
 	t.home = home
 	return nil
@@ -116,14 +118,17 @@ func (t *turn) check() error {
 			return err
 		}
 		if home.Role != lease.Home {
-			return fmt.Errorf("%w: the leases are in, or moving to, %s; start the server there", snowflake.ErrNotHome, cmp.Or(home.Home, "another store"))
+			return fmt.Errorf("%w: the leases are in, or moving to, %s; start the server there",
+				snowflake.ErrNotHome, cmp.Or(home.Home, "another store"))
 		}
 		layout, err := snowflake.ParseLayout(home.Layout)
 		if err != nil {
 			return fmt.Errorf("the store's record of the ID space is damaged: %w", err)
 		}
-		if t.layout = layout; t.asked != nil && t.asked.String() != layout.String() {
-			return fmt.Errorf("the ID space has the layout %s, and not %s: leave the layout out to adopt the recorded one", layout, t.asked)
+		t.layout = layout
+		if t.asked != nil && t.asked.String() != layout.String() {
+			return fmt.Errorf("the ID space has the layout %s, and not %s: "+
+				"leave the layout out to adopt the recorded one", layout, t.asked)
 		}
 	}
 	if err := t.layout.Validate(); err != nil {
@@ -135,10 +140,10 @@ func (t *turn) check() error {
 	return nil
 }
 
-// inherit raises our worker's ceiling to the predecessor's, if it had another.
+// inheritCeiling raises our worker's ceiling to the predecessor's, if it had another.
 // It comes before the turn is taken, so that the worker named in the record
 // always has a ceiling above every ID returned so far.
-func (t *turn) inherit(ctx context.Context, record lease.Worker) error {
+func (t *turn) inheritCeiling(ctx context.Context, record lease.Worker) error {
 	theirs, _ := t.parse(record)
 	if theirs == t.worker {
 		return nil
@@ -150,13 +155,13 @@ func (t *turn) inherit(ctx context.Context, record lease.Worker) error {
 	return space.Fence(ctx, t.store, t.worker, w.Ceiling)
 }
 
-// parse returns the worker that a record names, and whether the turn is vacant
-// with no server to wait for: one on another store, or one that this store forgot.
+// parse returns the worker that a record names, and whether the turn can be taken at once. It can if it was released
+// or never held, unless the space has moved or the store has lost writes: a server may then be active unseen.
 func (t *turn) parse(record lease.Worker) (worker int, vacant bool) {
 	var since int64
 	worker = t.worker
 	_, err := fmt.Sscanf(record.Holder, releasedForm, &worker, &since)
-	return worker, (err == nil || record.Version == 0) && t.stayed(since) && record.Version == t.highest
+	return worker, (err == nil || record.Version == 0) && t.spaceUnmovedSince(since) && record.Version == t.highest
 }
 
 // free reports whether every other server's term is over.
@@ -169,7 +174,8 @@ func (t *turn) free(record lease.Worker) bool {
 }
 
 func (t *turn) write(ctx context.Context, old lease.Worker, holder string) error {
-	return t.store.SwapWorker(ctx, old.Version, lease.Worker{ID: space.TurnRecord, Holder: holder, Version: max(old.Version, t.highest) + 1})
+	next := lease.Worker{ID: space.TurnRecord, Holder: holder, Version: max(old.Version, t.highest) + 1}
+	return t.store.SwapWorker(ctx, old.Version, next)
 }
 
 // release lets a standby take over at once. The caller has stopped answering.
@@ -184,7 +190,7 @@ func (t *turn) release() error {
 		switch {
 		case errors.Is(err, lease.ErrClosed):
 			return nil
-		case !errors.Is(err, lease.ErrConflict): // it may have been with a renewal that arrived late
+		case !errors.Is(err, lease.ErrConflict): // a conflict may be with our own late renewal, so try again
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,10 +21,7 @@ import (
 	"github.com/gormflake/gormflake/snowflake"
 )
 
-const (
-	timeFormat  = "2006-01-02T15:04:05.000Z07:00"
-	maxLineSize = 1 << 20
-)
+const maxLineSize = 1 << 20
 
 func newDecodeCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -44,10 +42,8 @@ Presets: ` + strings.Join(slices.Sorted(maps.Keys(snowflake.Presets())), " "),
 	layout := addLayoutFlag(cmd, "layout of the IDs (default: default)")
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON object a line")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		d := decoder{layout: snowflake.Default(), asJSON: *asJSON, out: cmd.OutOrStdout(), errOut: cmd.ErrOrStderr()}
-		if layout.layout != nil {
-			d.layout = *layout.layout
-		}
+		d := decoder{asJSON: *asJSON, out: cmd.OutOrStdout(), errOut: cmd.ErrOrStderr()}
+		d.layout = *cmp.Or(layout.value, new(snowflake.Default()))
 		if len(args) == 0 {
 			args = []string{"-"}
 		}
@@ -99,52 +95,43 @@ func (d *decoder) read(in io.Reader) error {
 	return lines.Err()
 }
 
-// wrapping is what surrounds a pasted ID: spaces, invisible marks, quotes, list
-// punctuation, table borders, and a spreadsheet's ="...".
-func wrapping(r rune) bool {
-	return unicode.IsSpace(r) || unicode.In(r, unicode.Cf, unicode.Quotation_Mark) || strings.ContainsRune("`,;[]|=，", r)
+// isWrapping reports whether r can surround a pasted ID: spaces, invisible marks,
+// quotes, list punctuation, table borders, and a spreadsheet's ="...".
+func isWrapping(r rune) bool {
+	return unicode.IsSpace(r) || unicode.In(r, unicode.Cf, unicode.Quotation_Mark) ||
+		strings.ContainsRune("`,;[]|=，", r)
 }
 
 // line decodes the IDs of one line. Its error is a failure to write.
 func (d *decoder) line(place, text string) error {
-	fields := strings.FieldsFunc(text, wrapping)
+	fields := strings.FieldsFunc(text, isWrapping)
 	// A short piece means one number with separators, as in 847,291,837 or 8,47E+17, and not a list.
 	if len(fields) > 1 && slices.ContainsFunc(fields, func(f string) bool { return len(f) <= 4 }) {
-		fields = []string{strings.TrimFunc(text, wrapping)}
+		fields = []string{strings.TrimFunc(text, isWrapping)}
 	}
 	for _, field := range fields {
-		id, err := idtext.Parse(field)
-		var parts snowflake.Parts
-		if err == nil {
-			parts, err = d.layout.Decode(id)
-		}
+		id, err := idtext.Decode(field, d.layout)
 		if err != nil {
 			d.failed++
 			_, err = fmt.Fprintf(d.errOut, "gormflake: %s: %s\n", place, dsn.Redact(err.Error(), text))
 			return err
 		}
 		d.decoded++
-		if err := d.print(id, parts); err != nil {
+		if err := d.print(id); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d *decoder) print(id int64, parts snowflake.Parts) error {
-	at := parts.Time.Format(timeFormat)
+func (d *decoder) print(id idtext.Decoded) error {
 	if d.asJSON {
-		return json.NewEncoder(d.out).Encode(struct {
-			ID       int64  `json:"id,string"`
-			Time     string `json:"time"`
-			Worker   int    `json:"worker"`
-			Sequence int    `json:"sequence"`
-		}{id, at, parts.Worker, parts.Sequence})
+		return json.NewEncoder(d.out).Encode(id)
 	}
 	var split string
 	if bits := d.layout.MachineBits; d.layout.DatacenterBits > 0 {
-		split = fmt.Sprintf(" (datacenter %d, machine %d)", parts.Worker>>bits, parts.Worker&(1<<bits-1))
+		split = fmt.Sprintf(" (datacenter %d, machine %d)", id.Worker>>bits, id.Worker&(1<<bits-1))
 	}
-	_, err := fmt.Fprintf(d.out, "%d  %s  worker %d%s  sequence %d\n", id, at, parts.Worker, split, parts.Sequence)
+	_, err := fmt.Fprintf(d.out, "%d  %s  worker %d%s  sequence %d\n", id.ID, id.Time, id.Worker, split, id.Sequence)
 	return err
 }

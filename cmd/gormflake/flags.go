@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -25,54 +24,39 @@ func dsnOrEnv(flag string) (string, error) {
 	return text, nil
 }
 
-// layoutFlag is --layout. Its layout is nil until the flag is given.
-type layoutFlag struct{ layout *snowflake.Layout }
+// parsedFlag is a flag whose value is nil until it is given.
+type parsedFlag[T any] struct {
+	value       *T
+	placeholder string
+	parse       func(text string) (T, error)
+}
 
-func addLayoutFlag(cmd *cobra.Command, usage string) *layoutFlag {
-	f := new(layoutFlag)
+func (f *parsedFlag[T]) Type() string { return f.placeholder }
+
+// String is the default that help shows, and there is none.
+func (f *parsedFlag[T]) String() string { return "" }
+
+func (f *parsedFlag[T]) Set(text string) error {
+	value, err := f.parse(text)
+	f.value = &value
+	return err
+}
+
+func addLayoutFlag(cmd *cobra.Command, usage string) *parsedFlag[snowflake.Layout] {
+	f := &parsedFlag[snowflake.Layout]{placeholder: "LAYOUT", parse: snowflake.ParseLayout}
 	cmd.Flags().Var(f, "layout", usage)
 	return f
 }
 
-func (f *layoutFlag) Type() string { return "LAYOUT" }
+type workerRange struct{ lo, hi int }
 
-func (f *layoutFlag) String() string {
-	if f.layout == nil {
-		return ""
-	}
-	return f.layout.String()
-}
-
-func (f *layoutFlag) Set(text string) error {
-	layout, err := snowflake.ParseLayout(text)
-	if err == nil {
-		f.layout = &layout
-	}
-	return err
-}
-
-// workersFlag is --workers.
-type workersFlag struct {
-	lo, hi int
-	given  bool
-}
-
-func addWorkersFlag(cmd *cobra.Command) *workersFlag {
-	f := new(workersFlag)
+func addWorkersFlag(cmd *cobra.Command) *parsedFlag[workerRange] {
+	f := &parsedFlag[workerRange]{placeholder: "LO-HI", parse: parseWorkers}
 	cmd.Flags().Var(f, "workers", "take a worker from this range only, and leave the others to Leaf and the like")
 	return f
 }
 
-func (f *workersFlag) Type() string { return "LO-HI" }
-
-func (f *workersFlag) String() string {
-	if !f.given {
-		return ""
-	}
-	return fmt.Sprintf("%d-%d", f.lo, f.hi)
-}
-
-func (f *workersFlag) Set(text string) error {
+func parseWorkers(text string) (workerRange, error) {
 	first, last, isRange := strings.Cut(text, "-")
 	if !isRange {
 		last = first
@@ -80,8 +64,7 @@ func (f *workersFlag) Set(text string) error {
 	lo, loErr := strconv.Atoi(first)
 	hi, hiErr := strconv.Atoi(last)
 	if loErr != nil || hiErr != nil || lo > hi {
-		return errors.New("it must be a number or a range such as 512-1023")
+		return workerRange{}, errors.New("it must be a number or a range such as 512-1023")
 	}
-	*f = workersFlag{lo, hi, true}
-	return nil
+	return workerRange{lo, hi}, nil
 }

@@ -40,14 +40,15 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	started := false // until then, an error is cobra's verdict on the command line
+	started := false // until then, an error means that cobra refused the command line
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(stderr, "gormflake:", dsn.Redact(strings.TrimPrefix(strings.TrimSpace(err.Error()), "snowflake: "), args...))
+	message := strings.TrimPrefix(strings.TrimSpace(err.Error()), "snowflake: ")
+	fmt.Fprintln(stderr, "gormflake:", dsn.Redact(message, args...))
 	if !started || errors.As(err, new(usageError)) {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return 2
@@ -77,13 +78,7 @@ Exit status: 0 done, 1 refused or failed, 2 wrong usage.`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(
-		newMigrateCommand(),
-		newNextCommand(),
-		newDecodeCommand(),
-		newWorkersCommand(),
-		newServeCommand(),
-	)
+	root.AddCommand(newMigrateCommand(), newNextCommand(), newDecodeCommand(), newWorkersCommand(), newServeCommand())
 	return root
 }
 

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gormflake/gormflake/migrate"
+	"github.com/gormflake/gormflake/snowflake"
 )
 
 func newMigrateCommand() *cobra.Command {
@@ -43,27 +44,31 @@ type migrateFlags struct {
 	lockWait time.Duration
 	rate     int
 	request  migrate.Request
-	layout   *layoutFlag
+	layout   *parsedFlag[snowflake.Layout]
 }
 
 func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
-	f := &migrateFlags{request: migrate.Request{Action: action}, layout: new(layoutFlag)}
+	f := &migrateFlags{request: migrate.Request{Action: action}, layout: new(parsedFlag[snowflake.Layout])}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringArrayVar(&f.dsns, "dsn", nil, "`DSN` of the database; repeat it for each shard (default $"+dsnVariable+")")
+	flags.StringArrayVar(&f.dsns, "dsn", nil,
+		"`DSN` of the database; repeat it for each shard (default $"+dsnVariable+")")
 	flags.BoolVar(&f.request.All, "all", false, "take every eligible table")
 	flags.BoolVar(&f.json, "json", false, "print JSON")
 	flags.DurationVar(&f.lockWait, "lock-wait", time.Minute, "how long to keep trying for a lock")
-	flags.StringVar(&f.store, "store", "", "`DSN` of the store that should hold the leases (default the present one, or the first database)")
+	flags.StringVar(&f.store, "store", "",
+		"`DSN` of the store that should hold the leases (default the present one, or the first database)")
 	if action != migrate.Enable {
-		_ = flags.MarkHidden("store") // taken, so that one set of flags serves every command; it exists
+		_ = flags.MarkHidden("store") // accepted and ignored, so that a script can give every command the same flags
 		return f
 	}
 	flags.StringArrayVar(&f.request.Refs, "ref", nil, "add a reference that the plan misses, as `TABLE.COLUMN=PARENT`")
-	flags.StringArrayVar(&f.request.SkipRefs, "skip-ref", nil, "rule out a `TABLE.COLUMN` that only looks like a reference")
+	flags.StringArrayVar(&f.request.SkipRefs, "skip-ref", nil,
+		"rule out a `TABLE.COLUMN` that only looks like a reference")
 	flags.BoolVar(&f.request.WidenOnly, "widen-only", false, "widen the columns, and keep IDs small for now")
 	flags.BoolVar(&f.request.NoBand, "no-band", false, "do not protect old writers, because all writers switch at once")
-	flags.StringVar((*string)(&f.request.Mode), "mode", "auto", "how to widen: `auto|online|blocking`; auto is online for large tables")
+	flags.StringVar((*string)(&f.request.Mode), "mode", "auto",
+		"how to widen: `auto|online|blocking`; auto is online for large tables")
 	flags.IntVar(&f.rate, "max-rate", 0, "copy at most this many `ROWS` a second when online (default no limit)")
 	f.layout = addLayoutFlag(cmd, "layout of a new ID space (default the recorded one, or else \"default\")")
 	return f
@@ -71,7 +76,7 @@ func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
 
 // complete adds the arguments to the request, and checks it.
 func (f *migrateFlags) complete(tables []string) error {
-	f.request.Tables, f.request.Layout = tables, f.layout.layout
+	f.request.Tables, f.request.Layout = tables, f.layout.value
 	if f.lockWait <= 0 || f.rate < 0 {
 		return usagef("--lock-wait must be above 0, and --max-rate cannot be negative")
 	}
@@ -116,6 +121,7 @@ func (f *migrateFlags) connect(ctx context.Context, use func(*migrate.Migrator) 
 	return use(m)
 }
 
+// isTerminal takes a reader or a writer.
 func isTerminal(stream any) bool {
 	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))

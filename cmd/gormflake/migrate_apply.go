@@ -18,7 +18,7 @@ import (
 )
 
 func newApplyCommand() *cobra.Command {
-	return changing(migrate.Enable, &cobra.Command{
+	return newChangeCommand(migrate.Enable, &cobra.Command{
 		Use:   "apply --dsn DSN [TABLE... | --all]",
 		Short: "Make tables take snowflake IDs, or repair their drift",
 		Long: `Widen each table's key and the columns that hold it, raise the ID space above the
@@ -36,7 +36,7 @@ table, it only gathers the databases or moves the leases.`,
 }
 
 func newFinishCommand() *cobra.Command {
-	return changing(migrate.Finish, &cobra.Command{
+	return newChangeCommand(migrate.Finish, &cobra.Command{
 		Use:   "finish --dsn DSN [TABLE... | --all]",
 		Short: "Remove auto-increment once the old writers are gone",
 		Long: `Remove auto-increment, so that a stray old writer fails and no longer adds rows
@@ -46,7 +46,7 @@ out of order. It shows the plan and asks first. rollback undoes it.`,
 }
 
 func newRollbackCommand() *cobra.Command {
-	return changing(migrate.Rollback, &cobra.Command{
+	return newChangeCommand(migrate.Rollback, &cobra.Command{
 		Use:   "rollback --dsn DSN [TABLE... | --all]",
 		Short: "Return tables to auto-increment",
 		Long: `Return tables to auto-increment, and to their original column types where the data
@@ -56,13 +56,14 @@ cannot undo, and asks first. Stop the writers of snowflakes before you run it.`,
 	})
 }
 
-// changing completes a command that shows a plan, asks, and carries it out.
-func changing(action migrate.Action, cmd *cobra.Command) *cobra.Command {
+// newChangeCommand completes a command that shows a plan, asks, and carries it out.
+func newChangeCommand(action migrate.Action, cmd *cobra.Command) *cobra.Command {
 	f := addMigrateFlags(cmd, action)
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
 	script, file := new(bool), new(string)
 	if action == migrate.Enable {
-		cmd.Flags().StringVar(file, "plan", "", "apply the `FILE` that plan --json wrote, unless the schema has changed since")
+		cmd.Flags().StringVar(file, "plan", "",
+			"apply the `FILE` that plan --json wrote, unless the schema has changed since")
 	} else {
 		script = addSQLFlag(cmd)
 	}
@@ -90,7 +91,8 @@ func changing(action migrate.Action, cmd *cobra.Command) *cobra.Command {
 			}
 			// A run that had to wait for another finds the schema changed.
 			for try := 1; ; try++ {
-				if err := a.apply(f.request, ""); !errors.Is(err, migrate.ErrStale) || try == 3 || f.json {
+				err := a.apply(f.request, "")
+				if !errors.Is(err, migrate.ErrStale) || try == 3 || f.json {
 					return err
 				}
 				fmt.Fprintln(cmd.ErrOrStderr(), "The schema has changed meanwhile. Planning again.")
@@ -103,7 +105,8 @@ func changing(action migrate.Action, cmd *cobra.Command) *cobra.Command {
 const maxPlanBytes = 64 << 20
 
 func readPlan(cmd *cobra.Command, path string, tables []string) (*migrate.Plan, error) {
-	if len(tables) > 0 || slices.ContainsFunc([]string{"all", "ref", "skip-ref", "widen-only", "no-band", "mode", "layout"}, cmd.Flags().Changed) {
+	requestFlags := []string{"all", "ref", "skip-ref", "widen-only", "no-band", "mode", "layout"}
+	if len(tables) > 0 || slices.ContainsFunc(requestFlags, cmd.Flags().Changed) {
 		return nil, usagef("--plan says what to do already: give no tables, and no flags that would change it")
 	}
 	file, err := os.Open(path)
@@ -112,7 +115,8 @@ func readPlan(cmd *cobra.Command, path string, tables []string) (*migrate.Plan, 
 	}
 	defer file.Close()
 	plan := new(migrate.Plan)
-	if err := json.NewDecoder(io.LimitReader(file, maxPlanBytes)).Decode(plan); err != nil || plan.Fingerprint == "" {
+	err = json.NewDecoder(io.LimitReader(file, maxPlanBytes)).Decode(plan)
+	if err != nil || plan.Fingerprint == "" {
 		return nil, fmt.Errorf("%s is not a plan: write one with `gormflake migrate plan --json`", path)
 	}
 	return plan, nil
@@ -138,7 +142,8 @@ func (a applier) apply(request migrate.Request, fingerprint string) error {
 	if err := plan.Ready(); err != nil {
 		return err
 	}
-	if err := printPlan(a.cmd.OutOrStdout(), plan, a.json); err != nil || plan.Empty() {
+	err = printPlan(a.cmd.OutOrStdout(), plan, a.json)
+	if err != nil || plan.Empty() {
 		return err
 	}
 	fmt.Fprintln(a.cmd.ErrOrStderr())
@@ -151,7 +156,8 @@ func (a applier) apply(request migrate.Request, fingerprint string) error {
 	if err != nil || a.json {
 		return err
 	}
-	_, err = fmt.Fprintf(a.cmd.OutOrStdout(), "Done in %s.%s\n", time.Since(start).Round(10*time.Millisecond), whatNext(plan, a.migrator.Store == nil))
+	took := time.Since(start).Round(10 * time.Millisecond)
+	_, err = fmt.Fprintf(a.cmd.OutOrStdout(), "Done in %s.%s\n", took, whatNext(plan, a.migrator.Store == nil))
 	return err
 }
 
@@ -188,11 +194,13 @@ func whatNext(plan *migrate.Plan, ownStore bool) string {
 	}
 	deploy := "deploy the code with db.Use(gormflake.New())"
 	if len(plan.Databases) > 1 || !ownStore {
-		deploy = "deploy the code with one generator on the store that holds the leases, and db.Use(gormflake.New(gormflake.WithGenerator(gen)))"
+		deploy = "deploy the code with one generator on the store that holds the leases, " +
+			"and db.Use(gormflake.New(gormflake.WithGenerator(gen)))"
 	}
 	switch {
 	case reached[migrate.StageNoBand]:
-		return " Next, stop the old writers of the no-band tables, and only then " + deploy + ". After that, run `gormflake migrate finish`."
+		return " Next, stop the old writers of the no-band tables, and only then " + deploy +
+			". After that, run `gormflake migrate finish`."
 	case reached[migrate.StageEnabled]:
 		return " Next, " + deploy + ". When no old writer is left, run `gormflake migrate finish`."
 	}

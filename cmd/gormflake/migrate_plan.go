@@ -34,7 +34,8 @@ This changes nothing, and a user who may only read can run it.`,
 }
 
 func addSQLFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().Bool("sql", false, "change nothing, and print only the SQL, for a DBA or a migration tool to run")
+	return cmd.Flags().Bool("sql", false,
+		"change nothing, and print only the SQL, for a DBA or a migration tool to run")
 }
 
 func showPlan(cmd *cobra.Command, f *migrateFlags, script bool) error {

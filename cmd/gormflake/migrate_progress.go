@@ -43,14 +43,14 @@ func (r *reporter) report(p migrate.Progress) {
 		if r.sharded && p.Database != "" {
 			p.Summary += " (" + p.Database + ")"
 		}
-		fmt.Fprintf(r.out, "[%d/%d] %s\n", p.Step, p.Steps, plain(p.Summary))
-		r.timer = time.AfterFunc(heartbeat, r.beat)
+		fmt.Fprintf(r.out, "[%d/%d] %s\n", p.Step, p.Steps, printable(p.Summary))
+		r.timer = time.AfterFunc(heartbeat, r.printHeartbeat)
 	}
 	if p.Note != "" {
 		if r.bar != nil {
 			_ = r.bar.Clear() // here and below: a broken standard error must not stop a migration
 		}
-		fmt.Fprintln(r.out, "      "+plain(p.Note))
+		fmt.Fprintln(r.out, "      "+printable(p.Note))
 	}
 	if p.Total == 0 && p.Done == 0 {
 		return
@@ -66,8 +66,9 @@ func (r *reporter) report(p migrate.Progress) {
 
 func (r *reporter) draw() {
 	if r.bar == nil {
-		r.bar = progressbar.NewOptions64(r.last.Total+1, progressbar.OptionSetWriter(r.out), progressbar.OptionSetWidth(30),
-			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false), progressbar.OptionShowDescriptionAtLineEnd(),
+		r.bar = progressbar.NewOptions64(r.last.Total+1, progressbar.OptionSetWriter(r.out),
+			progressbar.OptionSetWidth(30), progressbar.OptionSetPredictTime(false),
+			progressbar.OptionSetElapsedTime(false), progressbar.OptionShowDescriptionAtLineEnd(),
 			progressbar.OptionThrottle(100*time.Millisecond))
 	}
 	r.bar.ChangeMax64(r.last.Total + 1) // the total is an estimate, and a full bar would draw no more
@@ -80,12 +81,13 @@ func (r *reporter) rows() string {
 	text := fmt.Sprintf("%d of about %d rows", r.last.Done, r.last.Total)
 	if done := r.last.Done - r.first; done > 0 {
 		rate := float64(done) / time.Since(r.counted).Seconds()
-		text += fmt.Sprintf(", %.0f a second, %s left", rate, time.Duration(float64(r.last.Total-r.last.Done)/rate)*time.Second)
+		left := time.Duration(float64(r.last.Total-r.last.Done)/rate) * time.Second
+		text += fmt.Sprintf(", %.0f a second, %s left", rate, left)
 	}
 	return text
 }
 
-func (r *reporter) beat() {
+func (r *reporter) printHeartbeat() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {

@@ -24,7 +24,7 @@ It exits 1 on drift, so a monitor can run it.`,
   gormflake migrate status --dsn "$DSN" orders --json`,
 	}
 	f := addMigrateFlags(cmd, "")
-	_ = cmd.Flags().MarkHidden("all") // it is the default here, and the flag exists
+	_ = cmd.Flags().MarkHidden("all") // accepted and ignored, since it is the default here
 	cmd.RunE = func(cmd *cobra.Command, tables []string) error {
 		return f.connect(cmd.Context(), func(m *migrate.Migrator) error {
 			all, err := m.Status(cmd.Context(), tables...)
@@ -61,14 +61,15 @@ func printStatus(out io.Writer, all []migrate.TableStatus, sharded bool) error {
 	fmt.Fprintln(table, "TABLE\tKEY\tSTAGE\tHIGHEST\tRANGE USED\tBAND ROWS")
 	var drift strings.Builder
 	for _, s := range all {
-		name := plain(s.Table)
+		name := printable(s.Table)
 		if sharded {
 			fmt.Fprint(table, s.Database+"\t")
 			name += " in " + s.Database
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%.1f%%\t%d\n", plain(s.Table), plain(s.Key+" "+s.Type), s.Stage, s.Highest, 100*s.Used, s.BandRows)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%.1f%%\t%d\n",
+			printable(s.Table), printable(s.Key+" "+s.Type), s.Stage, s.Highest, 100*s.Used, s.BandRows)
 		for _, text := range s.Drift {
-			fmt.Fprintf(&drift, "DRIFT %s: %s\n", name, plain(text))
+			fmt.Fprintf(&drift, "DRIFT %s: %s\n", name, printable(text))
 		}
 	}
 	if err := table.Flush(); err != nil || drift.Len() == 0 {
@@ -78,8 +79,8 @@ func printStatus(out io.Writer, all []migrate.TableStatus, sharded bool) error {
 	return err
 }
 
-// plain quotes text in which a name from the database could steer the terminal.
-func plain(text string) string {
+// printable quotes text with control characters, with which a name from the database could steer the terminal.
+func printable(text string) string {
 	if strings.ContainsFunc(text, unicode.IsControl) {
 		return strconv.Quote(text)
 	}

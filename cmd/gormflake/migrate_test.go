@@ -186,7 +186,7 @@ func TestProgressIsABarOnlyOnATerminal(t *testing.T) {
 		for p.Total, p.Done = 100, 10; p.Done <= 130; p.Done += 60 {
 			r.report(p)
 		}
-		r.beat()
+		r.printHeartbeat()
 		r.stop()
 		assert.True(t, strings.HasPrefix(out.String(), `[1/2] "Copy\x1b (a)"`+"\n"), out.String())
 		assert.Equal(t, terminal, strings.Contains(out.String(), "\r"))

@@ -30,21 +30,17 @@ The first use creates the gormflake_* tables there.`,
 		if *count < 1 || *count > maxNextCount {
 			return usagef("-n is %d, and must be from 1 to %d", *count, maxNextCount)
 		}
-		text, err := dsnOrEnv(*address)
-		if err != nil {
-			return err
-		}
-		s, err := openStore(cmd.Context(), text)
+		s, err := openStore(cmd.Context(), *address)
 		if err != nil {
 			return err
 		}
 		defer s.Close()
 		options := []snowflake.Option{snowflake.WithLogger(newLogger(cmd))}
-		if layout.layout != nil {
-			options = append(options, snowflake.WithLayout(*layout.layout))
+		if layout.value != nil {
+			options = append(options, snowflake.WithLayout(*layout.value))
 		}
-		if workers.given {
-			options = append(options, snowflake.WithWorkers(workers.lo, workers.hi))
+		if r := workers.value; r != nil {
+			options = append(options, snowflake.WithWorkers(r.lo, r.hi))
 		}
 		gen, err := snowflake.New(cmd.Context(), s.Store, options...)
 		if err != nil {
@@ -63,7 +59,8 @@ func printIDs(cmd *cobra.Command, gen *snowflake.Generator, count int) error {
 			return errors.Join(err, out.Flush()) // never end on half an ID
 		}
 		for _, id := range ids {
-			if _, err := out.Write(append(strconv.AppendInt(out.AvailableBuffer(), id, 10), '\n')); err != nil {
+			line := append(strconv.AppendInt(out.AvailableBuffer(), id, 10), '\n')
+			if _, err := out.Write(line); err != nil {
 				return err
 			}
 		}

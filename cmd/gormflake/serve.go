@@ -13,21 +13,22 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gormflake/gormflake/server"
+	"github.com/gormflake/gormflake/snowflake"
 )
 
 const (
 	tokenVariable    = "GORMFLAKE_TOKEN"
 	segmentsVariable = "GORMFLAKE_SEGMENTS_DSN"
-	// gcPercent spends a few megabytes: the heap is so small that by default it
-	// would be collected every few hundred requests.
+	// gcPercent trades a few megabytes for speed. The heap is so small that, by
+	// default, it would be collected every few hundred requests.
 	gcPercent = 400
 )
 
 type serveFlags struct {
 	dsn, listen, segments string
 	ordered               bool
-	layout                *layoutFlag
-	workers               *workersFlag
+	layout                *parsedFlag[snowflake.Layout]
+	workers               *parsedFlag[workerRange]
 }
 
 func newServeCommand() *cobra.Command {
@@ -54,11 +55,15 @@ SIGTERM or Ctrl-C lets the requests under way finish.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.serve(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.dsn, "dsn", "", "`DSN` of the store that holds the leases: SQL, redis:// or zk:// (default $"+dsnVariable+")")
-	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "`ADDR` to listen on: HOST:PORT, or :PORT for every interface")
-	flags.StringVar(&f.segments, "segments", "", "`DSN` of the database with leaf_alloc (default $"+segmentsVariable+", or else --dsn)")
+	flags.StringVar(&f.dsn, "dsn", "",
+		"`DSN` of the store that holds the leases: SQL, redis:// or zk:// (default $"+dsnVariable+")")
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080",
+		"`ADDR` to listen on: HOST:PORT, or :PORT for every interface")
+	flags.StringVar(&f.segments, "segments", "",
+		"`DSN` of the database with leaf_alloc (default $"+segmentsVariable+", or else --dsn)")
 	f.workers = addWorkersFlag(cmd)
-	flags.BoolVar(&f.ordered, "ordered", false, "take turns with other ordered servers, so that every snowflake is above all before it")
+	flags.BoolVar(&f.ordered, "ordered", false,
+		"take turns with other ordered servers, so that every snowflake is above all before it")
 	f.layout = addLayoutFlag(cmd, "layout of a new ID space (default: the recorded one)")
 	return cmd
 }
@@ -85,17 +90,20 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	defer s.Close()
 	segments := s.db
 	if text := cmp.Or(f.segments, os.Getenv(segmentsVariable)); text != "" {
-		if segments, _, err = openDatabase(ctx, text); err != nil {
+		segments, _, err = openDatabase(ctx, text)
+		if err != nil {
 			return err
 		}
 		defer segments.Close()
 	}
-	service, err := server.New(ctx, s.Store, append(options, server.WithSegments(segments), server.WithLogger(logger))...)
+	options = append(options, server.WithSegments(segments), server.WithLogger(logger))
+	service, err := server.New(ctx, s.Store, options...)
 	if err != nil {
 		return errors.New(strings.TrimPrefix(strings.TrimPrefix(err.Error(), "server: "), "snowflake: "))
 	}
 	if os.Getenv(tokenVariable) == "" && !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		logger.Warn("gormflake: anyone who can reach this address can draw IDs; set " + tokenVariable + " to require a token")
+		logger.Warn("gormflake: anyone who can reach this address can draw IDs; set " + tokenVariable +
+			" to require a token")
 	}
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
@@ -114,11 +122,11 @@ func (f *serveFlags) options() ([]server.Option, error) {
 	if f.ordered {
 		options = append(options, server.WithOrdered())
 	}
-	if f.layout.layout != nil {
-		options = append(options, server.WithLayout(*f.layout.layout))
+	if f.layout.value != nil {
+		options = append(options, server.WithLayout(*f.layout.value))
 	}
-	if f.workers.given {
-		options = append(options, server.WithWorkers(f.workers.lo, f.workers.hi))
+	if r := f.workers.value; r != nil {
+		options = append(options, server.WithWorkers(r.lo, r.hi))
 	}
 	return options, nil
 }

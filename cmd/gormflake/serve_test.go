@@ -155,8 +155,8 @@ func FuzzParseWorkers(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if flag := new(workersFlag); flag.Set(text) == nil {
-			require.True(t, 0 <= flag.lo && flag.lo <= flag.hi)
+		if r, err := parseWorkers(text); err == nil {
+			require.True(t, 0 <= r.lo && r.lo <= r.hi)
 			require.Empty(t, strings.Trim(text, "0123456789+-"))
 		}
 	})

@@ -31,8 +31,12 @@ type store struct {
 	db   *sql.DB // nil for Redis and ZooKeeper
 }
 
-// openStore connects to the lease store that a DSN names.
-func openStore(ctx context.Context, text string) (*store, error) {
+// openStore connects to the lease store that a flag names, or else the environment.
+func openStore(ctx context.Context, flag string) (*store, error) {
+	text, err := dsnOrEnv(flag)
+	if err != nil {
+		return nil, err
+	}
 	// A text that is too long goes on to dsn.Parse, which refuses it.
 	if m := remoteScheme.FindStringSubmatch(dsn.Clean(text)); m != nil && len(text) <= maxStoreDSN {
 		if scheme := strings.ToLower(m[1]); strings.HasPrefix(scheme, "redis") {

@@ -28,7 +28,7 @@ const (
 
 var (
 	remoteScheme = regexp.MustCompile(`(?is)^(rediss?|zk|zookeeper)://(.*)$`)
-	// hostList is the addresses at the start of a URL's rest, or after its last @.
+	// hostList finds a list of hosts in a URL without its scheme: at the start, or after the last @.
 	hostList = regexp.MustCompile(`^(?:.*@)?([^/?@]*,[^/?@]*)(?:[/?][^@]*)?$`)
 )
 
@@ -70,7 +70,8 @@ func openRedis(ctx context.Context, scheme, rest string) (*store, error) {
 		key = query.Get("key")
 	}
 	password, hasPassword := u.User.Password()
-	if password = cmp.Or(password, query.Get("password")); u.User != nil && !hasPassword && password == "" {
+	password = cmp.Or(password, query.Get("password"))
+	if u.User != nil && !hasPassword && password == "" {
 		u.User, password = nil, u.User.Username() // redis://password@host, as redis-cli reads it
 	}
 	query.Del("key")
@@ -93,8 +94,8 @@ func openRedis(ctx context.Context, scheme, rest string) (*store, error) {
 	leases, err := redislease.New(ctx, client, redislease.WithKey(key))
 	if err != nil {
 		_ = client.Close()
-		return nil, fmt.Errorf("cannot use %s: %s; check that the server is running, and the DSN's address and password",
-			name, strings.TrimPrefix(err.Error(), "redislease: "))
+		return nil, fmt.Errorf("cannot use %s: %s; check that the server is running, "+
+			"and the DSN's address and password", name, strings.TrimPrefix(err.Error(), "redislease: "))
 	}
 	return &store{Store: leases, name: name, Closer: client}, nil
 }
@@ -113,7 +114,8 @@ func newRedisClient(ctx context.Context, hosts []string, o *redis.Options) redis
 	}
 	return redis.NewClusterClient(&redis.ClusterOptions{
 		Addrs: hosts, Username: o.Username, Password: o.Password, TLSConfig: o.TLSConfig, Protocol: o.Protocol,
-		DialTimeout: o.DialTimeout, ReadTimeout: o.ReadTimeout, WriteTimeout: o.WriteTimeout, ContextTimeoutEnabled: true,
+		DialTimeout: o.DialTimeout, ReadTimeout: o.ReadTimeout, WriteTimeout: o.WriteTimeout,
+		ContextTimeoutEnabled: true,
 	})
 }
 

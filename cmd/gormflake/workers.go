@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormflake/gormflake/internal/idtext"
 	"github.com/gormflake/gormflake/internal/space"
 	"github.com/gormflake/gormflake/lease"
 )
@@ -27,12 +28,8 @@ lost the store) or free. CEILING is the time up to which it has been granted.`,
 	}
 	address := cmd.Flags().String("dsn", "", "`DSN` of the store that holds the leases (default $"+dsnVariable+")")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		text, err := dsnOrEnv(*address)
-		if err != nil {
-			return err
-		}
 		ctx := cmd.Context()
-		s, err := openStore(ctx, text)
+		s, err := openStore(ctx, *address)
 		if err != nil {
 			return err
 		}
@@ -43,12 +40,14 @@ lost the store) or free. CEILING is the time up to which it has been granted.`,
 		}
 		out := cmd.OutOrStdout()
 		if record.Version == 0 {
-			_, err := fmt.Fprintf(out, "%s has no ID space yet: no generator has started there, and no table was migrated.\n", s.name)
+			_, err := fmt.Fprintln(out, s.name,
+				"has no ID space yet: no generator has started there, and no table was migrated.")
 			return err
 		}
 		fmt.Fprintf(out, "space   %s (%s)\nlayout  %s\n", record.ID, record.Role, record.Layout)
 		if record.Role != lease.Home {
-			_, err := fmt.Fprintf(out, "This store grants no leases. They are in %s.\n", cmp.Or(record.Home, "the store that its generators use"))
+			home := cmp.Or(record.Home, "the store that its generators use")
+			_, err := fmt.Fprintf(out, "This store grants no leases. They are in %s.\n", home)
 			return err
 		}
 		fmt.Fprintf(out, "floor   %d\n\n", record.Floor)
@@ -73,7 +72,7 @@ func printWorkers(out io.Writer, workers []lease.Worker, now time.Time) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "WORKER\tSTATE\tCEILING\tHOLDER")
 	for _, w := range workers {
-		id, state, ceiling := strconv.Itoa(w.ID), "held", time.UnixMilli(w.Ceiling).UTC().Format(timeFormat)
+		id, state, ceiling := strconv.Itoa(w.ID), "held", time.UnixMilli(w.Ceiling).UTC().Format(idtext.TimeFormat)
 		switch {
 		case w.ID == space.TurnRecord:
 			id, state, ceiling = "-", "turn", "-"

@@ -1,5 +1,6 @@
 // Package idtext reads decimal IDs strictly, so that a number which passed
-// through a float is refused and never taken for the ID next to it.
+// through a float is refused and never taken for the ID next to it. It also
+// holds the decoded form that the command and the service both show.
 package idtext
 
 import (
@@ -7,6 +8,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/gormflake/gormflake/snowflake"
 )
 
 // maxLength is far above any int64. It keeps a refusal quick and its message short.
@@ -35,4 +38,25 @@ func Parse(text string) (int64, error) {
 func isFloat(text string) bool {
 	_, err := strconv.ParseFloat(text, 64)
 	return err == nil || errors.Is(err, strconv.ErrRange)
+}
+
+// TimeFormat is RFC 3339 with milliseconds.
+const TimeFormat = "2006-01-02T15:04:05.000Z07:00"
+
+// Decoded is an ID with its parts.
+type Decoded struct {
+	ID       int64  `json:"id,string"`
+	Time     string `json:"time"`
+	Worker   int    `json:"worker"`
+	Sequence int    `json:"sequence"`
+}
+
+// Decode parses an ID and splits it as the layout says.
+func Decode(text string, layout snowflake.Layout) (Decoded, error) {
+	id, err := Parse(text)
+	if err != nil {
+		return Decoded{}, err
+	}
+	parts, err := layout.Decode(id)
+	return Decoded{id, parts.Time.Format(TimeFormat), parts.Worker, parts.Sequence}, err
 }
