@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -27,7 +28,7 @@ type config struct {
 	layout  *snowflake.Layout
 	logger  *slog.Logger
 	shared  *snowflake.Generator
-	sources map[string]Source
+	sources map[string]model.Source
 	err     error
 }
 
@@ -56,7 +57,8 @@ func WithLogger(logger *slog.Logger) Option {
 // databases, or to choose the store or the worker. Its owner closes gen.
 func WithGenerator(gen *snowflake.Generator) Option {
 	return func(c *config) {
-		if c.shared = gen; gen == nil {
+		c.shared = gen
+		if gen == nil {
 			c.err = errors.New("WithGenerator was given nil: make a generator with snowflake.New")
 		}
 	}
@@ -66,10 +68,11 @@ func WithGenerator(gen *snowflake.Generator) Option {
 // owner closes source.
 func WithSource(name string, source Source) Option {
 	return func(c *config) {
-		_, reserved := tagSwitch(tagKey, name)
+		_, reserved := model.TagSwitch(model.TagKey, name)
 		switch {
 		case reserved:
-			c.err = fmt.Errorf("WithSource: the name %q is reserved, as are snowflake, true and false in any case: choose another", name)
+			c.err = fmt.Errorf("WithSource: the name %q is reserved, "+
+				"as are snowflake, true and false in any case: choose another", name)
 		case name == "" || name != strings.TrimSpace(name) || strings.Contains(name, ";"):
 			c.err = fmt.Errorf("WithSource: the name %q cannot be written in a tag: choose a plain word", name)
 		case source == nil:

@@ -2,7 +2,6 @@ package gormflake
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,13 +13,13 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
+	"github.com/gormflake/gormflake/internal/create"
+	"github.com/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/tablestate"
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/lease/sqllease"
 	"github.com/gormflake/gormflake/snowflake"
 )
-
-// startTimeout bounds Initialize.
-const startTimeout = 25 * time.Second
 
 var errNotRegistered = errors.New("gormflake: the plugin is not registered: call db.Use first, and check its error")
 
@@ -31,27 +30,17 @@ type Plugin struct {
 	lifecycle sync.Mutex // orders Initialize and Close
 	generator atomic.Pointer[snowflake.Generator]
 	closed    atomic.Bool
-	// standalone means the memory store, and so a database that may be a mock.
-	standalone bool
-	// pool is the plugin's own database, and routed says that statements may reach others.
-	pool   *sql.DB
-	routed atomic.Bool
-
-	models  models
-	bare    cache[tableID, *bareTable]
-	warned  cache[warningID, bool]
-	members members
-	batches batches
+	creator   create.Creator
 }
 
 // New returns a plugin to register with [gorm.DB.Use].
 func New(options ...Option) *Plugin {
-	p := &Plugin{config: config{logger: slog.Default(), sources: map[string]Source{}}}
+	p := &Plugin{config: config{logger: slog.Default(), sources: map[string]model.Source{}}}
 	for _, option := range options {
 		option(&p.config)
 	}
-	p.standalone = p.shared != nil && reflect.TypeOf(p.shared.Store()) == reflect.TypeOf(lease.NewMemory())
-	p.models.sources = p.sources
+	p.creator.Logger = p.logger
+	p.creator.MayBeMock = p.shared != nil && reflect.TypeOf(p.shared.Store()) == reflect.TypeOf(lease.NewMemory())
 	return p
 }
 
@@ -69,8 +58,8 @@ func (p *Plugin) Initialize(db *gorm.DB) error {
 	return nil
 }
 
-// attach also meets dbresolver's sources and replicas, which are opened with a
-// copy of the application's configuration, plugins included.
+// attach registers the callbacks on db, and starts the plugin the first time. It is called again
+// for dbresolver's sources and replicas, which are opened with a copy of the application's plugins.
 func (p *Plugin) attach(db *gorm.DB) error {
 	if p.closed.Load() {
 		return errors.New("the plugin is closed: make another with New")
@@ -78,28 +67,36 @@ func (p *Plugin) attach(db *gorm.DB) error {
 	own := db
 	if resolving := resolverDB(db); resolving != nil {
 		own = resolving
-		p.routed.Store(true)
+		p.creator.Routed.Store(true)
 	}
 	if p.Generator() == nil {
 		if err := p.start(own); err != nil {
 			return err
 		}
-	} else if first := p.models.db; db.Config == first.Config && !hasCallbacks(db) ||
-		reflect.ValueOf(db.Plugins).Pointer() != reflect.ValueOf(first.Plugins).Pointer() {
-		return errors.New("this plugin serves a database already: give each database its own, and share the IDs with WithGenerator")
+	} else if p.isOtherDatabase(db) {
+		return errors.New("this plugin serves a database already: " +
+			"give each database its own, and share the IDs with WithGenerator")
 	}
 	if hasCallbacks(db) {
 		return nil
 	}
-	p.routed.Store(true)
+	p.creator.Routed.Store(true)
 	return p.register(db)
+}
+
+// isOtherDatabase tells a second application database from one that dbresolver opened for the first.
+func (p *Plugin) isOtherDatabase(db *gorm.DB) bool {
+	first := p.creator.Models.DB
+	return db.Config == first.Config && !hasCallbacks(db) ||
+		reflect.ValueOf(db.Plugins).Pointer() != reflect.ValueOf(first.Plugins).Pointer()
 }
 
 // resolverDB returns the database on which dbresolver was registered, or nil.
 // It reads the exported field by name so as not to import the package.
 func resolverDB(db *gorm.DB) (resolving *gorm.DB) {
 	for _, plugin := range db.Plugins {
-		if v := reflect.Indirect(reflect.ValueOf(plugin)); plugin.Name() == "gorm:db_resolver" && v.Kind() == reflect.Struct {
+		v := reflect.Indirect(reflect.ValueOf(plugin))
+		if plugin.Name() == "gorm:db_resolver" && v.Kind() == reflect.Struct {
 			if field := v.FieldByName("DB"); field.IsValid() {
 				resolving, _ = reflect.TypeAssert[*gorm.DB](field)
 			}
@@ -113,17 +110,20 @@ func (p *Plugin) start(db *gorm.DB) error {
 	case p.err != nil:
 		return p.err
 	case p.shared != nil && p.layout != nil && p.layout.String() != p.shared.Layout().String():
-		return fmt.Errorf("WithLayout asks for %s and the generator has %s: leave WithLayout out", p.layout, p.shared.Layout())
+		return fmt.Errorf("WithLayout asks for %s and the generator has %s: leave WithLayout out",
+			p.layout, p.shared.Layout())
 	}
-	if err := p.models.list(db, p.listed); err != nil {
+	p.creator.Models = &model.Registry{DB: db, IDType: idType, Sources: p.sources}
+	if err := p.creator.Models.List(p.listed); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(db.Statement.Context, startTimeout)
+	ctx, cancel := context.WithTimeout(db.Statement.Context, tablestate.JoinTimeout)
 	defer cancel()
 	gen, err := p.openGenerator(ctx, db)
 	if err != nil {
 		return err
 	}
+	p.creator.Generator = gen
 	p.generator.Store(gen)
 	if err := p.register(db); err != nil {
 		return errors.Join(err, p.stop())
@@ -132,16 +132,17 @@ func (p *Plugin) start(db *gorm.DB) error {
 }
 
 func (p *Plugin) openGenerator(ctx context.Context, db *gorm.DB) (*snowflake.Generator, error) {
-	if p.standalone {
+	if p.creator.MayBeMock {
 		return p.shared, nil
 	}
 	pool, err := db.DB()
 	if err != nil {
-		return nil, fmt.Errorf("GORM's connection pool does not reveal its *sql.DB: give it a GetDBConn method: %w", err)
+		return nil, fmt.Errorf("GORM's connection pool does not reveal its *sql.DB: "+
+			"give it a GetDBConn method: %w", err)
 	}
-	p.pool = pool
+	p.creator.Pool = pool
 	if p.shared != nil {
-		return p.shared, joinPool(ctx, p.shared, pool)
+		return p.shared, tablestate.Join(ctx, p.shared, pool)
 	}
 	store, err := sqllease.New(ctx, pool)
 	if err != nil {
@@ -200,7 +201,8 @@ func (p *Plugin) CreatedBetween(from, to time.Time) func(*gorm.DB) *gorm.DB {
 			end = gen.Layout().End()
 		}
 		lo, hi := gen.Layout().Range(from, end)
-		return db.Where(clause.And(clause.Gte{Column: clause.PrimaryColumn, Value: lo}, clause.Lt{Column: clause.PrimaryColumn, Value: hi}))
+		key := clause.PrimaryColumn
+		return db.Where(clause.And(clause.Gte{Column: key, Value: lo}, clause.Lt{Column: key, Value: hi}))
 	}
 }
 
@@ -215,7 +217,7 @@ func (p *Plugin) Close() error {
 
 func (p *Plugin) stop() error {
 	p.closed.Store(true)
-	p.members.close()
+	p.creator.Members.Close()
 	if gen := p.generator.Load(); gen != nil && gen != p.shared {
 		return gen.Close()
 	}

@@ -1,4 +1,4 @@
-package gormflake
+package create
 
 import (
 	"database/sql/driver"
@@ -8,6 +8,9 @@ import (
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/internal/idtext"
+	"github.com/gormflake/gormflake/internal/model"
 )
 
 // rows is the argument of a Create, in any of its shapes: a struct, a slice or
@@ -88,24 +91,49 @@ func (r *rows) validate() error {
 			}
 		}
 	}
-	if model := r.stmt.Schema.ModelType; t != model && !t.ConvertibleTo(model) {
-		return fmt.Errorf("the model is %s and the row a %s: pass a %[1]s or a map[string]any: %[3]w", model, t, gorm.ErrInvalidData)
+	if want := r.stmt.Schema.ModelType; t != want && !t.ConvertibleTo(want) {
+		return fmt.Errorf("the model is %s and the row a %s: pass a %[1]s or a map[string]any: %[3]w",
+			want, t, gorm.ErrInvalidData)
 	}
 	return nil
 }
 
-// id returns a row's value of f. It is 0 yet not empty for an SQL expression.
-func (r *rows) id(i int, f *field) (id int64, empty bool) {
+// id returns a row's value of f. That is 0 if it is empty or an SQL expression.
+func (r *rows) id(i int, f *model.Field) (id int64) {
 	if r.maps != nil {
-		return toID(r.maps[i][r.mapKey(i, f)])
+		id, _ = toID(r.maps[i][r.mapKey(i, f)])
+		return id
 	}
-	switch v := reflect.Indirect(peek(r.at(i), f.Field)); {
+	switch v := reflect.Indirect(model.FieldValue(r.at(i), f.Field)); {
 	case v.CanInt():
 		id = v.Int()
 	case v.CanUint():
 		id = int64(v.Uint())
 	}
-	return id, id == 0
+	return id
+}
+
+func (r *rows) empty(i int, f *model.Field) bool {
+	if r.maps == nil {
+		return r.id(i, f) == 0
+	}
+	_, empty := toID(r.maps[i][r.mapKey(i, f)])
+	return empty
+}
+
+func (r *rows) countEmpty(f *model.Field) (n int) {
+	for i := range r.count {
+		if r.empty(i, f) {
+			n++
+		}
+	}
+	return n
+}
+
+// AnyEmpty reports whether f is empty in a row of a Create.
+func AnyEmpty(stmt *gorm.Statement, f *model.Field) bool {
+	r := rowsOf(stmt)
+	return r.count > 0 && !Fail(stmt.DB, r.validate()) && r.countEmpty(f) > 0
 }
 
 // settable reports whether the caller would see a change to the rows.
@@ -113,7 +141,7 @@ func (r *rows) settable() bool { return r.maps != nil || r.at(0).CanAddr() }
 
 // set with 0 empties the field. A pointer is replaced and not written through,
 // since rows may share it.
-func (r *rows) set(i int, f *field, id int64) {
+func (r *rows) set(i int, f *model.Field, id int64) {
 	if r.maps != nil {
 		if key := r.mapKey(i, f); id == 0 {
 			delete(r.maps[i], key)
@@ -138,10 +166,11 @@ func (r *rows) set(i int, f *field, id int64) {
 }
 
 // mapKey returns the name under which a map row has f, or else f's column.
-func (r *rows) mapKey(i int, f *field) string {
+func (r *rows) mapKey(i int, f *model.Field) string {
 	if _, ok := r.maps[i][f.DBName]; !ok {
 		for key := range r.maps[i] {
-			if s := r.stmt.Schema; strings.EqualFold(key, f.DBName) && s == nil || s != nil && s.LookUpField(key) == f.Field {
+			s := r.stmt.Schema
+			if strings.EqualFold(key, f.DBName) && s == nil || s != nil && s.LookUpField(key) == f.Field {
 				return key
 			}
 		}
@@ -156,7 +185,7 @@ func (r *rows) holdAny(fields []*schema.Field) bool {
 	}
 	for _, f := range fields {
 		for i := range r.count {
-			if v := peek(r.at(i), f); v.IsValid() && !v.IsZero() {
+			if v := model.FieldValue(r.at(i), f); v.IsValid() && !v.IsZero() {
 				return true
 			}
 		}
@@ -164,34 +193,19 @@ func (r *rows) holdAny(fields []*schema.Field) bool {
 	return false
 }
 
-// peek returns a field of a struct, or an invalid value if there is none. GORM's
-// own accessors allocate, or create the embedded structs on the way.
-func peek(v reflect.Value, f *schema.Field) reflect.Value {
-	for _, i := range f.StructField.Index {
-		if v.Kind() == reflect.Pointer {
-			v = v.Elem()
-		}
-		if v.Kind() != reflect.Struct {
-			return reflect.Value{}
-		}
-		if i < 0 { // GORM's mark for an embedded pointer
-			i = -i - 1
-		}
-		v = v.Field(i)
-	}
-	return v
-}
-
 // toID reads an ID of any type that a driver accepts.
 func toID(value any) (id int64, empty bool) {
 	value, err := driver.DefaultParameterConverter.ConvertValue(value)
-	if err != nil {
-		return 0, false
+	if bytes, ok := value.([]byte); ok && len(bytes) > 0 {
+		value = string(bytes)
 	}
-	if value == "" || value == 0.0 { // as decoded forms and JSON have them
-		return 0, true
+	if err != nil || value == nil || value == "" || value == 0.0 { // decoded forms and JSON have "" and 0.0
+		return 0, err == nil
 	}
-	var scanned SnowflakeID
-	err = scanned.Scan(value)
-	return int64(scanned), err == nil && scanned == 0
+	id, ok := value.(int64)
+	if text, isText := value.(string); isText {
+		id, err = idtext.Parse(text)
+		ok = err == nil
+	}
+	return id, ok && id == 0
 }

@@ -1,7 +1,6 @@
-// Package catalog tells the plugin what it must know about a table that it
-// writes to. It runs on the connection of the caller's transaction, so it only
-// reads, and on PostgreSQL, where a failure would abort that transaction, a
-// missing table or privilege is never an error.
+// Package catalog asks each engine, in its own SQL, about a table that the plugin writes to.
+// It runs in the caller's transaction, so it changes nothing. On PostgreSQL, where a failure
+// would abort that transaction, a missing table or privilege is never an error.
 package catalog
 
 import (
@@ -25,17 +24,27 @@ type Table struct {
 
 // Column describes a column.
 type Column struct {
-	Name string
-	// Type is in lower case, such as "bigint(20) unsigned".
-	Type string
-	// Primary marks the parts of the primary key.
-	Primary bool
-	// AutoIncrement is set on MySQL and MariaDB only.
-	AutoIncrement bool
-	// GeneratedAlways marks a PostgreSQL identity, which takes no value.
-	GeneratedAlways bool
-	// Hidden means that the user is known to lack the right to read it.
-	Hidden bool
+	Name            string
+	Type            string // in lower case, such as "bigint(20) unsigned"
+	Primary         bool   // it is part of the primary key
+	AutoIncrement   bool   // set on MySQL and MariaDB only
+	GeneratedAlways bool   // it is a PostgreSQL identity that takes no value
+	Unreadable      bool   // the user is known to lack the right to read it
+}
+
+// LockForWriting takes SQLite's write lock, with a statement that changes no row, because a
+// transaction that reads first cannot wait for another writer. column is one of the table's,
+// or empty if none is known. The other engines need no such lock.
+func (t Table) LockForWriting(ctx context.Context, column string) error {
+	if !t.Engine.SingleWriter() {
+		return nil
+	}
+	statement := "DELETE FROM " + t.SQL + " WHERE 0"
+	if column != "" {
+		statement = "INSERT INTO " + t.SQL + " (" + t.Engine.Quote(column) + ") SELECT NULL WHERE 0"
+	}
+	_, err := t.DB.ExecContext(ctx, statement)
+	return err
 }
 
 // Columns returns the columns by their lower-case names. A missing table has
@@ -44,13 +53,14 @@ func (t Table) Columns(ctx context.Context) (map[string]Column, error) {
 	query, args := "SHOW COLUMNS FROM "+t.SQL, []any(nil)
 	switch t.Engine {
 	case dialect.SQLite:
-		query, args = "SELECT name AS field, type, CASE WHEN pk THEN 'PRI' END AS key FROM pragma_table_info(?)", []any{t.Name}
+		query = "SELECT name AS field, type, CASE WHEN pk THEN 'PRI' END AS key FROM pragma_table_info(?)"
+		args = []any{t.Name}
 	case dialect.Postgres:
 		query, args = `SELECT attname AS field, format_type(atttypid, atttypmod) AS type, attidentity::text AS identity,
-			NOT has_column_privilege(attrelid, attnum, 'SELECT') AS hidden,
-			(SELECT 'PRI' FROM pg_catalog.pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey)) AS key
-			FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped`, []any{t.SQL}
-	case dialect.MySQL, dialect.MariaDB:
+			NOT has_column_privilege(attrelid, attnum, 'SELECT') AS unreadable,
+			(SELECT 'PRI' FROM pg_catalog.pg_constraint
+				WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey)) AS key
+		FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped`, []any{t.SQL}
 	}
 	records, err := t.query(ctx, query, args...)
 	columns := make(map[string]Column, len(records))
@@ -61,7 +71,7 @@ func (t Table) Columns(ctx context.Context) (map[string]Column, error) {
 			Type:            strings.ToLower(r["type"]),
 			AutoIncrement:   strings.Contains(r["extra"], "auto_increment"),
 			GeneratedAlways: r["identity"] == "a",
-			Hidden:          r["hidden"] == "true",
+			Unreadable:      r["unreadable"] == "true",
 		}
 	}
 	return columns, err
@@ -118,13 +128,14 @@ func (t Table) Counter(ctx context.Context, key Column) (int64, error) {
 }
 
 func (t Table) sqliteCounter(ctx context.Context) (int64, error) {
-	declared, err := t.query(ctx, "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE AND sql LIKE '%AUTOINCREMENT%' "+
-		"AND EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'sqlite_sequence')", t.Name)
+	declared, err := t.query(ctx, `SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE
+		AND sql LIKE '%AUTOINCREMENT%' AND EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'sqlite_sequence')`, t.Name)
 	if len(declared) == 0 {
 		return 0, err
 	}
 	var last sql.NullInt64
-	err = t.DB.QueryRowContext(ctx, "SELECT MAX(seq) FROM sqlite_sequence WHERE name = ? COLLATE NOCASE", t.Name).Scan(&last)
+	const query = "SELECT MAX(seq) FROM sqlite_sequence WHERE name = ? COLLATE NOCASE"
+	err = t.DB.QueryRowContext(ctx, query, t.Name).Scan(&last)
 	return min(last.Int64, math.MaxInt64-1) + 1, err
 }
 

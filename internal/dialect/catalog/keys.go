@@ -7,27 +7,23 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/sqlscan"
 )
 
 // Key is a unique index, described so that a query can find the row that
 // another would collide with.
 type Key struct {
-	Name  string
-	Parts []Part
-	// Where is the condition of a partial index.
-	Where string
-	// NullsCollide marks NULLS NOT DISTINCT. In any other index a row with a NULL meets no row.
-	NullsCollide bool
+	Name         string
+	Parts        []Part
+	Where        string // the condition of a partial index
+	NullsCollide bool   // NULLS NOT DISTINCT; in any other index a row with a NULL collides with none
 }
 
 // Part is a column or an expression of an index.
 type Part struct {
-	// Column is empty for an expression.
-	Column string
-	// SQL is the indexed value of a stored row.
-	SQL string
-	// Before and After surround a new row's value, to compare as the index does.
-	Before, After string
+	Column        string // empty for an expression
+	SQL           string // the indexed value of a stored row
+	Before, After string // surround a new row's value, to compare it as the index does
 }
 
 // PlainKey returns a key on whole columns.
@@ -63,8 +59,9 @@ func addPart(keys []Key, name, where string, part Part) []Key {
 }
 
 func (t Table) postgresKeys(ctx context.Context) (keys []Key, err error) {
-	records, err := t.query(ctx, `SELECT c.relname AS name, a.attname AS field, pg_get_indexdef(i.indexrelid, n, false) AS part,
-			pg_get_expr(i.indpred, i.indrelid) AS predicate, NULLIF(i.indcollation[n - 1], 0)::regcollation::text AS collation,
+	records, err := t.query(ctx, `SELECT c.relname AS name, a.attname AS field,
+			pg_get_indexdef(i.indexrelid, n, false) AS part, pg_get_expr(i.indpred, i.indrelid) AS predicate,
+			NULLIF(i.indcollation[n - 1], 0)::regcollation::text AS collation,
 			format_type(a.atttypid, a.atttypmod) AS type, to_jsonb(i) ->> 'indnullsnotdistinct' AS nulls
 		FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class c ON c.oid = i.indexrelid
 		CROSS JOIN generate_series(1, i.indnkeyatts) AS n
@@ -124,12 +121,14 @@ func (t Table) mysqlKeys(ctx context.Context) ([]Key, error) {
 
 func (t Table) sqliteKeys(ctx context.Context) (keys []Key, err error) {
 	records, err := t.query(ctx, `SELECT i.name, x.name AS field, x.coll, m.sql
-		FROM pragma_index_list(?) AS i JOIN pragma_index_xinfo(i.name) AS x LEFT JOIN sqlite_master AS m ON m.name = i.name AND m.type = 'index'
+		FROM pragma_index_list(?) AS i JOIN pragma_index_xinfo(i.name) AS x
+		LEFT JOIN sqlite_master AS m ON m.name = i.name AND m.type = 'index'
 		WHERE i."unique" AND x."key" ORDER BY i.seq, x.seqno`, t.Name)
 	position := map[string]int{}
 	for _, r := range records {
 		parts, where := splitIndex(r["sql"])
-		part := Part{Column: r["field"], SQL: t.Engine.Quote(r["field"]), After: " COLLATE " + t.Engine.Quote(r["coll"])}
+		part := Part{Column: r["field"], SQL: t.Engine.Quote(r["field"])}
+		part.After = " COLLATE " + t.Engine.Quote(r["coll"])
 		if part.Column == "" {
 			part.SQL = "NULL" // a temporary index's text is elsewhere, and this matches nothing
 			if i := position[r["name"]]; i < len(parts) {
@@ -142,39 +141,33 @@ func (t Table) sqliteKeys(ctx context.Context) (keys []Key, err error) {
 	return keys, err
 }
 
-var (
-	sqliteToken = regexp.MustCompile("(?s)'[^']*'|\"[^\"]*\"|`[^`]*`|\\[[^\\]]*\\]|--[^\n]*|/\\*.*?(?:\\*/|$)|\\w+|.")
-	sortOrder   = regexp.MustCompile(`(?i)\b(ASC|DESC)$`)
-	whereWord   = regexp.MustCompile(`(?i)^WHERE\b`)
-)
-
 // splitIndex takes apart a CREATE INDEX statement, which is the only record
 // that SQLite keeps of an index's expressions and condition.
 func splitIndex(statement string) (parts []string, where string) {
-	var text strings.Builder
-	depth, listed := 0, false
-	for _, token := range sqliteToken.FindAllString(statement, -1) {
+	text, afterParts := "", false
+	for _, t := range sqlscan.SQLite.Scan(statement) {
 		switch {
-		case strings.HasPrefix(token, "--"), strings.HasPrefix(token, "/*"):
-			token = " "
-		case listed:
-		case token == "(":
-			if depth++; depth == 1 {
-				text.Reset()
-				continue
-			}
-		case depth == 1 && (token == "," || token == ")"):
-			parts = append(parts, strings.TrimSpace(sortOrder.ReplaceAllString(strings.TrimSpace(text.String()), "")))
-			listed = token == ")"
-			text.Reset()
-			continue
-		case token == ")":
-			depth--
+		case t.Kind == sqlscan.Comment:
+			text += " "
+		case afterParts:
+			text += t.Text
+		case t.Depth == 0 && t.Is("("):
+			text = ""
+		case t.Depth == 1 && t.Is(","), t.Depth == 0 && t.Is(")"):
+			parts = append(parts, trim(text, sortOrder))
+			text, afterParts = "", t.Is(")")
+		default:
+			text += t.Text
 		}
-		text.WriteString(token)
 	}
-	if !listed {
+	if !afterParts {
 		return nil, ""
 	}
-	return parts, strings.TrimSpace(whereWord.ReplaceAllString(strings.TrimSpace(text.String()), ""))
+	return parts, trim(text, whereWord)
+}
+
+var sortOrder, whereWord = regexp.MustCompile(`(?i)\b(ASC|DESC)$`), regexp.MustCompile(`(?i)^WHERE\b`)
+
+func trim(text string, keyword *regexp.Regexp) string {
+	return strings.TrimSpace(keyword.ReplaceAllString(strings.TrimSpace(text), ""))
 }

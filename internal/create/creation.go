@@ -1,0 +1,219 @@
+package create
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/internal/model"
+)
+
+// creationKey finds a Creation among its statement's clauses, which are cheaper to search than
+// its settings. One with associations is a setting too, because GORM copies settings to the
+// statements that save the associations.
+const creationKey = "gormflake:creation"
+
+// lastInsertIDKey is where GORM reports the new key to a map without a model.
+const lastInsertIDKey = "@id"
+
+// Creation is the plugin's state for one statement, from its first callback to its last.
+type Creation struct {
+	rows
+	creator *Creator
+	model   *model.Model
+	Fields  []*model.Field // the model's filled fields, less any that Omit names
+	// drawn has an ID for each row of a field that was filled. It is 0 where the caller set the field.
+	drawn map[*model.Field][]int64
+
+	parent   *Creation   // saves these rows as an association
+	children []*Creation // saved this one's associations
+	insert   *insert     // while the INSERT of maps or of an upsert runs
+
+	schema    *schema.Schema // the statement's own, while the model's InsertSchema stands in
+	selects   []string       // the statement's own, while a longer selection stands in
+	repeats   bool           // a row is in the batch twice
+	committed bool           // the rows were inserted outside a transaction, so they stay
+}
+
+// Build lets a Creation be stored as a clause. GORM never calls it.
+func (*Creation) Build(clause.Builder) {}
+
+func attach(c *Creation) {
+	stmt := c.stmt
+	c.drawn = map[*model.Field][]int64{}
+	stmt.Clauses[creationKey] = clause.Clause{Expression: c}
+	if _, upsert := stmt.Clauses["ON CONFLICT"]; upsert { // GORM saves every association with an upsert
+		inherited, _ := stmt.Settings.Load(creationKey)
+		c.parent, _ = inherited.(*Creation)
+	}
+	if len(c.model.Associations) > 0 {
+		stmt.Settings.Store(creationKey, c)
+	}
+}
+
+// Of returns the statement's Creation, or nil if the plugin leaves it alone.
+func Of(stmt *gorm.Statement) *Creation {
+	if c, ok := stmt.Clauses[creationKey].Expression.(*Creation); ok && c.stmt == stmt {
+		return c
+	}
+	return nil
+}
+
+// Fill gives IDs, drawn in one call, to the rows in which f is empty.
+func (c *Creation) Fill(f *model.Field, source model.Source) error {
+	wanted := c.countEmpty(f)
+	if wanted == 0 {
+		return nil
+	}
+	if !c.settable() {
+		return fmt.Errorf("the row was passed by value, so it cannot receive its ID: %w", gorm.ErrInvalidValue)
+	}
+	ids := make([]int64, wanted)
+	if err := source.Fill(c.stmt.Context, ids); err != nil {
+		return fmt.Errorf("cannot draw an ID: %w", err)
+	}
+	if lowest := slices.Min(ids); lowest <= 0 {
+		return fmt.Errorf("the source %q gave the ID %d: a Source must fill in positive IDs", f.SourceName, lowest)
+	}
+	if c.drawn[f] == nil {
+		c.drawn[f] = make([]int64, c.count)
+	}
+	drawn := c.drawn[f]
+	for i := 0; i < c.count && len(ids) > 0; i++ {
+		if c.empty(i, f) {
+			c.set(i, f, ids[0])
+			drawn[i], ids = ids[0], ids[1:]
+		}
+	}
+	c.repeats = c.repeats || len(ids) > 0 // a row that was counted twice took only one ID
+	return nil
+}
+
+// drawnID returns the ID that a row was given, or 0 if it has one from the caller or a hook.
+func (c *Creation) drawnID(row int, f *model.Field) int64 {
+	if drawn := c.drawn[f]; drawn != nil && c.id(row, f) == drawn[row] {
+		return drawn[row]
+	}
+	return 0
+}
+
+// unfill takes back the ID that a row was given, and returns it or 0.
+func (c *Creation) unfill(row int, f *model.Field) int64 {
+	id := c.drawnID(row, f)
+	if id != 0 {
+		c.set(row, f, 0)
+		if c.maps != nil && f.IsKey() {
+			delete(c.maps[row], lastInsertIDKey)
+		}
+	}
+	return id
+}
+
+// filledField returns the filled field that is stored in a column, or nil.
+func (c *Creation) filledField(column string) *model.Field {
+	if i := slices.IndexFunc(c.Fields, func(f *model.Field) bool { return f.DBName == column }); i >= 0 {
+		return c.Fields[i]
+	}
+	return nil
+}
+
+// SelectFilled makes Select and Omit agree with what was filled, so that no row
+// holds an ID that the INSERT leaves out.
+func (c *Creation) SelectFilled() error {
+	stmt := c.stmt
+	if len(stmt.Selects)+len(stmt.Omits) == 0 {
+		return nil
+	}
+	columns, restricted := stmt.SelectAndOmitColumns(true, false)
+	for _, f := range c.Fields {
+		switch selected, named := columns[f.DBName]; {
+		case selected:
+		case named && f.PrimaryKey:
+			return f.Wrap(errors.New("this key is filled, so Omit cannot leave it out: " +
+				"drop the Omit, and zero the field to get a new ID"))
+		case named:
+			for row := range c.count {
+				c.unfill(row, f)
+			}
+			c.Fields = slices.DeleteFunc(slices.Clone(c.Fields), func(other *model.Field) bool { return other == f })
+		case restricted && (f.PrimaryKey || c.drawn[f] != nil):
+			if c.selects == nil {
+				c.selects = stmt.Selects
+			}
+			stmt.Selects = append(slices.Clip(stmt.Selects), f.DBName) // a session may share the slice
+		}
+	}
+	return nil
+}
+
+// PrepareInsert changes the statement so that GORM leaves the filled IDs as they are.
+func (c *Creation) PrepareInsert() {
+	switch stmt := c.stmt; {
+	case len(c.Fields) == 0:
+	case c.maps != nil || isUpsert(stmt) || stmt.Clauses["RETURNING"].Expression != nil:
+		c.insert = intercept(c)
+	case stmt.DryRun || c.creator.MayBeMock: // a mock expects the same SQL as without the plugin
+	case len(stmt.Selects)+len(stmt.Omits) == 0: // Select and Omit need the fields of GORM's own schema
+		stmt.Schema = c.model.InsertSchema
+	}
+}
+
+// CompleteInsert restores the statement and, if the INSERT succeeded, gives the rows their stored IDs.
+func (c *Creation) CompleteInsert(db *gorm.DB) {
+	if c.stmt.Schema == c.model.InsertSchema {
+		c.stmt.Schema = c.schema
+	}
+	if c.selects != nil {
+		c.stmt.Selects = c.selects
+	}
+	if in := c.insert; in != nil {
+		c.insert = nil
+		in.restoreStatement()
+		if db.Error == nil && !db.DryRun && in.sent != nil {
+			Fail(db, in.resolveIDs())
+		}
+	}
+	c.committed = db.Error == nil && !model.InTransaction(c.stmt)
+}
+
+// Finish takes the Creation off its statement, which the caller may use again.
+// After a failure it empties the IDs of the rows that were rolled back.
+func (cr *Creator) Finish(db *gorm.DB) {
+	stmt, c := db.Statement, Of(db.Statement)
+	if c != nil {
+		delete(stmt.Clauses, creationKey)
+		if len(c.model.Associations) > 0 {
+			stmt.Settings.Delete(creationKey)
+		}
+		if c.parent != nil {
+			c.parent.children = append(c.parent.children, c)
+		}
+	}
+	switch {
+	case db.Error != nil: // even a batch without a Creation rolls back the earlier ones
+		undo(append(cr.batches.before(stmt), c))
+	case c != nil:
+		if stmt.Schema == nil && !db.DryRun {
+			c.reportLastInsertIDs()
+		}
+		if c.parent == nil {
+			cr.batches.add(c)
+		}
+	}
+}
+
+// reportLastInsertIDs keeps code working that reads lastInsertIDKey, on the engines where GORM sets it.
+func (c *Creation) reportLastInsertIDs() {
+	if len(c.Fields) == 0 || !c.Fields[0].IsKey() || model.EngineOf(c.stmt.DB).UsesSequences() {
+		return
+	}
+	for i, row := range c.maps {
+		if id := c.id(i, c.Fields[0]); id != 0 {
+			row[lastInsertIDKey] = id
+		}
+	}
+}

@@ -1,0 +1,233 @@
+// Package create carries one GORM Create through: it fills the rows, rewrites an upsert, reads the
+// stored IDs back, and empties them after a failure. It changes only the statement and the
+// caller's rows, and queries on the statement's connection. The root's hooks.go orders the steps.
+package create
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/tablestate"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+// Creator is what the Creates of one plugin share. Set its fields before the first.
+type Creator struct {
+	Models    *model.Registry
+	Generator *snowflake.Generator
+	Logger    *slog.Logger
+	// MayBeMock goes with the memory store. A mock expects no query but the application's own.
+	MayBeMock bool
+	Pool      *sql.DB     // the plugin's own database
+	Routed    atomic.Bool // dbresolver may send a statement to another
+	Members   tablestate.Members
+
+	ready   sync.Map // the set of checkIDs that passed
+	keys    sync.Map // tableID to tableKey
+	warned  sync.Map // the set of warningIDs that were logged
+	batches batches
+}
+
+type tableID struct {
+	name, expr string
+	pool       *sql.DB // with dbresolver, one name is a table in each source
+}
+
+type checkID struct {
+	tableID
+	model *model.Model
+}
+
+type warningID struct {
+	tableID
+	text string
+}
+
+// tableKey is the key of a table that receives maps before GORM has parsed a model of it.
+type tableKey struct {
+	*tablestate.Key
+	model *model.Model
+}
+
+// Fail ends the statement with err, and reports whether there was one.
+func Fail(db *gorm.DB, err error) bool {
+	if err != nil {
+		_ = db.AddError(fmt.Errorf("gormflake: %w", err))
+	}
+	return err != nil
+}
+
+// Begin returns the Creation of a Create, or nil if the plugin has no part in it.
+func (cr *Creator) Begin(db *gorm.DB) *Creation {
+	stmt := db.Statement
+	if db.Error != nil || stmt.SQL.Len() > 0 { // Raw supplied the SQL
+		return nil
+	}
+	if c := Of(stmt); c != nil {
+		return c
+	}
+	m, err := cr.modelOf(stmt)
+	if Fail(db, err) || m == nil {
+		return nil
+	}
+	if len(m.Fields) == 0 {
+		cr.WatchAssociations(db)
+	} else if r := rowsOf(stmt); r.count > 0 && !Fail(db, r.validate()) {
+		Fail(db, cr.open(r, m))
+	}
+	return Of(stmt)
+}
+
+// WatchAssociations gives a Creation to a statement that fills nothing itself,
+// so that its failure empties the IDs of the associations that it saved.
+func (cr *Creator) WatchAssociations(db *gorm.DB) {
+	stmt := db.Statement
+	if db.Error != nil || stmt.Schema == nil {
+		return
+	}
+	m, r := cr.Models.Of(stmt.Schema), structRows(stmt, stmt.ReflectValue)
+	if r.holdAny(m.Associations) {
+		Fail(db, cr.open(r, m))
+	}
+}
+
+// open attaches a Creation to the rows' statement, unless an association or the database cannot take the IDs.
+func (cr *Creator) open(r rows, m *model.Model) error {
+	if r.holdAny(m.Lossy) {
+		return m.LossErr
+	}
+	if err := cr.joinSource(r.stmt); err != nil {
+		return err
+	}
+	attach(&Creation{rows: r, creator: cr, model: m, Fields: m.Fields, schema: r.stmt.Schema})
+	return nil
+}
+
+// joinSource joins one of dbresolver's further sources to the ID space. That
+// cannot be done at the start, because only a write tells a source from a replica.
+func (cr *Creator) joinSource(stmt *gorm.Statement) error {
+	pool, inTransaction := cr.routedPool(stmt), model.InTransaction(stmt)
+	if pool == nil || stmt.DryRun || cr.MayBeMock {
+		return nil
+	}
+	if inTransaction && model.EngineOf(stmt.DB).SingleWriter() { // the join's write could fail the transaction
+		return nil
+	}
+	err := cr.Members.Await(stmt.Context, cr.Generator, pool, inTransaction)
+	if err == nil || errors.Is(stmt.Context.Err(), err) {
+		return err
+	}
+	return fmt.Errorf("the dbresolver source that holds %s cannot join the ID space: %w", stmt.Table, err)
+}
+
+// routedPool returns the statement's database, if that is not the plugin's own.
+func (cr *Creator) routedPool(stmt *gorm.Statement) *sql.DB {
+	if cr.Routed.Load() {
+		if pool, _ := stmt.DB.DB(); pool != cr.Pool {
+			return pool
+		}
+	}
+	return nil
+}
+
+func (cr *Creator) tableID(stmt *gorm.Statement) tableID {
+	name, expr := model.TargetOf(stmt)
+	return tableID{name, expr, cr.routedPool(stmt)}
+}
+
+func (cr *Creator) table(stmt *gorm.Statement) tablestate.Table {
+	inTransaction := model.InTransaction(stmt)
+	return tablestate.Table{Table: model.TableOf(stmt), InTransaction: inTransaction, Generator: cr.Generator}
+}
+
+// modelOf returns nil for a statement that the plugin leaves alone. For maps
+// without a model it asks the database, once, whether their table was migrated.
+func (cr *Creator) modelOf(stmt *gorm.Statement) (*model.Model, error) {
+	if m := cr.Models.OfStatement(stmt); m != nil {
+		return m, m.Err
+	}
+	if cr.MayBeMock || model.EngineOf(stmt.DB) == "" || rowsOf(stmt).maps == nil {
+		return nil, nil
+	}
+	id := cr.tableID(stmt)
+	known, ok := cr.keys.Load(id)
+	if !ok && !stmt.DryRun {
+		table := cr.table(stmt)
+		key, err := table.Key(stmt.Context)
+		if key == nil {
+			return nil, err
+		}
+		known, _ = cr.keys.LoadOrStore(id, tableKey{key, model.ForKey(table.Name, key.Column)})
+	}
+	if key, ok := known.(tableKey); ok && key.TakesSnowflakes {
+		return key.model, nil
+	}
+	return nil, nil
+}
+
+// CheckTable refuses a table that cannot take the IDs, each time until it can. Two first inserts
+// may both check, because the holder of a lock between them could be waiting for a connection.
+func (c *Creation) CheckTable() error {
+	cr, stmt := c.creator, c.stmt
+	if len(c.Fields) == 0 || stmt.DryRun || cr.MayBeMock {
+		return nil
+	}
+	id := checkID{cr.tableID(stmt), c.model}
+	if _, ready := cr.ready.Load(id); ready || model.EngineOf(stmt.DB) == "" {
+		return nil
+	}
+	var columns []tablestate.Column
+	for _, f := range c.model.Fields {
+		columns = append(columns, tablestate.Column{
+			Name: f.DBName, Label: f.Label(), SoleKey: f.IsKey() && len(f.Schema.PrimaryFields) == 1,
+			OtherSource: f.Source != nil, AutoIncrement: f.AutoIncrement && !f.IsSnowflakeID,
+		})
+	}
+	state, err := cr.table(stmt).Check(stmt.Context, columns)
+	if state.Warning != "" {
+		cr.warnOnce(stmt, state.Warning)
+	}
+	if state.Ready {
+		cr.ready.Store(id, true)
+	}
+	return err
+}
+
+// WarnOfChosenKey follows an INSERT of maps that were not filled, and warns if
+// the database may have given one a key of 0 or a key among the snowflakes.
+func (cr *Creator) WarnOfChosenKey(stmt *gorm.Statement) {
+	known, _ := cr.keys.Load(cr.tableID(stmt))
+	key, ok := known.(tableKey)
+	if !ok || key.Column == "" {
+		return
+	}
+	layout, r := cr.Generator.Layout(), rowsOf(stmt)
+	present, _ := layout.Range(time.Now(), layout.End())
+	band, _ := layout.Band()
+	for i, row := range r.maps {
+		chosen, _ := toID(row[lastInsertIDKey])
+		amongSnowflakes := present/1024 < chosen && chosen < band // no counter gets that far by itself
+		if r.empty(i, key.model.Fields[0]) && (amongSnowflakes || key.NoCounter) {
+			cr.warnOnce(stmt, "the database chose the key of a map, which may be 0 or collide with a snowflake ID, "+
+				"because no model that is filled is known for its table: "+
+				"name the model with Model or gormflake.WithModels")
+			return
+		}
+	}
+}
+
+func (cr *Creator) warnOnce(stmt *gorm.Statement, text string) {
+	table := tableID{name: model.TableOf(stmt).Name, pool: cr.routedPool(stmt)}
+	_, logged := cr.warned.LoadOrStore(warningID{table, text}, true)
+	if !logged {
+		cr.Logger.WarnContext(stmt.Context, "gormflake: "+text, "table", table.name)
+	}
+}

@@ -1,0 +1,211 @@
+package create
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gorm.io/gorm/clause"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/internal/dialect/catalog"
+	"github.com/gormflake/gormflake/internal/model"
+)
+
+// resolveIDs gives each row of a finished INSERT the IDs of the stored row that it became or
+// collided with. It asks the database only for what the INSERT did not return.
+func (in *insert) resolveIDs() error {
+	in.pending = slices.Clone(in.sent)
+	in.conflict, _ = in.stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
+	returned := in.returned()
+	readable := !slices.ContainsFunc(in.Fields, func(f *model.Field) bool { return !f.Readable })
+	if readable && returned.count == len(in.sent) {
+		ids := make([]int64, len(in.Fields))
+		for j, i := range in.sent {
+			for k, f := range in.Fields {
+				ids[k] = returned.id(j, f)
+			}
+			in.setStoredIDs(i, ids)
+			in.copyDefaults(i, &returned, j)
+		}
+		return nil
+	}
+	if isUpsert(in.stmt) && !in.storedAsSent() {
+		if err := in.readBack(); err != nil {
+			return err
+		}
+	}
+	unmatched := in.byID(&returned)
+	for _, i := range in.sent {
+		id := in.id(i, in.Fields[0])
+		if j, ok := unmatched[id]; ok {
+			in.copyDefaults(i, &returned, j)
+			delete(unmatched, id)
+		}
+	}
+	return nil
+}
+
+// byID indexes returned rows by the first filled field.
+func (in *insert) byID(returned *rows) map[int64]int {
+	index := make(map[int64]int, returned.count)
+	for j := range returned.count {
+		if !returned.empty(j, in.Fields[0]) {
+			index[returned.id(j, in.Fields[0])] = j
+		}
+	}
+	return index
+}
+
+// setStoredIDs gives a row one ID for each filled field.
+func (in *insert) setStoredIDs(row int, ids []int64) {
+	for k, f := range in.Fields {
+		if in.drawnID(row, f) != 0 {
+			in.drawn[f][row] = ids[k] // so that a later failure still empties it
+		}
+		if in.id(row, f) != ids[k] && in.settable() {
+			in.set(row, f, ids[k])
+		}
+	}
+}
+
+// storedAsSent reports whether the statement's outcome proves the IDs right.
+func (in *insert) storedAsSent() bool {
+	s := in.Fields[0].Schema
+	all := in.stmt.RowsAffected == int64(len(in.sent))
+	onPrimaryKey := in.targets(catalog.PlainKey("", s.PrimaryFieldDBNames...))
+	otherKey := len(in.conflict.Columns) > 0 && !onPrimaryKey || slices.ContainsFunc(s.Fields, declaredUnique)
+	onlyKeys := !slices.ContainsFunc(in.Fields, func(f *model.Field) bool { return !f.PrimaryKey })
+	switch {
+	case in.creator.MayBeMock && (len(in.drawn) == 0 || all && !otherKey && onlyKeys):
+		return true
+	case model.EngineOf(in.stmt.DB).UsesOnDuplicateKey():
+		return false
+	}
+	return all && len(in.conflict.DoUpdates) == 0 && !in.conflict.UpdateAll || onPrimaryKey && onlyKeys
+}
+
+func declaredUnique(f *schema.Field) bool {
+	return strings.Contains(strings.ToLower(f.Tag.Get("gorm")), "unique")
+}
+
+// targets reports whether the ON CONFLICT clause names key.
+func (in *insert) targets(key catalog.Key) bool {
+	if in.conflict.OnConstraint != "" {
+		return in.conflict.OnConstraint == key.Name
+	}
+	if len(in.conflict.Columns) == 0 { // GORM's default
+		return in.conflict.UpdateAll && key.Name == ""
+	}
+	unnamed := func(part catalog.Part) bool { return !hasColumn(in.conflict.Columns, part.Column) }
+	return len(key.Parts) == len(in.conflict.Columns) && !slices.ContainsFunc(key.Parts, unnamed)
+}
+
+func hasColumn(columns []clause.Column, name string) bool {
+	return slices.ContainsFunc(columns, func(c clause.Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// readBack queries the table for the IDs of the pending rows.
+func (in *insert) readBack() error {
+	in.table = model.TableOf(in.stmt)
+	err := in.findInserted()
+	if err == nil && len(in.pending) > 0 {
+		err = in.findConflicting()
+	}
+	if err != nil {
+		return fmt.Errorf("cannot read back the IDs of an upsert into %s: %w", in.table.Name, err)
+	}
+	for _, row := range in.pending {
+		if err := in.clearUnresolved(row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findInserted resolves the rows that are stored under the IDs they were sent with.
+func (in *insert) findInserted() error {
+	first, returned := in.Fields[0], in.returned()
+	returnedIDs := in.byID(&returned)
+	var toLookUp []int
+	in.pending = slices.DeleteFunc(in.pending, func(row int) bool {
+		id := in.id(row, first)
+		drawn := in.drawnID(row, first) != 0
+		if _, ok := returnedIDs[id]; ok {
+			if drawn || len(in.Fields) == 1 {
+				return true
+			}
+		} else if drawn && in.returning != nil && first.Readable {
+			return false // it would have come back
+		}
+		if drawn || first.PrimaryKey {
+			toLookUp = append(toLookUp, row)
+		}
+		return false
+	})
+	// These reads take no lock: one on a missing new ID would block every other insert.
+	primaryKey := catalog.PlainKey(in.table.Engine, first.Schema.PrimaryFieldDBNames...)
+	if first.PrimaryKey && len(primaryKey.Parts) > 1 {
+		return in.findByKey(toLookUp, primaryKey, false)
+	}
+	err := in.findByID(toLookUp)
+	if err != nil || first.PrimaryKey {
+		return err
+	}
+	return in.findByKey(in.pending, primaryKey, false)
+}
+
+// findConflicting resolves the rows that collided with a stored one in a unique index.
+func (in *insert) findConflicting() error {
+	keys, err := in.table.UniqueKeys(in.stmt.Context)
+	if err != nil {
+		return err
+	}
+	// MySQL updates the row of the first index that collides, whatever the target.
+	byTarget := !in.table.Engine.UsesOnDuplicateKey() || len(in.conflict.DoUpdates) == 0 && !in.conflict.UpdateAll
+	notSent := func(part catalog.Part) bool { return part.Column != "" && !hasColumn(in.values.Columns, part.Column) }
+	rank := func(key catalog.Key) int {
+		switch {
+		case byTarget && in.targets(key):
+			return 0
+		case !slices.ContainsFunc(key.Parts, notSent):
+			return 1
+		}
+		return 2
+	}
+	slices.SortStableFunc(keys, func(a, b catalog.Key) int { return cmp.Compare(rank(a), rank(b)) })
+	for _, key := range keys {
+		// A row cannot collide in an index that holds an ID which was just drawn for it.
+		candidates := slices.DeleteFunc(slices.Clone(in.pending), func(row int) bool {
+			return slices.ContainsFunc(key.Parts, func(part catalog.Part) bool {
+				return in.drawnID(row, in.filledField(part.Column)) != 0
+			})
+		})
+		if err := in.findByKey(candidates, key, true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// clearUnresolved empties the drawn IDs of a row that was not inserted, and whose stored counterpart
+// cannot be found. GORM would leave it empty too, but then nothing may refer to it.
+func (in *insert) clearUnresolved(row int) error {
+	for _, f := range in.Fields {
+		id := in.unfill(row, f)
+		if id != 0 && f.PrimaryKey && (in.parent != nil || in.hasChildren(row)) {
+			return f.Wrap(fmt.Errorf("the upsert did not insert a row, and no unique index of %s "+
+				"leads to one that it met, so its associations cannot be saved: "+
+				"look the row up first, for example with FirstOrCreate", in.table.Name))
+		}
+	}
+	return nil
+}
+
+func (in *insert) hasChildren(row int) bool {
+	return in.maps == nil && slices.ContainsFunc(model.Relations(in.stmt.Schema), func(rel *schema.Relationship) bool {
+		v := model.FieldValue(in.at(row), rel.Field)
+		return rel.Type != schema.BelongsTo && v.IsValid() && !v.IsZero() && structRows(in.stmt, v).count > 0
+	})
+}

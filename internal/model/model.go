@@ -1,0 +1,196 @@
+// Package model reads what a GORM model says: its table, its key and which of its fields are
+// filled. A Model is computed once and is then read-only. The package sends no query.
+package model
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
+)
+
+// Model is what the plugin knows about a GORM model. It is kept apart from
+// GORM's schema, which goroutines share and nobody may change.
+type Model struct {
+	Fields []*Field // the filled ones, the key first; none if the model did not opt in
+	Err    error    // why the model is refused
+	// Associations lead, directly or not, to a model that opted in.
+	Associations []*schema.Field
+	// Lossy are the associations whose foreign key cannot hold an ID, and LossErr says why.
+	Lossy   []*schema.Field
+	LossErr error
+	// InsertSchema stands in for GORM's schema during a plain INSERT.
+	InsertSchema *schema.Schema
+}
+
+// ForKey returns a model of a table's key alone, which is enough to fill maps.
+func ForKey(table, column string) *Model {
+	key := &schema.Field{Name: column, DBName: column, PrimaryKey: true, Readable: true}
+	key.Schema = &schema.Schema{
+		Name: table, DBNames: []string{column}, PrimaryFieldDBNames: []string{column},
+		Fields: []*schema.Field{key}, PrimaryFields: []*schema.Field{key}, PrioritizedPrimaryField: key,
+	}
+	return &Model{Fields: []*Field{{Field: key}}}
+}
+
+// Registry computes and caches the models of one database.
+type Registry struct {
+	DB      *gorm.DB
+	IDType  reflect.Type // gormflake.SnowflakeID, which this package cannot import
+	Sources map[string]Source
+
+	listed   map[reflect.Type]bool
+	bySchema sync.Map // *schema.Schema to *Model
+	byTable  sync.Map // table name to *Model, for those that opted in
+}
+
+// List takes in the arguments of WithModels. Call it before any other method.
+func (r *Registry) List(values []any) error {
+	r.listed = map[reflect.Type]bool{}
+	schemas := make([]*schema.Schema, len(values))
+	for i, value := range values {
+		stmt := gorm.Statement{DB: r.DB}
+		if err := stmt.Parse(value); err != nil {
+			return fmt.Errorf("WithModels: %T is not a model: pass a pointer to a struct: %w", value, err)
+		}
+		schemas[i], r.listed[stmt.Schema.ModelType] = stmt.Schema, true
+	}
+	for _, s := range schemas {
+		switch m := r.Of(s); {
+		case m.Err != nil:
+			return m.Err
+		case len(m.Fields) == 0 && s.PrioritizedPrimaryField == nil:
+			return fmt.Errorf("WithModels: %s has no single primary key: "+
+				"tag the field to fill with `gorm:\"snowflake\"`", s.Name)
+		}
+	}
+	return nil
+}
+
+// Of returns the model of a schema.
+func (r *Registry) Of(s *schema.Schema) *Model {
+	if m, ok := r.bySchema.Load(s); ok {
+		return m.(*Model)
+	}
+	m := &Model{}
+	m.Fields, m.Err = r.filledFields(s)
+	if len(m.Fields) > 0 {
+		m.InsertSchema = insertSchema(s, m.Fields)
+	}
+	for _, rel := range Relations(s) {
+		if r.leadsToFilled(rel.FieldSchema, map[*schema.Schema]bool{}) {
+			m.Associations = append(m.Associations, rel.Field)
+		}
+		if err := r.checkForeignKeys(rel); err != nil {
+			m.Lossy, m.LossErr = append(m.Lossy, rel.Field), errors.Join(m.LossErr, err)
+		}
+	}
+	first, _ := r.bySchema.LoadOrStore(s, m)
+	return first.(*Model)
+}
+
+// OfStatement returns the model of a Create. That is nil if the statement names
+// only a table, and GORM has parsed no model that is stored there.
+func (r *Registry) OfStatement(stmt *gorm.Statement) (m *Model) {
+	if stmt.Schema != nil {
+		m = r.Of(stmt.Schema)
+		if len(m.Fields) > 0 && stmt.Table != stmt.Schema.Table {
+			r.byTable.LoadOrStore(stmt.Table, m)
+		}
+		return m
+	}
+	table := stmt.Table
+	if name, expr := TargetOf(stmt); name != table || strings.Contains(expr, " ") { // stmt.Table may be an alias
+		table = unqualified(TableOf(stmt).Name)
+	}
+	if known, ok := r.byTable.Load(table); ok {
+		return known.(*Model)
+	}
+	if table == "" {
+		return nil
+	}
+	for s := range ParsedSchemas(stmt.DB, table) {
+		m = r.Of(s)
+		if len(m.Fields) > 0 || m.Err != nil {
+			r.byTable.LoadOrStore(table, m)
+			break
+		}
+	}
+	return m
+}
+
+func (r *Registry) filledFields(s *schema.Schema) (fields []*Field, err error) {
+	for _, sf := range s.Fields {
+		f, err := NewField(sf, r.IDType, r.listed[s.ModelType])
+		if err != nil {
+			return nil, err
+		}
+		if f == nil {
+			continue
+		}
+		f.Source = r.Sources[f.SourceName]
+		switch {
+		case f.Source == nil && f.SourceName != "":
+			return nil, f.Wrap(fmt.Errorf("the tag names the source %q, and the plugin has %q: "+
+				"register it with gormflake.WithSource, or correct the tag to snowflake or snowflake:false",
+				f.SourceName, slices.Sorted(maps.Keys(r.Sources))))
+		case f.IsKey():
+			fields = slices.Insert(fields, 0, f)
+		default:
+			fields = append(fields, f)
+		}
+	}
+	return fields, nil
+}
+
+// checkForeignKeys returns an error if GORM would silently change a filled key
+// as it copies it to a foreign key.
+func (r *Registry) checkForeignKeys(rel *schema.Relationship) error {
+	for _, ref := range rel.References {
+		if ref.PrimaryKey == nil {
+			continue
+		}
+		key, _ := NewField(ref.PrimaryKey, r.IDType, r.listed[ref.PrimaryKey.Schema.ModelType])
+		if key != nil && isLossy(ref.ForeignKey, key.IndirectFieldType) {
+			return fmt.Errorf("%s.%s: GORM cannot copy %s.%s to the type %s: make it gormflake.SnowflakeID or int64",
+				ref.ForeignKey.Schema.Name, ref.ForeignKey.Name, key.Schema.Name, key.Name, ref.ForeignKey.FieldType)
+		}
+	}
+	return nil
+}
+
+// isLossy follows GORM, which formats a built-in integer for a string field, and otherwise
+// converts as Go does: by truncating, rounding, or taking the number for a character.
+func isLossy(foreignKey *schema.Field, key reflect.Type) bool {
+	formatted := foreignKey.FieldType.Kind() == reflect.String && key.PkgPath() == ""
+	t := foreignKey.IndirectFieldType
+	return !formatted && key.ConvertibleTo(t) && !HoldsID(t) && t.Kind() != reflect.Interface
+}
+
+// leadsToFilled reports whether saving a row of s can fill a field, in it or in an association.
+func (r *Registry) leadsToFilled(s *schema.Schema, seen map[*schema.Schema]bool) bool {
+	if seen[s] {
+		return false
+	}
+	seen[s] = true
+	// GORM links to a schema that another goroutine may still be parsing. Parse waits for that.
+	stmt := gorm.Statement{DB: r.DB}
+	if err := stmt.Parse(reflect.New(s.ModelType).Interface()); err != nil {
+		return false
+	}
+	fields, _ := r.filledFields(s)
+	leads := func(rel *schema.Relationship) bool { return r.leadsToFilled(rel.FieldSchema, seen) }
+	return len(fields) > 0 || slices.ContainsFunc(Relations(s), leads)
+}
+
+// Relations returns the associations that GORM saves with a row of s.
+func Relations(s *schema.Schema) []*schema.Relationship {
+	r := &s.Relationships
+	return slices.Concat(r.BelongsTo, r.HasOne, r.HasMany, r.Many2Many)
+}

@@ -1,0 +1,165 @@
+// Package tablestate finds out whether a table takes snowflake IDs now: from its columns, its
+// keys, its counter and its stage in the migration journal, and from whether its database has
+// joined the ID space. It changes no table of the application, and does not import GORM.
+package tablestate
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/gormflake/gormflake/internal/dialect/catalog"
+	"github.com/gormflake/gormflake/internal/journal"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+// Table is a table on the caller's connection, and the generator whose IDs it would receive.
+type Table struct {
+	catalog.Table
+	InTransaction bool
+	Generator     *snowflake.Generator
+}
+
+// Column is a column that the caller fills.
+type Column struct {
+	Name          string
+	Label         string // how an error names it, such as Order.ID
+	SoleKey       bool   // it is the whole primary key
+	OtherSource   bool   // its IDs do not come from the generator
+	AutoIncrement bool   // the caller's own DDL gives it a counter, even in a new table
+}
+
+// State is what Check found. A ready table needs no further check.
+type State struct {
+	Ready   bool
+	Warning string
+}
+
+// Check returns an error that names the remedy if the columns cannot take IDs.
+// A missing table is neither ready nor an error, since the INSERT will report it.
+func (t Table) Check(ctx context.Context, filled []Column) (State, error) {
+	if t.InTransaction {
+		if err := t.LockForWriting(ctx, filled[0].Name); err != nil {
+			return State{}, err
+		}
+	}
+	columns, err := t.Columns(ctx)
+	if err != nil || len(columns) == 0 {
+		return State{}, err
+	}
+	state := State{Ready: true}
+	for _, c := range filled {
+		stored := columns[strings.ToLower(c.Name)]
+		err := t.checkType(c, stored)
+		if err == nil && c.SoleKey && !c.OtherSource && !stored.Unreadable {
+			state.Warning, err = t.checkKeys(ctx, c, stored)
+		}
+		if err != nil {
+			return State{}, fmt.Errorf("gormflake: %s: %w", c.Label, err)
+		}
+	}
+	return state, nil
+}
+
+func (t Table) remedy() string { return "run `gormflake migrate apply --dsn DSN " + t.Name + "`" }
+
+func (t Table) checkType(c Column, stored catalog.Column) error {
+	remedy := t.remedy()
+	if stored.Narrow(t.Engine) {
+		if !c.SoleKey {
+			remedy = "change it to BIGINT (`gormflake migrate apply` widens only a single-column key)"
+		}
+		return fmt.Errorf("the column %s.%s is %s, too narrow for a 64-bit ID: %s", t.Name, c.Name, stored.Type, remedy)
+	}
+	if stored.GeneratedAlways {
+		return fmt.Errorf("the column %s.%s is GENERATED ALWAYS, so it takes no ID: %s", t.Name, c.Name, remedy)
+	}
+	return nil
+}
+
+// checkKeys refuses a table that holds a key above the next ID and outside the legacy band.
+func (t Table) checkKeys(ctx context.Context, c Column, stored catalog.Column) (warning string, err error) {
+	lo, hi := t.Generator.Layout().Band()
+	highest, err := t.Extreme(ctx, "MAX", c.Name, math.MaxInt64)
+	if lo <= highest && highest <= hi {
+		highest, err = t.Extreme(ctx, "MAX", c.Name, lo-1)
+	}
+	if err == nil {
+		if err := t.Generator.CheckMax(ctx, highest); err != nil {
+			return "", fmt.Errorf("new IDs would sort below rows of %s, and could collide with them: %s, "+
+				"or use the layout and store that made those keys (%w)", t.Name, t.remedy(), err)
+		}
+		warning, err = t.checkCounter(ctx, c, stored)
+	}
+	if err != nil && t.Engine.HidesPrivileges() && ctx.Err() == nil { // a user may be allowed only to insert
+		return "the table's keys could not be checked: " + err.Error(), nil
+	}
+	return warning, err
+}
+
+// checkCounter warns if a writer that relies on auto-increment could take the next snowflake.
+func (t Table) checkCounter(ctx context.Context, c Column, stored catalog.Column) (warning string, err error) {
+	if t.Engine.UsesSequences() {
+		return "", nil
+	}
+	band, _ := t.Generator.Layout().Band()
+	counter, err := t.Counter(ctx, stored)
+	if err != nil || counter >= band || counter == 0 && t.Engine.NeedsAutoIncrement() {
+		return "", err
+	}
+	danger := ", so a writer that relies on auto-increment can collide with snowflake IDs: " + t.remedy()
+	stage, err := journal.StageOf(ctx, t.DB, t.Engine, t.Name)
+	switch {
+	case stage == journal.Enabled:
+		return "the table has lost its legacy band" + danger + " again", nil
+	case err != nil || counter == 0 || stage == journal.NoBand || stage == journal.Finished:
+		return "", err
+	case stage == journal.Legacy && c.AutoIncrement: // only a small key shows that the counter was ever used
+		lowest, err := t.Extreme(ctx, "MIN", c.Name, math.MaxUint32)
+		if lowest == 0 {
+			return "", err
+		}
+	}
+	return "the table has no legacy band" + danger + ", with --no-band if there is no such writer", nil
+}
+
+// Key is what the database says about a table's primary key, for a caller that has no model.
+type Key struct {
+	Column          string // empty unless the key is one 64-bit integer
+	NoCounter       bool   // a row without a key may be stored with 0
+	TakesSnowflakes bool   // the table was migrated
+}
+
+// Key returns nil for a table that cannot be read, since the INSERT will say why.
+func (t Table) Key(ctx context.Context) (*Key, error) {
+	if t.InTransaction {
+		_ = t.LockForWriting(ctx, "") // it fails for a view, which has no key
+	}
+	columns, _ := t.Columns(ctx)
+	if len(columns) == 0 {
+		return nil, nil
+	}
+	var parts []catalog.Column
+	for _, column := range columns {
+		if column.Primary {
+			parts = append(parts, column)
+		}
+	}
+	if len(parts) != 1 || !strings.Contains(parts[0].Type, "int") || parts[0].Narrow(t.Engine) {
+		return &Key{}, nil
+	}
+	key := &Key{Column: parts[0].Name, NoCounter: t.Engine.NeedsAutoIncrement() && !parts[0].AutoIncrement}
+	// A journal that the user may not read counts as empty. On PostgreSQL even
+	// the attempt to read it would abort the caller's transaction.
+	columns, _ = catalog.Table{DB: t.DB, Engine: t.Engine, Name: journal.Table, SQL: journal.Table}.Columns(ctx)
+	if column, ok := columns["stage"]; !ok || column.Unreadable {
+		return key, nil
+	}
+	stage, err := journal.StageOf(ctx, t.DB, t.Engine, t.Name)
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell whether %s was migrated: %w", t.Name, err)
+	}
+	key.TakesSnowflakes = stage == journal.Enabled || stage == journal.NoBand || stage == journal.Finished
+	return key, nil
+}
