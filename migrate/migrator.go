@@ -6,13 +6,13 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/space"
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
-	"github.com/gormflake/gormflake/migrate/internal/schema"
+	"github.com/gormflake/gormflake/migrate/internal/planner"
+	"github.com/gormflake/gormflake/migrate/internal/runner"
 )
 
 var (
@@ -66,12 +66,13 @@ type Progress struct {
 // Plan works out what a request would do. It changes nothing. An error is a
 // refusal, and says why and what to do.
 func (m *Migrator) Plan(ctx context.Context, request Request) (*Plan, error) {
-	j, err := m.connect(ctx)
+	r, err := m.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer j.close()
-	return j.plan(ctx, request)
+	defer r.Close()
+	plan, _, err := m.plan(ctx, r, request)
+	return plan, err
 }
 
 // Apply carries out a plan, which may have been through JSON. It plans the
@@ -88,17 +89,15 @@ func (m *Migrator) Apply(ctx context.Context, plan *Plan) error {
 func (m *Migrator) Run(ctx context.Context, request Request) error { return m.run(ctx, request, "") }
 
 func (m *Migrator) run(ctx context.Context, request Request, fingerprint string) error {
-	j, err := m.connect(ctx)
+	r, err := m.connect(ctx)
 	if err != nil {
 		return err
 	}
-	defer j.close()
-	for _, d := range j.databases {
-		if err := d.lock(ctx); err != nil {
-			return d.wrap(err)
-		}
+	defer r.Close()
+	if err := r.Lock(ctx); err != nil {
+		return err
 	}
-	plan, err := j.plan(ctx, request)
+	plan, steps, err := m.plan(ctx, r, request)
 	if err != nil {
 		return err
 	}
@@ -108,118 +107,45 @@ func (m *Migrator) run(ctx context.Context, request Request, fingerprint string)
 	if err := plan.Ready(); err != nil {
 		return err
 	}
-	return j.execute(ctx)
+	return r.Run(ctx, steps)
 }
 
-// job is one call's connections and, once it has planned, its steps.
-type job struct {
-	*Migrator
-	databases []*database
-	request   Request
-	// left holds the tables whose keys are too high for --all to take, with the reasons.
-	left     map[schema.Name]string
-	steps    []boundStep
-	warnings []string
-	// decisions are what a plan has chosen, without the numbers that move with the data.
-	decisions []string
-	progress  Progress
+// plan returns a plan as data, and its steps as they can be run.
+func (m *Migrator) plan(ctx context.Context, r *runner.Runner, request Request) (*Plan, []engine.Step, error) {
+	if err := request.Validate(); err != nil {
+		return nil, nil, err
+	}
+	var store *space.Node
+	if m.Store != nil {
+		store = &space.Node{Name: cmp.Or(m.StoreName, "the given store"), Store: m.Store}
+	}
+	planned, err := planner.Make(ctx, r.Sessions, store, planner.Request(request))
+	if err != nil {
+		return nil, nil, err
+	}
+	return newPlan(request, planned), planned.Steps, nil
 }
 
-// boundStep is a step with the database that it runs on, or nil for the ID space.
-type boundStep struct {
-	engine.Step
-	database *database
-}
-
-func (m *Migrator) connect(ctx context.Context) (*job, error) {
+func (m *Migrator) connect(ctx context.Context) (*runner.Runner, error) {
 	switch {
 	case len(m.Databases) == 0:
 		return nil, errors.New("no database is given")
 	case m.LockWait < 0 || m.RowsPerSecond < 0:
 		return nil, errors.New("neither the lock wait nor the rate can be negative")
 	}
-	j := &job{Migrator: m}
-	for i, given := range m.Databases {
-		if given.Name == "" {
-			if given.Name = "the database"; len(m.Databases) > 1 {
-				given.Name = fmt.Sprintf("database %d", i+1)
-			}
+	r := &runner.Runner{LockWait: m.LockWait, RowsPerSecond: m.RowsPerSecond}
+	if m.Progress != nil {
+		r.Report = func(p runner.Progress) { m.Progress(Progress(p)) }
+	}
+	for i, d := range m.Databases {
+		name, several := "the database", len(m.Databases) > 1
+		if several {
+			name = fmt.Sprintf("database %d", i+1)
 		}
-		d := &database{job: j, name: given.Name}
-		err := d.connect(ctx, given.DB)
-		if slices.ContainsFunc(j.databases, func(o *database) bool { return o.name == d.name || o.Pool == given.DB }) {
-			err = errors.New("it is given twice")
-		}
-		j.databases = append(j.databases, d)
-		if err != nil {
-			j.close()
-			return nil, d.wrap(err)
+		if err := r.Connect(ctx, cmp.Or(d.Name, name), d.DB, several); err != nil {
+			r.Close()
+			return nil, err
 		}
 	}
-	return j, nil
-}
-
-func (j *job) close() {
-	for _, d := range j.databases {
-		if d.Engine != nil {
-			d.Engine.Close()
-		}
-	}
-}
-
-func (j *job) lockWait() time.Duration { return cmp.Or(j.LockWait, time.Minute) }
-
-func (j *job) report(done, total int64, note string) {
-	if j.Progress != nil {
-		p := j.progress
-		p.Done, p.Total, p.Note = done, total, note
-		j.Progress(p)
-	}
-}
-
-func (j *job) warn(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(j.warnings, text) {
-		j.warnings = append(j.warnings, text)
-	}
-}
-
-func (j *job) execute(ctx context.Context) error {
-	for i, step := range j.steps {
-		j.progress = Progress{Step: i + 1, Steps: len(j.steps), Summary: step.Summary}
-		if step.database != nil {
-			j.progress.Database = step.database.name
-		}
-		j.report(0, 0, "")
-		if err := step.run(ctx); err != nil {
-			verb, when := "failed", ", once the cause is gone"
-			if ctx.Err() != nil {
-				verb, when = "was interrupted", ""
-			}
-			first, _, _ := strings.Cut(step.Summary, ", and ")
-			first, _, _ = strings.Cut(first, ": ")
-			return fmt.Errorf("step %d of %d (%s) %s: %w\nNo row is lost. Run the same command again to finish the job%s",
-				i+1, len(j.steps), first, verb, err, when)
-		}
-	}
-	return nil
-}
-
-func (s boundStep) run(ctx context.Context) error {
-	if err := engine.Checkpoint(ctx, s.Summary); err != nil {
-		return err
-	}
-	d := s.database
-	if d == nil {
-		return s.Run(ctx)
-	}
-	err := d.Engine.CheckLock(ctx)
-	if err == nil {
-		err = d.Run(ctx, s.Step)
-	}
-	if ctx.Err() != nil {
-		brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-		defer cancel()
-		d.Engine.Interrupt(brief)
-	}
-	return d.wrap(err)
+	return r, nil
 }

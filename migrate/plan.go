@@ -1,31 +1,27 @@
 package migrate
 
 import (
-	"cmp"
-	"context"
-	"crypto/sha256"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/migrate/internal/schema"
+	"github.com/gormflake/gormflake/internal/journal"
+	"github.com/gormflake/gormflake/migrate/internal/planner"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
 const planFormat = 1
 
-// Stage is how far a table has come.
-type Stage string
+// Stage is how far a table has come. It is a string.
+type Stage = journal.Stage
 
 // The stages, in order. A table reaches either StageNoBand or StageEnabled.
 const (
-	StageLegacy   Stage = "legacy"   // not migrated
-	StageStarted  Stage = "started"  // a migration or a rollback is running, or was cut off
-	StageWidened  Stage = "widened"  // 64 bits wide, with its counter untouched
-	StageNoBand   Stage = "no-band"  // takes snowflakes; legacy writers would collide with them
-	StageEnabled  Stage = "enabled"  // takes snowflakes beside legacy writers
-	StageFinished Stage = "finished" // takes snowflakes only
+	StageLegacy   Stage = journal.Legacy   // not migrated
+	StageStarted  Stage = journal.Started  // a migration or a rollback is running, or was cut off
+	StageWidened  Stage = journal.Widened  // 64 bits wide, with its counter untouched
+	StageNoBand   Stage = journal.NoBand   // takes snowflakes; legacy writers would collide with them
+	StageEnabled  Stage = journal.Enabled  // takes snowflakes beside legacy writers
+	StageFinished Stage = journal.Finished // takes snowflakes only
 )
 
 // Plan is what a [Request] would do, as data. [Plan.String] shows it to people.
@@ -126,97 +122,42 @@ func (p *Plan) Ready() error {
 	return nil
 }
 
-func (j *job) plan(ctx context.Context, request Request) (*Plan, error) {
-	if err := request.Validate(); err != nil {
-		return nil, err
+// newPlan returns the planner's result as plain data.
+func newPlan(request Request, planned *planner.Plan) *Plan {
+	p := &Plan{
+		Format: planFormat, Request: request, Fingerprint: planned.Fingerprint(), Layout: planned.Layout,
+		Steps: []Step{}, Warnings: append([]string{}, planned.Warnings...),
 	}
-	j.request, j.left = request, map[schema.Name]string{}
-	for {
-		p, err := j.planOnce(ctx)
-		var high outOfReach
-		if !request.All || !errors.As(err, &high) {
-			return p, err
-		}
-		j.left[high.table] = high.Error() // that shows only once the ID space is planned, so --all starts again without it
+	for _, script := range planned.Scripts {
+		p.Databases = append(p.Databases, newDatabasePlan(script))
 	}
-}
-
-func (j *job) planOnce(ctx context.Context) (*Plan, error) {
-	request := j.request
-	j.steps, j.warnings, j.decisions = nil, nil, nil
-	p := &Plan{Format: planFormat, Request: request, Steps: []Step{}}
-	err := j.each(func(d *database) error {
-		d.works, d.keys, d.altered, d.result = nil, nil, nil, DatabasePlan{Setup: d.result.Setup}
-		d.wanted = slices.Clone(request.Tables)
-		return d.inspect(ctx)
-	})
-	if err != nil {
-		return nil, err
-	}
-	switch cmp.Or(request.Action, Enable) {
-	case Enable:
-		p.Layout, err = j.planEnable(ctx)
-	case Finish:
-		err = j.each(func(d *database) error { return d.planFinish(ctx) })
-	case Rollback:
-		err = j.each(func(d *database) error { return d.planRollback(ctx) })
-	}
-	if err == nil {
-		err = j.each(func(d *database) error { return d.checkPrivileges(ctx) })
-	}
-	if err != nil {
-		return nil, err
-	}
-	for _, d := range j.databases {
-		p.Databases = append(p.Databases, d.summary())
-	}
-	for _, s := range j.steps {
+	for _, s := range planned.Steps {
 		step := Step{Summary: s.Summary, Locks: s.Locks, SQL: s.SQL, Journal: s.Journal, Atomic: s.Atomic}
-		if s.database != nil {
-			step.Database = s.database.name
+		if s.Session != nil {
+			step.Database = s.Session.Name
 		}
 		p.Steps = append(p.Steps, step)
 	}
-	p.Warnings = append([]string{}, j.warnings...)
-	p.Fingerprint = fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q", j.decisions)))
-	return p, nil
+	return p
 }
 
-// each calls f for every database, and names the one that fails.
-func (j *job) each(f func(*database) error) error {
-	for _, d := range j.databases {
-		if err := f(d); err != nil {
-			return d.wrap(err)
-		}
-	}
-	return nil
-}
-
-func (j *job) decide(choices ...any) { j.decisions = append(j.decisions, fmt.Sprintln(choices...)) }
-
-func (d *database) checkPrivileges(ctx context.Context) error {
-	if !slices.ContainsFunc(d.job.steps, func(s boundStep) bool { return s.database == d || s.database == nil }) {
-		return nil
-	}
-	missing, err := d.Engine.Missing(ctx, d.altered)
-	d.result.Missing = append(missing, d.result.Missing...)
-	slices.Sort(d.result.Missing)
-	d.result.Missing = slices.Compact(d.result.Missing)
-	return err
-}
-
-// summary completes the database's part of the plan.
-func (d *database) summary() DatabasePlan {
-	d.result.Name, d.result.Engine, d.result.Tables = d.name, string(d.Dialect), []TablePlan{}
-	for _, k := range d.keys {
-		table := TablePlan{Table: k.name().String(), Key: k.Name, Type: k.Type, From: k.from, To: k.record.Stage}
-		for _, r := range k.refs {
+func newDatabasePlan(s *planner.Script) DatabasePlan {
+	d := DatabasePlan{Name: s.Name, Engine: string(s.Dialect), Tables: []TablePlan{}, Missing: s.Missing, Setup: s.Setup}
+	for _, k := range s.Keys {
+		table := TablePlan{Table: k.Table.Name.String(), Key: k.Name, Type: k.Type, From: k.From, To: s.StageAfter(k)}
+		for _, r := range k.Refs {
 			table.References = append(table.References, Reference{
-				Column: r.Column.String(), Type: r.Column.Type, Holds: r.Holds, Widen: r.Holds && !r.Column.Wide, Evidence: r.Evidence,
+				Column: r.Column.String(), Type: r.Column.Type,
+				Holds: r.Holds, Widen: r.Holds && !r.Column.Wide, Evidence: r.Evidence,
 			})
 		}
-		d.result.Tables = append(d.result.Tables, table)
-		d.job.decide(table.Table, table.From, table.To)
+		d.Tables = append(d.Tables, table)
 	}
-	return d.result
+	for _, skipped := range s.Skipped() {
+		d.Skipped = append(d.Skipped, Skipped(skipped))
+	}
+	for _, g := range s.Groups {
+		d.Groups = append(d.Groups, Group(g))
+	}
+	return d
 }

@@ -4,37 +4,37 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 
+	"github.com/gormflake/gormflake/migrate/internal/planner"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
-// Action is what a [Request] asks for.
-type Action string
+// Action is what a [Request] asks for. It is a string.
+type Action = planner.Action
 
 // The actions.
 const (
 	// Enable makes tables take snowflake IDs, and repairs their drift. With no
 	// tables it only gathers the databases into one ID space. It is the default.
-	Enable Action = "enable"
+	Enable Action = planner.Enable
 	// Finish removes auto-increment, so that a stray legacy writer fails.
-	Finish Action = "finish"
+	Finish Action = planner.Finish
 	// Rollback returns tables to auto-increment, and to their original types where the data fit.
-	Rollback Action = "rollback"
+	Rollback Action = planner.Rollback
 )
 
-// Mode is how columns are widened.
-type Mode string
+// Mode is how columns are widened. It is a string.
+type Mode = planner.Mode
 
 // The modes.
 const (
 	// Auto is Online for large tables that allow it, and otherwise Blocking. It is the default.
-	Auto Mode = "auto"
+	Auto Mode = planner.Auto
 	// Online copies in the background while the application goes on writing.
-	Online Mode = "online"
+	Online Mode = planner.Online
 	// Blocking locks the tables for the length of the copy.
-	Blocking Mode = "blocking"
+	Blocking Mode = planner.Blocking
 )
 
 // Request says what to do, and to which tables. Names are plain text, as TABLE
@@ -76,12 +76,14 @@ func (r Request) Validate() error {
 	case !selects && (action != Enable || columnOptions):
 		return errors.New("no table is given: name one, or use --all")
 	case action != Enable && (columnOptions || r.Layout != nil || r.Mode == Online):
-		return fmt.Errorf("--ref, --skip-ref, --widen-only, --no-band, --layout and --mode online do not go with %s", action)
+		return fmt.Errorf("--ref, --skip-ref, --widen-only, --no-band, --layout and --mode online do not go with %s",
+			action)
 	case r.WidenOnly && (r.NoBand || r.Layout != nil):
-		return errors.New("--widen-only leaves the counters and the ID space alone: give --no-band and --layout to the apply that follows it")
+		return errors.New("--widen-only leaves the counters and the ID space alone: " +
+			"give --no-band and --layout to the apply that follows it")
 	}
 	for _, ref := range r.Refs {
-		if !refForm.MatchString(ref) {
+		if !planner.RefForm.MatchString(ref) {
 			return fmt.Errorf("--ref %q is not TABLE.COLUMN=PARENT", ref)
 		}
 	}
@@ -90,5 +92,3 @@ func (r Request) Validate() error {
 	}
 	return nil
 }
-
-var refForm = regexp.MustCompile(`(?s)^(.+\..+)=(.+)$`)

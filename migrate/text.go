@@ -41,7 +41,8 @@ func (p *Plan) String() string {
 	warnings := slices.Clone(p.Warnings)
 	for _, d := range p.Databases {
 		if len(d.Missing) > 0 {
-			warnings = append(warnings, "This user cannot apply the plan to "+d.Name+", for lack of "+strings.Join(d.Missing, ", ")+".")
+			warnings = append(warnings,
+				"This user cannot apply the plan to "+d.Name+", for lack of "+strings.Join(d.Missing, ", ")+".")
 		}
 	}
 	if len(warnings) > 0 {
@@ -69,7 +70,8 @@ func (d DatabasePlan) write(b *strings.Builder) {
 			} else if r.Holds {
 				verdict = "wide already"
 			}
-			fmt.Fprintf(w, "  %s\t%s\t%s\t%s\n", printable(r.Column), printable(r.Type), verdict, printable(r.Evidence))
+			fmt.Fprintf(w, "  %s\t%s\t%s\t%s\n",
+				printable(r.Column), printable(r.Type), verdict, printable(r.Evidence))
 		}
 		_ = w.Flush() // into memory
 	}
@@ -160,8 +162,8 @@ func (p *Plan) SQL() (string, error) {
 		}
 	}
 	if slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Database == "" }) {
-		b.WriteString("\n-- Then, before any snowflake is written, run `gormflake migrate apply` with the same arguments.\n" +
-			"-- It records the ID space, and finds nothing else to do.\n")
+		b.WriteString("\n-- Then, before any snowflake is written, run `gormflake migrate apply` " +
+			"with the same arguments.\n-- It records the ID space, and finds nothing else to do.\n")
 	}
 	return strings.TrimPrefix(b.String(), "\n"), nil
 }

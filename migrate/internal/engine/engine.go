@@ -126,8 +126,8 @@ func (g *Group) ForeignKeys() (keys []*schema.ForeignKey) {
 		if !slices.Contains(names, fk.Table) && !slices.Contains(names, fk.Parent) {
 			continue
 		}
-		changes := slices.ContainsFunc(g.Catalog.Pairs(fk), func(p [2]*schema.Column) bool { return g.Changes(p[0]) || g.Changes(p[1]) })
-		if changes || fk.Dropped {
+		changes := func(p [2]*schema.Column) bool { return g.Changes(p[0]) || g.Changes(p[1]) }
+		if fk.Dropped || slices.ContainsFunc(g.Catalog.Pairs(fk), changes) {
 			keys = append(keys, fk)
 		}
 	}
@@ -185,6 +185,8 @@ type KeyChange struct {
 // Step is a part of a plan. A run that is cut off anywhere inside one must
 // leave a state from which planning again finishes the job.
 type Step struct {
+	// Session is where the step runs, or nil for a step of the whole ID space. The planner sets it.
+	Session *Session
 	// Summary is an imperative sentence without its full stop.
 	Summary string
 	// Locks says what the application cannot do meanwhile.

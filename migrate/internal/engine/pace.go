@@ -43,10 +43,12 @@ func (s *Session) Pace(ctx context.Context, table schema.Name, target time.Durat
 			// A row lock is usually gone in a moment, so the first tries skip Retry's long pauses.
 			for ; ; waits++ {
 				start = time.Now()
-				if rows, last, err = chunk(size); err == nil || !s.Engine.IsLockWait(err) {
+				rows, last, err = chunk(size)
+				if err == nil || !s.Engine.IsLockWait(err) {
 					return err
 				}
-				if size = max(size/2, 1); waits >= quickTries || await.Sleep(ctx, time.Millisecond<<(waits/2)) != nil {
+				size = max(size/2, 1)
+				if waits >= quickTries || await.Sleep(ctx, time.Millisecond<<(waits/2)) != nil {
 					return err
 				}
 			}

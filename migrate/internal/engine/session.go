@@ -27,12 +27,17 @@ type Conn interface {
 
 // Session is a migration's use of one database.
 type Session struct {
+	// Name is for messages. Several means that the migration has other databases too.
+	Name    string
+	Several bool
 	Engine  Engine
 	Dialect dialect.Engine
 	// Pool is the caller's. Leave no session state in it: see Discard.
 	Pool *sql.DB
 	// Conn runs the steps. Engine.Connect sets it.
 	Conn Conn
+	// Setup is the SQL that Engine.Connect ran on Conn.
+	Setup []string
 	// LockWait is how long Retry goes on.
 	LockWait time.Duration
 	// RowsPerSecond limits a copy: see Throttle. 0 is no limit.
@@ -41,6 +46,14 @@ type Session struct {
 	Progress func(done, total int64)
 	// Note tells the user one line about the current step.
 	Note func(text string)
+}
+
+// Wrap names the database in an error, where there are several.
+func (s *Session) Wrap(err error) error {
+	if err == nil || !s.Several {
+		return err
+	}
+	return fmt.Errorf("%s: %w", s.Name, err)
 }
 
 // Discard closes a connection for good, so that its settings and locks do not
@@ -149,13 +162,17 @@ func (s *Session) Retry(ctx context.Context, tables []schema.Name, f func() erro
 			if len(blockers) == 0 {
 				blockers = []string{"a session that this user cannot see"}
 			}
-			return fmt.Errorf("gave up waiting for a lock after %s. In the way: %s. End that or wait for it, or raise --lock-wait",
-				s.LockWait, strings.Join(blockers, "; "))
+			return s.giveUp("a lock", strings.Join(blockers, "; "))
 		}
 		if err := await.Sleep(ctx, pause/2+rand.N(pause/2)); err != nil {
 			return err
 		}
 	}
+}
+
+func (s *Session) giveUp(awaited, blockers string) error {
+	return fmt.Errorf("gave up waiting for %s after %s. In the way: %s. End that or wait for it, or raise --lock-wait",
+		awaited, s.LockWait, blockers)
 }
 
 // Outlast returns a function to call with the transactions that a step is waiting
@@ -168,7 +185,7 @@ func (s *Session) Outlast() func(transactions []string) error {
 		case now == "" || now != blockers:
 			blockers, since, told = now, time.Now(), false
 		case time.Since(since) >= s.LockWait:
-			return fmt.Errorf("gave up waiting for an older transaction after %s. In the way: %s. End that or wait for it, or raise --lock-wait", s.LockWait, blockers)
+			return s.giveUp("an older transaction", blockers)
 		case time.Since(since) >= quiet && !told:
 			s.Note("waiting for the transaction of " + blockers + ", which does not hold up the application")
 			told = true

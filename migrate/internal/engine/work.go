@@ -13,7 +13,10 @@ import (
 // Row returns the work as the journal stores it.
 func (w *Work) Row() journal.Row {
 	detail, _ := json.Marshal(w) // plain data, and State comes from json.Marshal
-	return journal.Row{Kind: journal.KindWork, Schema: w.Name.Schema, Name: w.Name.Table, Stage: journal.Started, Detail: string(detail)}
+	return journal.Row{
+		Kind: journal.KindWork, Schema: w.Name.Schema, Name: w.Name.Table, Stage: journal.Started,
+		Detail: string(detail),
+	}
 }
 
 // ParseWork is the reverse of Work.Row.

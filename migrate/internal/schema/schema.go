@@ -3,9 +3,6 @@ package schema
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/json"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -51,24 +48,24 @@ const InExtension = "it belongs to an extension"
 
 // Table is a table or, on PostgreSQL, a partition.
 type Table struct {
-	Name       Name
-	Columns    []*Column
-	PrimaryKey []string
+	Name       Name      `json:"Name"`
+	Columns    []*Column `json:"Columns"`
+	PrimaryKey []string  `json:"PrimaryKey"`
 	// Key is the part of PrimaryKey that the journal names as the key, if any.
-	Key string
+	Key string `json:"Key"`
 	// Parents are the tables that it inherits from or is a partition of.
-	Parents     []Name
-	Partitioned bool
+	Parents     []Name `json:"Parents"`
+	Partitioned bool   `json:"Partitioned"`
 	// Published means that logical replication sends its rows elsewhere.
-	Published bool
+	Published bool `json:"Published"`
 	// Checks is SQL that holds the conditions of its CHECK constraints.
-	Checks []string
+	Checks []string `json:"Checks"`
 	// Visible means that the name works without its schema.
-	Visible bool
+	Visible bool `json:"Visible"`
 	// Outside says why --all leaves the table, if it does.
-	Outside string
+	Outside string `json:"Outside"`
 	// Guarded means that finish has left a constraint or trigger against inserts without a key.
-	Guarded bool
+	Guarded bool `json:"Guarded"`
 	// Rows and Bytes, which includes the indexes, are the engine's estimates.
 	Rows, Bytes int64 `json:"-"`
 }
@@ -96,23 +93,24 @@ const (
 // Column is a column of a table.
 type Column struct {
 	Table *Table `json:"-"`
-	Name  string
+	Name  string `json:"Name"`
 	// Type is spelled as the engine's DDL takes it.
-	Type string
-	Kind Kind
+	Type string `json:"Type"`
+	Kind Kind   `json:"Kind"`
 	// Wide means that every ID fits exactly.
-	Wide bool
+	Wide bool `json:"Wide"`
 	// Min and Max bound an integer type, as far as an int64 can.
-	Min, Max int64
-	Nullable bool
+	Min      int64 `json:"Min"`
+	Max      int64 `json:"Max"`
+	Nullable bool  `json:"Nullable"`
 	// Generated is the expression of a generated column.
-	Generated string
+	Generated string `json:"Generated"`
 	// Inherited means that the type can only change with that of a parent's column.
-	Inherited bool
+	Inherited bool `json:"Inherited"`
 	// Obstacle says why the column cannot be made to take snowflakes, and what to do.
-	Obstacle string
+	Obstacle string `json:"Obstacle"`
 	// Counter is nil unless the database can fill the column.
-	Counter *Counter
+	Counter *Counter `json:"Counter"`
 }
 
 // FullName returns the column's name with its table's.
@@ -184,115 +182,10 @@ type ForeignKey struct {
 // Routine is a stored function, procedure or trigger.
 type Routine struct {
 	// Kind is "function", "procedure", "trigger" or "event".
-	Kind, Name string
+	Kind string `json:"Kind"`
+	Name string `json:"Name"`
 	// Table is a trigger's table.
-	Table Name
+	Table Name `json:"Table"`
 	// Source holds the parameters, result type and body.
-	Source string
-}
-
-// Catalog is a database at one moment.
-type Catalog struct {
-	// Schema is the real name of the schema that a Name leaves empty.
-	Schema      string
-	Tables      []*Table
-	ForeignKeys []*ForeignKey
-	Routines    []Routine
-	// Others holds further definitions that a plan rests on, for the fingerprint.
-	Others []string
-
-	byName map[Name]*Table
-}
-
-// Name returns the Name of a table in a schema that is given by its real name.
-func (c *Catalog) Name(schema, table string) Name {
-	if schema == c.Schema {
-		schema = ""
-	}
-	return Name{schema, table}
-}
-
-// Add adds a table.
-func (c *Catalog) Add(t *Table) {
-	if c.byName == nil {
-		c.byName = map[Name]*Table{}
-	}
-	c.byName[t.Name] = t
-	c.Tables = append(c.Tables, t)
-}
-
-// Table returns the named table, or nil.
-func (c *Catalog) Table(name Name) *Table { return c.byName[name] }
-
-// Column returns the named column, or nil.
-func (c *Catalog) Column(name ColumnName) *Column {
-	if t := c.Table(name.Name); t != nil {
-		return t.Column(name.Column)
-	}
-	return nil
-}
-
-// Pairs returns a foreign key's columns, each with the one it refers to. It
-// leaves out those that do not exist, which SQLite and MySQL allow.
-func (c *Catalog) Pairs(fk *ForeignKey) (pairs [][2]*Column) {
-	for i := range min(len(fk.Columns), len(fk.ParentColumns)) {
-		child, parent := c.Column(ColumnName{fk.Table, fk.Columns[i]}), c.Column(ColumnName{fk.Parent, fk.ParentColumns[i]})
-		if child != nil && parent != nil {
-			pairs = append(pairs, [2]*Column{child, parent})
-		}
-	}
-	return pairs
-}
-
-// Find returns the table that a user means by TABLE or SCHEMA.TABLE. Case counts
-// only where it tells two tables apart.
-func (c *Catalog) Find(text string) (*Table, error) {
-	exact := func(a, b string) bool { return a == b }
-	for _, matches := range []func(*Table, func(a, b string) bool) bool{
-		func(t *Table, same func(a, b string) bool) bool {
-			return t.Visible && same(t.Name.Table, text) || same(cmp.Or(t.Name.Schema, c.Schema)+"."+t.Name.Table, text)
-		},
-		func(t *Table, same func(a, b string) bool) bool { return t.Outside == "" && same(t.Name.Table, text) },
-	} {
-		for _, same := range []func(a, b string) bool{exact, strings.EqualFold} {
-			found := slices.DeleteFunc(slices.Clone(c.Tables), func(t *Table) bool { return !matches(t, same) })
-			if len(found) == 1 {
-				return found[0], nil
-			}
-			if len(found) > 1 {
-				return nil, fmt.Errorf("%q could be %s or %s: give the exact name", text, found[0].Name, found[1].Name)
-			}
-		}
-	}
-	return nil, fmt.Errorf("there is no table %q: check its name, the DSN's database, and that this user has privileges on it", text)
-}
-
-// FindColumn returns the column that a user means by TABLE.COLUMN.
-func (c *Catalog) FindColumn(text string) (*Column, error) {
-	err := fmt.Errorf("%q is not TABLE.COLUMN", text)
-	for i := range len(text) { // either name may hold a dot
-		if text[i] != '.' {
-			continue
-		}
-		var t *Table
-		if t, err = c.Find(text[:i]); err != nil {
-			continue
-		}
-		name := text[i+1:]
-		if column := t.Column(name); column != nil {
-			return column, nil
-		}
-		if j := slices.IndexFunc(t.Columns, func(c *Column) bool { return strings.EqualFold(c.Name, name) }); j >= 0 {
-			return t.Columns[j], nil
-		}
-		err = fmt.Errorf("%s has no column %q", t.Name, name)
-	}
-	return nil, err
-}
-
-// Fingerprint changes with the schema, and not with the data.
-func (c *Catalog) Fingerprint() string {
-	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode(c) // plain data, and a writer that cannot fail
-	return fmt.Sprintf("%x", hash.Sum(nil))
+	Source string `json:"Source"`
 }

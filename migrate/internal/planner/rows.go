@@ -1,4 +1,4 @@
-package migrate
+package planner
 
 import (
 	"context"
@@ -7,26 +7,31 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/refs"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
-// This file holds the planner's only look at rows, in SQL that every engine reads alike.
+// rowReader is the planner's only look at rows, in SQL that every engine reads alike.
+type rowReader struct{ *engine.Session }
 
 // sampleRows bounds the work of a sample, however large the table.
 const sampleRows = 1000
 
 // scan selects one row. In query, %[1]s is the column, %[2]s its table, and the args follow.
-func (d *database) scan(ctx context.Context, c *schema.Column, query string, args []any, targets ...any) error {
-	query = fmt.Sprintf(query, append([]any{d.Dialect.Quote(c.Name), d.Engine.Quote(c.Table.Name)}, args...)...)
-	return d.Retry(ctx, []schema.Name{c.Table.Name}, func() error { return d.Conn.QueryRowContext(ctx, query).Scan(targets...) })
+func (r rowReader) scan(ctx context.Context, c *schema.Column, query string, args []any, targets ...any) error {
+	query = fmt.Sprintf(query, append([]any{r.Dialect.Quote(c.Name), r.Engine.Quote(c.Table.Name)}, args...)...)
+	return r.Retry(ctx, []schema.Name{c.Table.Name}, func() error {
+		return r.Conn.QueryRowContext(ctx, query).Scan(targets...)
+	})
 }
 
-func (d *database) sample(ctx context.Context, c, key *schema.Column) (s refs.Sample, err error) {
-	err = d.scan(ctx, c, `SELECT COUNT(*), COUNT((SELECT MAX(p.%[3]s) FROM %[4]s p WHERE p.%[3]s = s.v)),
+func (r rowReader) sample(ctx context.Context, c, key *schema.Column) (s refs.Sample, err error) {
+	err = r.scan(ctx, c, `SELECT COUNT(*), COUNT((SELECT MAX(p.%[3]s) FROM %[4]s p WHERE p.%[3]s = s.v)),
 		COUNT(CASE WHEN s.v > (SELECT MAX(p.%[3]s) FROM %[4]s p WHERE p.%[3]s <= %[6]d) THEN 1 END)
 		FROM (SELECT DISTINCT v FROM (SELECT %[1]s AS v FROM %[2]s LIMIT %[5]d) head WHERE v > 0) s`,
-		[]any{d.Dialect.Quote(key.Name), d.Engine.Quote(key.Table.Name), sampleRows, c.Max}, &s.Values, &s.Found, &s.Above)
+		[]any{r.Dialect.Quote(key.Name), r.Engine.Quote(key.Table.Name), sampleRows, c.Max},
+		&s.Values, &s.Found, &s.Above)
 	return s, err
 }
 
@@ -35,26 +40,28 @@ func (d *database) sample(ctx context.Context, c, key *schema.Column) (s refs.Sa
 const selectMax = "SELECT COALESCE(MAX(%[1]s), -4294967296) FROM %[2]s"
 
 // highest returns the highest value from lo to hi, or 0.
-func (d *database) highest(ctx context.Context, c *schema.Column, lo, hi int64) (int64, error) {
+func (r rowReader) highest(ctx context.Context, c *schema.Column, lo, hi int64) (int64, error) {
 	var n int64
-	if err := d.scan(ctx, c, selectMax+" WHERE %[1]s BETWEEN %[3]d AND %[4]d", []any{lo, hi}, &n); err != nil {
+	if err := r.scan(ctx, c, selectMax+" WHERE %[1]s BETWEEN %[3]d AND %[4]d", []any{lo, hi}, &n); err != nil {
 		return 0, fmt.Errorf("cannot read the highest %s: %w", c, err)
 	}
 	return max(n, 0), nil
 }
 
 // count returns the number of values from lo to hi.
-func (d *database) count(ctx context.Context, c *schema.Column, lo, hi int64) (n int64, err error) {
-	if err := d.scan(ctx, c, "SELECT COUNT(*) FROM %[2]s WHERE %[1]s BETWEEN %[3]d AND %[4]d", []any{lo, hi}, &n); err != nil {
+func (r rowReader) count(ctx context.Context, c *schema.Column, lo, hi int64) (n int64, err error) {
+	err = r.scan(ctx, c, "SELECT COUNT(*) FROM %[2]s WHERE %[1]s BETWEEN %[3]d AND %[4]d", []any{lo, hi}, &n)
+	if err != nil {
 		return 0, fmt.Errorf("cannot count %s: %w", c, err)
 	}
 	return n, nil
 }
 
 // fits reports whether all of a column's values are from lo to hi.
-func (d *database) fits(ctx context.Context, c *schema.Column, lo, hi int64) (bool, error) {
+func (r rowReader) fits(ctx context.Context, c *schema.Column, lo, hi int64) (bool, error) {
 	var outside bool
-	err := d.scan(ctx, c, "SELECT EXISTS (SELECT 1 FROM %[2]s WHERE %[1]s < %[3]d) OR EXISTS (SELECT 1 FROM %[2]s WHERE %[1]s > %[4]d)", []any{lo, hi}, &outside)
+	err := r.scan(ctx, c, "SELECT EXISTS (SELECT 1 FROM %[2]s WHERE %[1]s < %[3]d) "+
+		"OR EXISTS (SELECT 1 FROM %[2]s WHERE %[1]s > %[4]d)", []any{lo, hi}, &outside)
 	if err != nil {
 		return false, fmt.Errorf("cannot read %s: %w", c, err)
 	}
@@ -63,9 +70,9 @@ func (d *database) fits(ctx context.Context, c *schema.Column, lo, hi int64) (bo
 
 // highestOutside returns the highest key that is not from lo to hi. An unsigned
 // key beyond the reach of an int64 counts as the highest of those.
-func (d *database) highestOutside(ctx context.Context, c *schema.Column, lo, hi int64) (int64, error) {
+func (r rowReader) highestOutside(ctx context.Context, c *schema.Column, lo, hi int64) (int64, error) {
 	var top string
-	if err := d.scan(ctx, c, selectMax, nil, &top); err != nil {
+	if err := r.scan(ctx, c, selectMax, nil, &top); err != nil {
 		return 0, fmt.Errorf("cannot read the highest %s: %w", c, err)
 	}
 	n, err := strconv.ParseInt(top, 10, 64)
@@ -75,7 +82,7 @@ func (d *database) highestOutside(ctx context.Context, c *schema.Column, lo, hi 
 	case err != nil: // SQLite stores anything in any column
 		return 0, fmt.Errorf("%s holds %q, which is no integer: correct that row", c, top)
 	case lo <= n && n <= hi:
-		return d.highest(ctx, c, 0, lo-1)
+		return r.highest(ctx, c, 0, lo-1)
 	}
 	return max(n, 0), nil
 }

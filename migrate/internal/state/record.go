@@ -1,4 +1,6 @@
-package migrate
+// Package state is what the journal says about a database: each table's stage
+// and original definitions, and the changes that are unfinished. It runs no SQL.
+package state
 
 import (
 	"encoding/json"
@@ -10,11 +12,11 @@ import (
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
-// record is what the journal holds of a table. Every later release must read it.
-type record struct {
-	Name  schema.Name `json:"-"`
-	Stage Stage       `json:"-"`
-	Key   string      `json:"key"`
+// Record is what the journal holds of a table. Every later release must read it.
+type Record struct {
+	Name  schema.Name   `json:"-"`
+	Stage journal.Stage `json:"-"`
+	Key   string        `json:"key"`
 
 	// Originals are the types that the widened columns had, and Counter and Next what filled the key.
 	Originals []engine.Retype `json:"originals,omitempty"`
@@ -34,10 +36,10 @@ type record struct {
 	SkipRefs []schema.ColumnName `json:"skipRefs,omitempty"`
 }
 
-func parseRecord(row journal.Row) (record, error) {
-	r := record{Name: schema.Name{Schema: row.Schema, Table: row.Name}, Stage: Stage(row.Stage)}
+func parseRecord(row journal.Row) (Record, error) {
+	r := Record{Name: schema.Name{Schema: row.Schema, Table: row.Name}, Stage: row.Stage}
 	err := json.Unmarshal([]byte(row.Detail), &r)
-	if err == nil && !slices.Contains([]Stage{StageStarted, StageWidened, StageNoBand, StageEnabled, StageFinished}, r.Stage) {
+	if err == nil && r.Stage != journal.Started && r.Stage != journal.Widened && !TakesSnowflakes(r.Stage) {
 		err = fmt.Errorf("there is no stage %q", r.Stage)
 	}
 	if err != nil {
@@ -46,18 +48,21 @@ func parseRecord(row journal.Row) (record, error) {
 	return r, nil
 }
 
-func (r record) row() journal.Row {
+// Row returns the record as the journal stores it.
+func (r Record) Row() journal.Row {
 	detail, _ := json.Marshal(r) // plain data
-	return journal.Row{Kind: journal.KindTable, Schema: r.Name.Schema, Name: r.Name.Table, Stage: journal.Stage(r.Stage), Detail: string(detail)}
+	return journal.Row{
+		Kind: journal.KindTable, Schema: r.Name.Schema, Name: r.Name.Table, Stage: r.Stage, Detail: string(detail),
+	}
 }
 
-// widened reports whether the record has a column's original type.
-func (r record) widened(c *schema.Column) bool {
+// Widened reports whether the record has a column's original type.
+func (r Record) Widened(c *schema.Column) bool {
 	name := c.FullName()
 	return slices.ContainsFunc(r.Originals, func(o engine.Retype) bool { return o.ColumnName == name })
 }
 
-// takesSnowflakes reports whether the ID space has been raised above the table.
-func (s Stage) takesSnowflakes() bool {
-	return s == StageNoBand || s == StageEnabled || s == StageFinished
+// TakesSnowflakes reports whether the ID space has been raised above the table.
+func TakesSnowflakes(s journal.Stage) bool {
+	return s == journal.NoBand || s == journal.Enabled || s == journal.Finished
 }

@@ -1,0 +1,62 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+// obstacle returns why the key or a column that holds it cannot take snowflakes, if so.
+func obstacle(k Key) error {
+	if k.Obstacle != "" {
+		return ineligiblef("%s cannot take snowflakes, because %s", k, k.Obstacle)
+	}
+	for _, r := range k.Refs {
+		why := r.Column.Obstacle
+		if why == "" && r.Column.Kind != schema.Integer && !r.Column.Wide {
+			why = "it is a " + r.Column.Type + ", which gormflake does not convert: change it to a 64-bit integer"
+		}
+		if !r.Holds || why == "" {
+			continue
+		}
+		if !r.Declared {
+			why += "; or, if it holds no such IDs, rule it out with --skip-ref " + r.Column.String()
+		}
+		return ineligiblef("%s holds its IDs and cannot take snowflakes, because %s", r.Column, why)
+	}
+	return nil
+}
+
+// findHazards warns of what a large ID could break around the tables that take none yet.
+func findHazards(sel selection, h hints) (warnings []string) {
+	var holders []*schema.Column
+	skipped := slices.Clone(h.skipped)
+	for _, k := range sel.Keys {
+		if k.takesSnowflakes() {
+			continue
+		}
+		holders = append(holders, k.holders()...)
+		skipped = append(skipped, findColumns(sel.catalog, k.record.SkipRefs, nil)...)
+		for _, r := range k.Refs {
+			if c := r.Column; c.Kind != schema.Integer && !c.Wide && !slices.Contains(k.record.SkipRefs, c.FullName()) {
+				warnings = append(warnings, fmt.Sprintf("%s looks like a reference to %s, and is a %s, "+
+					"which could cut or round an ID of 19 digits. gormflake does not convert it: "+
+					"if it is one, change its type before the first large ID arrives.", c, k.name(), c.Type))
+			}
+		}
+	}
+	if len(holders) == 0 {
+		return nil
+	}
+	return append(warnings, sel.finder.Hazards(holders, skipped)...)
+}
+
+// about returns a warning that lists tables at its %s, or none if there are no tables.
+func about(tables []schema.Name, format string) string {
+	if len(tables) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(format, engine.List(tables))
+}

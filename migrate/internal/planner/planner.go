@@ -1,0 +1,96 @@
+// Package planner turns a request into steps. It reads the databases and changes
+// nothing, and it knows no engine's DDL. Its phases each make one value from another:
+//
+//	inspect.go     a session          -> an inventory: the catalog and the journal
+//	select.go      an inventory       -> a selection: the keys that the request concerns
+//	references.go  a key              -> the key with the columns that hold its IDs
+//	group.go       the wanted types   -> the groups of tables that change together
+//	hazards.go     a selection        -> warnings
+//	space.go       all selections     -> the ID space that they will share
+//
+// Each action has a file (enable.go, finish.go, rollback.go) that calls the phases
+// and writes steps to a script. The script is the only value that changes, and it only grows.
+package planner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+
+	"github.com/gormflake/gormflake/internal/space"
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+// Action is what a Request asks for.
+type Action string
+
+// Mode is how columns are widened.
+type Mode string
+
+// Package migrate documents the actions and the modes.
+const (
+	Enable   Action = "enable"
+	Finish   Action = "finish"
+	Rollback Action = "rollback"
+
+	Auto     Mode = "auto"
+	Online   Mode = "online"
+	Blocking Mode = "blocking"
+)
+
+// Request has the fields of migrate.Request, which validates them.
+type Request struct {
+	Action            Action
+	Tables            []string
+	All               bool
+	Refs, SkipRefs    []string
+	WidenOnly, NoBand bool
+	Mode              Mode
+	Layout            *snowflake.Layout
+}
+
+// RefForm splits one of Request.Refs into its column and its parent.
+var RefForm = regexp.MustCompile(`(?s)^(.+\..+)=(.+)$`)
+
+// Make plans a request. store is where the leases should be, or nil to leave them where they are.
+func Make(ctx context.Context, sessions []*engine.Session, store *space.Node, request Request) (*Plan, error) {
+	j := job{Request: request, store: store, tooHigh: map[schema.Name]string{}}
+	for {
+		p, err := j.plan(ctx, sessions)
+		var high outOfReach
+		if !request.All || !errors.As(err, &high) {
+			return p, err
+		}
+		// This shows only once the ID space is planned, so --all starts again without the table.
+		j.tooHigh[high.table] = high.Error()
+	}
+}
+
+// job is a request with what else the phases need to know.
+type job struct {
+	Request
+	store *space.Node
+	// tooHigh holds the tables whose keys are too high for --all to take, with the reasons.
+	tooHigh map[schema.Name]string
+}
+
+func (j job) plan(ctx context.Context, sessions []*engine.Session) (*Plan, error) {
+	p := &Plan{}
+	for _, s := range sessions {
+		inv, err := inspect(ctx, s)
+		if err != nil {
+			return nil, s.Wrap(err)
+		}
+		p.addDatabase(inv)
+	}
+	actions := map[Action]func(context.Context, job, *Plan) error{
+		Enable: planEnable, Finish: planFinish, Rollback: planRollback,
+	}
+	if err := actions[cmp.Or(j.Action, Enable)](ctx, j, p); err != nil {
+		return nil, err
+	}
+	return p, p.complete(ctx)
+}
