@@ -75,7 +75,8 @@ func read(ctx context.Context, db dialect.Querier, engine dialect.Engine, clause
 	if found, err := engine.HasTable(ctx, db, Table); !found || err != nil {
 		return nil, err
 	}
-	rows, err := db.QueryContext(ctx, engine.Bind("SELECT format_version, kind, schema_name, table_name, stage, detail FROM "+Table+" "+clause), args...)
+	query := "SELECT format_version, kind, schema_name, table_name, stage, detail FROM " + Table + " " + clause
+	rows, err := db.QueryContext(ctx, engine.Bind(query), args...)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", Table, err)
 	}
@@ -88,7 +89,8 @@ func read(ctx context.Context, db dialect.Querier, engine dialect.Engine, clause
 			return nil, fmt.Errorf("cannot read %s: %w", Table, err)
 		}
 		if format > Format {
-			return nil, fmt.Errorf("%s has format %d, and this release of gormflake knows %d: upgrade gormflake", Table, format, Format)
+			return nil, fmt.Errorf("%s has format %d, and this release of gormflake knows %d: upgrade gormflake",
+				Table, format, Format)
 		}
 		all = append(all, r)
 	}
@@ -97,40 +99,26 @@ func read(ctx context.Context, db dialect.Querier, engine dialect.Engine, clause
 
 // Create returns the statement that creates the journal.
 func Create(engine dialect.Engine) string {
-	text, options := "TEXT", ""
-	if engine.MySQLFamily() {
-		text, options = "LONGTEXT", " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin"
-	}
-	return "CREATE TABLE IF NOT EXISTS " + Table + " (kind VARCHAR(16) NOT NULL, schema_name VARCHAR(64) NOT NULL, table_name VARCHAR(128) NOT NULL, " +
-		"format_version INTEGER NOT NULL, stage VARCHAR(16) NOT NULL, detail " + text + " NOT NULL, PRIMARY KEY (kind, schema_name, table_name))" + options
+	text, options := engine.ExactText()
+	return "CREATE TABLE IF NOT EXISTS " + Table + " (kind VARCHAR(16) NOT NULL, schema_name VARCHAR(64) NOT NULL, " +
+		"table_name VARCHAR(128) NOT NULL, format_version INTEGER NOT NULL, stage VARCHAR(16) NOT NULL, " +
+		"detail " + text + " NOT NULL, PRIMARY KEY (kind, schema_name, table_name))" + options
 }
 
 // Put returns the statement that stores the row. It has no placeholders, so
 // that it can stand in a script.
 func (r Row) Put(engine dialect.Engine) string {
-	values := fmt.Sprintf("INTO %s (kind, schema_name, table_name, format_version, stage, detail) VALUES ('%s', %s, %s, %d, '%s', %s)",
-		Table, r.Kind, Literal(engine, r.Schema), Literal(engine, r.Name), Format, r.Stage, Literal(engine, r.Detail))
-	if engine == dialect.Postgres {
-		return "INSERT " + values + " ON CONFLICT (kind, schema_name, table_name) DO UPDATE " +
-			"SET format_version = excluded.format_version, stage = excluded.stage, detail = excluded.detail"
-	}
-	return "REPLACE " + values
+	values := fmt.Sprintf("'%s', %s, %s, %d, '%s', %s",
+		r.Kind, engine.Literal(r.Schema), engine.Literal(r.Name), Format, r.Stage, engine.Literal(r.Detail))
+	key, others := []string{"kind", "schema_name", "table_name"}, []string{"format_version", "stage", "detail"}
+	return engine.Replace(Table, key, others, values)
 }
 
 // Delete returns the statement that removes the row.
 func (r Row) Delete(engine dialect.Engine) string {
 	return fmt.Sprintf("DELETE FROM %s WHERE kind = '%s' AND schema_name = %s AND table_name = %s",
-		Table, r.Kind, Literal(engine, r.Schema), Literal(engine, r.Name))
+		Table, r.Kind, engine.Literal(r.Schema), engine.Literal(r.Name))
 }
 
-// Literal quotes text so that it reads the same whatever the session makes of backslashes.
-func Literal(engine dialect.Engine, text string) string {
-	quoted := "'" + strings.ReplaceAll(text, "'", "''") + "'"
-	switch {
-	case !strings.Contains(text, `\`) || engine == dialect.SQLite:
-		return quoted
-	case engine == dialect.Postgres:
-		return "E" + strings.ReplaceAll(quoted, `\`, `\\`)
-	}
-	return fmt.Sprintf("_utf8mb4 X'%x'", text)
-}
+// Literal is Engine.Literal.
+func Literal(engine dialect.Engine, text string) string { return engine.Literal(text) }
