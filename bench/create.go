@@ -1,13 +1,10 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"os"
-	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -17,7 +14,7 @@ import (
 	"gorm.io/gorm/logger"
 
 	"github.com/gormflake/gormflake"
-	"github.com/gormflake/gormflake/bench/internal/stats"
+	"github.com/gormflake/gormflake/bench/internal/harness"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
 )
@@ -85,8 +82,8 @@ func newInserter[Row any](db *gorm.DB, row func() Row) inserter {
 }
 
 var keyKinds = []string{
-	"IDs set beforehand, no plugin", "gormflake", "the preset rows again, as a control", "auto-increment", "a hook that calls bwmarrin", "UUIDv4 as text, set beforehand",
-	"gormflake's model, IDs set beforehand",
+	"IDs set beforehand, no plugin", "gormflake", "the preset rows again, as a control", "auto-increment",
+	"a hook that calls bwmarrin", "UUIDv4 as text, set beforehand", "gormflake's model, IDs set beforehand",
 }
 
 // createTimes is the seconds that a Create took in each turn, for each of the keyKinds.
@@ -96,21 +93,15 @@ type createTimes struct {
 	with, without float64
 }
 
-func measureCreate(ctx context.Context, out io.Writer, e effort) error {
-	for _, engine := range []dialect.Engine{dialect.SQLite, dialect.MySQL, dialect.MariaDB, dialect.Postgres} {
-		variable := "GORMFLAKE_TEST_" + strings.ToUpper(string(engine))
-		if engine != dialect.SQLite && os.Getenv(variable) == "" {
-			fmt.Fprintf(out, "\nCreate on %s is left out: %s is not set\n", engine, variable)
-			continue
-		}
+func measureCreate(b *harness.Bench) error {
+	for _, engine := range b.Engines() {
 		times := &createTimes{single: make([][]float64, len(keyKinds)), batch: make([][]float64, len(keyKinds))}
-		for range e.rounds {
-			if err := times.round(ctx, engine, os.Getenv(variable), 2*e.span); err != nil {
+		for range b.Rounds {
+			if err := times.round(b, engine); err != nil {
 				return fmt.Errorf("%s: %w", engine, err)
 			}
 		}
-		fmt.Fprintf(out, "\nCreate on %s\n", engine)
-		if err := times.print(out); err != nil {
+		if err := times.print(b.Out, engine); err != nil {
 			return err
 		}
 	}
@@ -118,14 +109,8 @@ func measureCreate(ctx context.Context, out io.Writer, e effort) error {
 }
 
 // round has a database of its own, since two equal tables can differ by a few percent.
-func (t *createTimes) round(ctx context.Context, engine dialect.Engine, server string, span time.Duration) (err error) {
-	if engine == dialect.SQLite {
-		if server, err = os.MkdirTemp("", "gormflake-bench"); err != nil {
-			return err
-		}
-		defer os.RemoveAll(server)
-	}
-	db, drop, err := testdb.Create(engine, server)
+func (t *createTimes) round(b *harness.Bench, engine dialect.Engine) (err error) {
+	db, drop, err := b.Database(engine)
 	if err != nil {
 		return err
 	}
@@ -133,60 +118,56 @@ func (t *createTimes) round(ctx context.Context, engine dialect.Engine, server s
 	// Each contender has a gorm.DB of its own, or those that shared one would find it in the CPU's cache.
 	handles := make([]*gorm.DB, len(keyKinds))
 	for i := range handles {
-		if handles[i], err = gorm.Open(testdb.Dialector(db.Engine, db.DB), &gorm.Config{Logger: logger.Discard}); err != nil {
+		handles[i], err = gorm.Open(testdb.Dialector(db.Engine, db.DB), &gorm.Config{Logger: logger.Discard})
+		if err != nil {
 			return err
 		}
 	}
-	bwmarrin.NodeBits, bwmarrin.StepBits = 10, 12
-	node, err := bwmarrin.NewNode(1)
-	if err != nil {
-		return err
-	}
 	plugin, plugged := gormflake.New(), handles[1]
+	defer plugin.Close()
 	if err := plugged.Use(plugin); err != nil {
 		return err
 	}
-	defer plugin.Close()
-	if err := handles[6].Use(gormflake.New(gormflake.WithGenerator(plugin.Generator()))); err != nil {
-		return err
-	}
-	first, err := plugin.Next(ctx)
-	if err != nil {
+	node, nodeErr := bwmarrinNode(10, 12)
+	useErr := handles[6].Use(gormflake.New(gormflake.WithGenerator(plugin.Generator())))
+	preset, err := plugin.Next(b.Ctx)
+	if err := errors.Join(nodeErr, useErr, err); err != nil {
 		return err
 	}
 
-	payload, preset := Payload{Customer: "customer 1234", Cents: 4999}, int64(first)
+	payload := Payload{Customer: "customer 1234", Cents: 4999}
 	serial := func() serialOrder { return serialOrder{Payload: payload} }
 	inserters := []inserter{
-		newInserter(handles[0], func() presetOrder { preset++; return presetOrder{preset, payload} }),
+		newInserter(handles[0], func() presetOrder { preset++; return presetOrder{int64(preset), payload} }),
 		newInserter(plugged, func() filledOrder { return filledOrder{Payload: payload} }),
-		newInserter(handles[2], func() controlOrder { preset++; return controlOrder{preset, payload} }),
+		newInserter(handles[2], func() controlOrder { preset++; return controlOrder{int64(preset), payload} }),
 		newInserter(handles[3], serial),
 		newInserter(handles[4], func() hookedOrder { return hookedOrder{Payload: payload, node: node} }),
 		newInserter(handles[5], func() uuidOrder { return uuidOrder{uuid.NewString(), payload} }),
-		newInserter(handles[6], func() prefilledOrder { preset++; return prefilledOrder{gormflake.SnowflakeID(preset), payload} }),
+		newInserter(handles[6], func() prefilledOrder { preset++; return prefilledOrder{preset, payload} }),
 	}
-	if err := errors.Join(takeTurns(t.single, inserters, 1, span), takeTurns(t.batch, inserters, batchSize, span)); err != nil {
+	err = errors.Join(takeTurns(t.single, inserters, 1, 2*b.Span), takeTurns(t.batch, inserters, batchSize, 2*b.Span))
+	if err != nil {
 		return err
 	}
-	if t.without, err = allocations(inserters[3]); err == nil {
+	t.without, err = allocations(inserters[3])
+	if err == nil {
 		t.with, err = allocations(newInserter(plugged, serial))
 	}
 	return err
 }
 
-func (t *createTimes) print(out io.Writer) error {
+func (t *createTimes) print(out io.Writer, engine dialect.Engine) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "\trows/s, single\t× preset\trows/s, 1,000 a batch\t× preset\t")
+	fmt.Fprintf(table, "\nCreate on %s\n\trows/s, single\t× preset\trows/s, 1,000 a batch\t× preset\t\n", engine)
 	for i, name := range keyKinds {
-		fmt.Fprintf(table, "%s\t%.0f\t%.3f\t%.0f\t%.3f\t\n", name, 1/stats.Median(t.single[i]), stats.MedianRatio(t.single[0], t.single[i]),
-			batchSize/stats.Median(t.batch[i]), stats.MedianRatio(t.batch[0], t.batch[i]))
+		fmt.Fprintf(table, "%s\t%.0f\t%.3f\t%.0f\t%.3f\t\n", name,
+			1/harness.Median(t.single[i]), harness.MedianRatio(t.single[0], t.single[i]),
+			batchSize/harness.Median(t.batch[i]), harness.MedianRatio(t.batch[0], t.batch[i]))
 	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
-	_, err := fmt.Fprintf(out, "  A model that did not opt in: %.1f allocations a Create with the plugin, %.1f without\n", t.with, t.without)
-	return err
+	fmt.Fprintf(table, "  A model that did not opt in: %.1f allocations a Create with the plugin, %.1f without\n",
+		t.with, t.without)
+	return table.Flush()
 }
 
 // takeTurns adds to turns for the length of span. They are milliseconds long
@@ -202,7 +183,7 @@ func takeTurns(turns [][]float64, inserters []inserter, size int, span time.Dura
 				}
 				times[j] = took.Seconds()
 			}
-			turns[i] = append(turns[i], stats.Median(times))
+			turns[i] = append(turns[i], harness.Median(times))
 		}
 		if time.Since(start) >= span {
 			return nil
@@ -216,11 +197,11 @@ func allocations(in inserter) (float64, error) {
 	var before uint64
 	for i := -10; i < calls; i++ { // the first calls warm GORM's caches
 		if i == 0 {
-			before = mallocs()
+			before = harness.Mallocs()
 		}
 		if _, err := in(1); err != nil {
 			return 0, err
 		}
 	}
-	return float64(mallocs()-before) / calls, nil
+	return float64(harness.Mallocs()-before) / calls, nil
 }

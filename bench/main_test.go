@@ -7,13 +7,18 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gormflake/gormflake/bench/internal/harness"
 )
 
 // The benchmark must keep working. What it measures is no concern of a test.
 func TestEveryTableIsPrinted(t *testing.T) {
 	var out strings.Builder
-	require.NoError(t, run(t.Context(), &out, effort{rounds: 1, span: time.Millisecond}, ""))
-	for _, want := range []string{"Sustained", "sonyflake", "burst", "16 goroutines", "Fill", "Create on sqlite", "did not opt in"} {
+	b := harness.Bench{Ctx: t.Context(), Out: &out, Rounds: 1, Span: time.Millisecond}
+	require.NoError(t, b.Run(parts...))
+	for _, want := range []string{
+		"Sustained", "sonyflake", "burst", "16 goroutines", "Fill", "Create on sqlite", "did not opt in",
+	} {
 		assert.Contains(t, out.String(), want)
 	}
 	assert.NotRegexp(t, "NaN|Inf", out.String())

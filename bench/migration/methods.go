@@ -32,7 +32,7 @@ func methods(engine dialect.Engine, command string) []method {
 		}}
 	}
 	all := []method{{name: "idle", run: idle}, {name: "manual", run: manual}, ours("blocking"), ours("online")}
-	if engine.MySQLFamily() {
+	if shopOn[engine].percona {
 		// It changes one table at a time, and neither end of a foreign key can be widened alone.
 		all = append(all, method{name: "pt-osc", withoutKeys: true, run: percona})
 	}
@@ -52,16 +52,7 @@ func manual(ctx context.Context, db *testdb.DB) (int, error) {
 		return 0, err
 	}
 	defer conn.Close()
-	if !db.Engine.MySQLFamily() {
-		return 0, execute(ctx, conn, "BEGIN", "LOCK TABLE orders, items",
-			"ALTER TABLE items DROP CONSTRAINT item_order",
-			"ALTER TABLE orders ALTER id TYPE bigint", "ALTER SEQUENCE orders_id_seq AS bigint", "ALTER TABLE items ALTER order_id TYPE bigint",
-			"ALTER TABLE items ADD "+foreignKey, "COMMIT")
-	}
-	return 0, execute(ctx, conn, "LOCK TABLES orders WRITE, items WRITE", "SET foreign_key_checks = 0",
-		"ALTER TABLE items DROP FOREIGN KEY item_order",
-		"ALTER TABLE orders MODIFY id BIGINT NOT NULL AUTO_INCREMENT", "ALTER TABLE items MODIFY order_id BIGINT NOT NULL",
-		"ALTER TABLE items ADD "+foreignKey, "SET foreign_key_checks = 1", "UNLOCK TABLES")
+	return 0, execute(ctx, conn, shopOn[db.Engine].manual...)
 }
 
 func percona(ctx context.Context, db *testdb.DB) (peak int, err error) {
@@ -73,10 +64,11 @@ func percona(ctx context.Context, db *testdb.DB) (peak int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	for _, change := range [][2]string{{"orders", "id BIGINT NOT NULL AUTO_INCREMENT"}, {"items", "order_id BIGINT NOT NULL"}} {
-		// Without --no-version-check it calls its makers.
-		cmd := exec.CommandContext(ctx, "pt-online-schema-change", "--execute", "--no-version-check", "--recursion-method=none",
-			"--alter", "MODIFY "+change[1], fmt.Sprintf("h=%s,P=%s,u=%s,D=%s,t=%s", host, port, config.User, db.Name, change[0]))
+	for _, c := range []struct{ table, column string }{{"orders", mysqlKey}, {"items", mysqlReference}} {
+		target := fmt.Sprintf("h=%s,P=%s,u=%s,D=%s,t=%s", host, port, config.User, db.Name, c.table)
+		// Without --no-version-check it contacts Percona's servers.
+		cmd := exec.CommandContext(ctx, "pt-online-schema-change", "--execute", "--no-version-check",
+			"--recursion-method=none", "--alter", "MODIFY "+c.column, target)
 		cmd.Env = append(os.Environ(), "MYSQL_PWD="+config.Passwd)
 		memory, err := watch(cmd)
 		if err != nil {

@@ -2,11 +2,9 @@ package main
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"log"
 	"math/rand/v2"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,6 +13,32 @@ import (
 )
 
 const foreignKey = "CONSTRAINT item_order FOREIGN KEY (order_id) REFERENCES orders (id) ON DELETE CASCADE"
+
+// shopSQL is what differs between the engines.
+type shopSQL struct {
+	serial, lastID    string
+	afterLoad, manual []string
+	percona           bool // whether pt-online-schema-change works on the engine
+}
+
+const mysqlKey, mysqlReference = "id BIGINT NOT NULL AUTO_INCREMENT", "order_id BIGINT NOT NULL"
+
+var mysqlShop = shopSQL{
+	serial: "INT AUTO_INCREMENT", lastID: "LAST_INSERT_ID()", percona: true,
+	afterLoad: []string{"ANALYZE TABLE orders, items"},
+	manual: []string{"LOCK TABLES orders WRITE, items WRITE", "SET foreign_key_checks = 0",
+		"ALTER TABLE items DROP FOREIGN KEY item_order",
+		"ALTER TABLE orders MODIFY " + mysqlKey, "ALTER TABLE items MODIFY " + mysqlReference,
+		"ALTER TABLE items ADD " + foreignKey, "SET foreign_key_checks = 1", "UNLOCK TABLES"},
+}
+
+var shopOn = map[dialect.Engine]shopSQL{dialect.MySQL: mysqlShop, dialect.MariaDB: mysqlShop, dialect.Postgres: {
+	serial: "SERIAL", lastID: "currval('orders_id_seq')",
+	afterLoad: []string{"SELECT setval('orders_id_seq', MAX(id)) FROM orders", "VACUUM ANALYZE", "CHECKPOINT"},
+	manual: []string{"BEGIN", "LOCK TABLE orders, items", "ALTER TABLE items DROP CONSTRAINT item_order",
+		"ALTER TABLE orders ALTER id TYPE bigint", "ALTER SEQUENCE orders_id_seq AS bigint",
+		"ALTER TABLE items ALTER order_id TYPE bigint", "ALTER TABLE items ADD " + foreignKey, "COMMIT"},
+}}
 
 func execute(ctx context.Context, db dialect.Querier, statements ...string) error {
 	for _, statement := range statements {
@@ -26,28 +50,26 @@ func execute(ctx context.Context, db dialect.Querier, statements ...string) erro
 }
 
 func load(ctx context.Context, db *testdb.DB, orders int, withKeys bool) error {
-	serial := "SERIAL"
-	settle := []string{fmt.Sprintf("SELECT setval('orders_id_seq', %d)", orders), "VACUUM ANALYZE", "CHECKPOINT"}
-	if db.Engine.MySQLFamily() {
-		serial, settle = "INT AUTO_INCREMENT", []string{"ANALYZE TABLE orders, items"}
-	}
+	key := "id " + shopOn[db.Engine].serial + " PRIMARY KEY"
 	statements := []string{
-		"CREATE TABLE orders (id " + serial + " PRIMARY KEY, customer INT, cents BIGINT NOT NULL, note VARCHAR(60), placed TIMESTAMP DEFAULT CURRENT_TIMESTAMP)",
-		"CREATE TABLE items (id " + serial + " PRIMARY KEY, order_id INT NOT NULL, product INT, quantity INT NOT NULL)",
+		"CREATE TABLE orders (" + key + ", customer INT, cents BIGINT NOT NULL, note VARCHAR(60), " +
+			"placed TIMESTAMP DEFAULT CURRENT_TIMESTAMP)",
+		"CREATE TABLE items (" + key + ", order_id INT NOT NULL, product INT, quantity INT NOT NULL)",
 		"CREATE INDEX orders_customer ON orders (customer)",
 		"CREATE INDEX items_order ON items (order_id)",
 		"INSERT INTO orders (id, customer, cents, note) VALUES (1, 1, 100, 'leave it at the door, ring twice')",
 	}
 	for n := 1; n < orders; n *= 2 {
 		statements = append(statements, fmt.Sprintf("INSERT INTO orders (id, customer, cents, note) "+
-			"SELECT id + %[1]d, (id + %[1]d) %% 49999, cents + 1, note FROM orders WHERE id <= %d ORDER BY id", n, orders-n))
+			"SELECT id + %[1]d, (id + %[1]d) %% 49999, cents + 1, note FROM orders WHERE id <= %d ORDER BY id",
+			n, orders-n))
 	}
 	statements = append(statements, "INSERT INTO items (order_id, product, quantity) "+
 		"SELECT id, id % 997, n FROM orders CROSS JOIN (SELECT 1 AS n UNION ALL SELECT 2) AS two ORDER BY id, n")
 	if withKeys {
 		statements = append(statements, "ALTER TABLE items ADD "+foreignKey)
 	}
-	return execute(ctx, db, append(statements, settle...)...)
+	return execute(ctx, db, append(statements, shopOn[db.Engine].afterLoad...)...)
 }
 
 // tally is what writers went through.
@@ -66,7 +88,7 @@ func (t *tally) add(other tally) {
 }
 
 // startWriters returns once the writers have warmed up.
-func startWriters(ctx context.Context, db *testdb.DB, s settings) (stop func() tally) {
+func startWriters(ctx context.Context, db *testdb.DB, s *settings) (stop func() tally) {
 	const warmUp, coolDown, slow = time.Second, 200 * time.Millisecond, 20 * time.Millisecond
 	db.SetMaxIdleConns(s.writers + 1)
 	running, cancel := context.WithCancel(ctx)
@@ -80,7 +102,10 @@ func startWriters(ctx context.Context, db *testdb.DB, s settings) (stop func() t
 				err := write(ctx, db, s.readFirst, random.IntN(10), 1+i+s.writers*random.IntN(s.orders/s.writers))
 				one := tally{stall: time.Since(start), transactions: 1, example: err}
 				if err != nil {
-					one.errors, one.deadlocks = 1, min(strings.Count(strings.ToLower(err.Error()), "deadlock"), 1)
+					one.errors = 1
+				}
+				if dialect.Is(err, dialect.Deadlock) {
+					one.deadlocks = 1
 				}
 				if err != nil || one.stall > slow {
 					log.Printf("  a transaction took %v, with the error %v", one.stall, err)
@@ -117,7 +142,9 @@ func write(ctx context.Context, db *testdb.DB, readFirst bool, dice, old int) er
 	}
 	switch {
 	case dice < 6:
-		err = place(ctx, db.Engine, tx)
+		const items = "INSERT INTO items (order_id, product, quantity) VALUES (%s, 1, 1), (%[1]s, 2, 1)"
+		err = execute(ctx, tx, "INSERT INTO orders (customer, cents, note) VALUES (7, 4999, 'new')",
+			fmt.Sprintf(items, shopOn[db.Engine].lastID))
 	case dice < 9:
 		err = execute(ctx, tx, fmt.Sprint("UPDATE orders SET cents = cents + 1 WHERE id = ", old),
 			fmt.Sprint("UPDATE items SET quantity = quantity + 1 WHERE order_id = ", old))
@@ -128,13 +155,4 @@ func write(ctx context.Context, db *testdb.DB, readFirst bool, dice, old int) er
 		return err
 	}
 	return tx.Commit()
-}
-
-func place(ctx context.Context, engine dialect.Engine, tx *sql.Tx) error {
-	id := "LAST_INSERT_ID()"
-	if !engine.MySQLFamily() {
-		id = "currval('orders_id_seq')"
-	}
-	return execute(ctx, tx, "INSERT INTO orders (customer, cents, note) VALUES (7, 4999, 'new')",
-		fmt.Sprintf("INSERT INTO items (order_id, product, quantity) VALUES (%s, 1, 1), (%[1]s, 2, 1)", id))
 }

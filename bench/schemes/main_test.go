@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -11,14 +10,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormflake/gormflake/bench/internal/harness"
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(emptyVariable) != "" {
-		serveEmpty()
-	}
+	serveEmptyIfAsked()
 	m.Run()
 }
 
@@ -28,7 +26,8 @@ func TestEveryTableIsPrinted(t *testing.T) {
 		t.Setenv("GORMFLAKE_TEST_"+engine, "")
 	}
 	var out strings.Builder
-	require.NoError(t, (&bench{ctx: t.Context(), out: &out, rounds: 1, span: 100 * time.Millisecond}).run(""))
+	b := harness.Bench{Ctx: t.Context(), Out: &out, Rounds: 1, Span: 100 * time.Millisecond}
+	require.NoError(t, b.Run(parts...))
 	for _, want := range []string{"segment on sqlite", "remote, ordered", "serve --ordered", "killed", "terminated"} {
 		assert.Contains(t, out.String(), want)
 	}
@@ -47,13 +46,17 @@ func TestPresetsAgreeWithTheRealPeers(t *testing.T) {
 		layout snowflake.Layout
 		theirs int64
 		lo, hi int
-	}{{snowflake.Bwmarrin(), node.Generate().Int64(), 512, 1023}, {snowflake.Sonyflake(), int64(sonyID), 65280, 65535}} {
+	}{
+		{snowflake.Bwmarrin(), node.Generate().Int64(), 512, 1023},
+		{snowflake.Sonyflake(), int64(sonyID), 65280, 65535},
+	} {
 		parts, err := c.layout.Decode(c.theirs)
 		require.NoError(t, err)
 		assert.Equal(t, c.lo-1, parts.Worker)
 		assert.WithinDuration(t, time.Now(), parts.Time, time.Minute)
 
-		gen, err := snowflake.New(t.Context(), lease.NewMemory(), snowflake.WithLayout(c.layout), snowflake.WithWorkers(c.lo, c.hi))
+		gen, err := snowflake.New(t.Context(), lease.NewMemory(),
+			snowflake.WithLayout(c.layout), snowflake.WithWorkers(c.lo, c.hi))
 		require.NoError(t, err)
 		assert.GreaterOrEqual(t, gen.Stats().Worker, c.lo)
 		require.NoError(t, gen.Close())

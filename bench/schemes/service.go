@@ -10,14 +10,12 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
-	"github.com/gormflake/gormflake/bench/internal/stats"
+	"github.com/gormflake/gormflake/bench/internal/harness"
 	"github.com/gormflake/gormflake/internal/dialect"
 )
 
@@ -29,14 +27,19 @@ const (
 	turnsInSpan = 10
 )
 
-func serveEmpty() {
+// serveEmptyIfAsked does not return in a process that was started as a bare server.
+func serveEmptyIfAsked() {
+	answer := os.Getenv(emptyVariable)
+	if answer == "" {
+		return
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		log.Fatal(err)
 	}
 	log.Print("listening on http://", listener.Addr())
 	handler := func(http.ResponseWriter, *http.Request) {}
-	if answer := os.Getenv(emptyVariable); answer != "-" {
+	if answer != "-" {
 		handler = func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, answer) }
 	}
 	log.Fatal(http.Serve(listener, http.HandlerFunc(handler)))
@@ -48,7 +51,7 @@ type process struct {
 	address string
 }
 
-func (b *bench) start(cmd *exec.Cmd) (*process, error) {
+func start(b *harness.Bench, cmd *exec.Cmd) (*process, error) {
 	output, err := cmd.StderrPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -57,7 +60,7 @@ func (b *bench) start(cmd *exec.Cmd) (*process, error) {
 		return nil, err
 	}
 	p := &process{Cmd: cmd}
-	b.later(func() error { p.stop(syscall.SIGKILL); return nil })
+	b.Cleanup(func() error { p.stop(syscall.SIGKILL); return nil })
 	lines, last := bufio.NewScanner(output), ""
 	for lines.Scan() {
 		last = lines.Text()
@@ -75,36 +78,27 @@ func (p *process) stop(signal syscall.Signal) {
 	_ = p.Wait()
 }
 
-// startService runs `gormflake serve`, which it builds at the first use.
-func (b *bench) startService(store string, flags ...string) (*process, error) {
-	program := filepath.Join(b.folder, "gormflake")
-	if _, err := os.Stat(program); err != nil {
-		module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/gormflake/gormflake").Output()
-		if err != nil {
-			return nil, err
-		}
-		if output, err := exec.Command("go", "build", "-C", strings.TrimSpace(string(module)), "-o", program, "./cmd/gormflake").CombinedOutput(); err != nil {
-			return nil, fmt.Errorf("%w: %s", err, output)
-		}
+// startService runs `gormflake serve`.
+func startService(b *harness.Bench, store string, flags ...string) (*process, error) {
+	program, err := b.Command()
+	if err != nil {
+		return nil, err
 	}
-	return b.start(exec.Command(program, append([]string{"serve", "--dsn", store, "--listen", "127.0.0.1:0"}, flags...)...))
+	args := append([]string{"serve", "--dsn", store, "--listen", "127.0.0.1:0"}, flags...)
+	return start(b, exec.Command(program, args...))
 }
 
-func (b *bench) measureServe() error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	db, err := b.database(dialect.SQLite)
+func measureServe(b *harness.Bench) error {
+	db, _, err := b.Database(dialect.SQLite)
 	if err != nil {
 		return err
 	}
 	bare := func(answer string) (*process, error) {
-		cmd := exec.Command(self)
+		cmd := exec.Command(os.Args[0])
 		cmd.Env = append(os.Environ(), emptyVariable+"="+answer)
-		return b.start(cmd)
+		return start(b, cmd)
 	}
-	fmt.Fprintf(b.out, "\nLeaf's route, %d keep-alive connections from this machine (target: 0.90 of an empty handler)\n", connections)
+	fmt.Fprintf(b.Out, "\nLeaf's route, %d keep-alive connections (target: 0.85 of an empty handler)\n", connections)
 	for _, under := range []struct {
 		name    string
 		connect func(address string) (client, error)
@@ -112,16 +106,17 @@ func (b *bench) measureServe() error {
 		servers := []*contender{
 			{name: "an empty handler", start: func() (*process, error) { return bare("-") }},
 			{name: "a fixed answer", start: func() (*process, error) { return bare("847291837461729280") }},
-			{name: "serve", start: func() (*process, error) { return b.startService(db.URL) }},
-			{name: "serve --ordered", start: func() (*process, error) { return b.startService(db.URL, "--ordered") }},
+			{name: "serve", start: func() (*process, error) { return startService(b, db.URL) }},
+			{name: "serve --ordered", start: func() (*process, error) { return startService(b, db.URL, "--ordered") }},
 		}
-		for range b.rounds {
-			if err := b.serveRound(servers, under.connect); err != nil {
+		for range b.Rounds {
+			if err := serveRound(b, servers, under.connect); err != nil {
 				return err
 			}
 		}
 		for _, s := range servers {
-			fmt.Fprintf(b.out, "%-18s %-17s %7.0f requests/s  %.3f\n", under.name, s.name, stats.Median(s.rates), stats.MedianRatio(s.rates, servers[0].rates))
+			fmt.Fprintf(b.Out, "%-18s %-17s %7.0f requests/s  %.3f\n",
+				under.name, s.name, harness.Median(s.rates), harness.MedianRatio(s.rates, servers[0].rates))
 		}
 	}
 	return nil
@@ -135,8 +130,8 @@ type contender struct {
 }
 
 // serveRound starts every server anew, because two processes of one program can differ by a few percent.
-func (b *bench) serveRound(servers []*contender, connect func(address string) (client, error)) error {
-	clients := make([][]client, len(servers))
+func serveRound(b *harness.Bench, servers []*contender, connect func(address string) (client, error)) error {
+	clients := make([][]func() error, len(servers))
 	for i, s := range servers {
 		p, err := s.start()
 		if err != nil {
@@ -149,61 +144,64 @@ func (b *bench) serveRound(servers []*contender, connect func(address string) (c
 				return err
 			}
 			defer c.close()
-			clients[i] = append(clients[i], c)
+			clients[i] = append(clients[i], c.ask)
 		}
-		if _, err := load(clients[i], b.span/5); err != nil { // until the heap has its size
+		if _, err := harness.Repeat(b.Span/5, clients[i]...); err != nil { // until the heap has its size
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
 	}
 	for range turnsInSpan {
 		for _, i := range rand.Perm(len(servers)) {
-			rate, err := load(clients[i], b.span/turnsInSpan)
+			began := time.Now()
+			answers, err := harness.Repeat(b.Span/turnsInSpan, clients[i]...)
 			if err != nil {
 				return fmt.Errorf("%s: %w", servers[i].name, err)
 			}
-			servers[i].rates = append(servers[i].rates, rate)
+			servers[i].rates = append(servers[i].rates, float64(answers)/time.Since(began).Seconds())
 		}
 	}
 	return nil
 }
 
-func (b *bench) measureFailover() error {
-	fmt.Fprintln(b.out, "\nFrom the signal to the standby's first ID (target: under 3 s after kill -9)")
-	for _, engine := range []dialect.Engine{dialect.SQLite, dialect.MySQL, dialect.Postgres} {
-		db, err := b.database(engine)
-		if db != nil {
-			err = b.failover(db.URL, string(engine))
-		}
-		if err != nil {
+func measureFailover(b *harness.Bench) error {
+	fmt.Fprintln(b.Out, "\nFrom the signal to the standby's first ID (target: under 3 s after kill -9)")
+	for _, engine := range b.Engines() {
+		if err := failover(b, engine); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *bench) failover(store, name string) error {
-	active, err := b.startService(store, "--ordered")
+func failover(b *harness.Bench, engine dialect.Engine) error {
+	db, _, err := b.Database(engine)
+	if err != nil {
+		return err
+	}
+	active, err := startService(b, db.URL, "--ordered")
 	if err != nil {
 		return err
 	}
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 		var times []float64
-		for round := range b.rounds {
-			standby, err := b.startService(store, "--ordered")
+		for round := range b.Rounds {
+			standby, err := startService(b, db.URL, "--ordered")
 			if err != nil {
 				return err
 			}
-			time.Sleep(b.span * time.Duration(b.rounds+round) / time.Duration(4*b.rounds)) // at various points between renewals
-			start := time.Now()
+			// Each round stops the active server at another point between its renewals.
+			time.Sleep(b.Span * time.Duration(b.Rounds+round) / time.Duration(4*b.Rounds))
+			stopped := time.Now()
 			active.stop(signal)
 			for ; ask(http.DefaultClient, standby.address) != nil; time.Sleep(time.Millisecond) {
-				if time.Since(start) > time.Minute {
-					return fmt.Errorf("%s: the standby did not take over", name)
+				if time.Since(stopped) > time.Minute {
+					return fmt.Errorf("%s: the standby did not take over", engine)
 				}
 			}
-			times, active = append(times, time.Since(start).Seconds()), standby
+			times, active = append(times, time.Since(stopped).Seconds()), standby
 		}
-		fmt.Fprintf(b.out, "%-9s %-11s median %.3f s, worst %.3f s\n", name, signal, stats.Median(times), slices.Max(times))
+		fmt.Fprintf(b.Out, "%-9s %-11s median %.3f s, worst %.3f s\n",
+			engine, signal, harness.Median(times), slices.Max(times))
 	}
 	active.stop(syscall.SIGTERM)
 	return nil

@@ -1,5 +1,4 @@
-// Package stats sums up the benchmarks' turns.
-package stats
+package harness
 
 import "slices"
 

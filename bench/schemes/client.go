@@ -4,14 +4,11 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strconv"
-	"sync/atomic"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 const leafRoute = "/api/snowflake/get/key"
@@ -33,7 +30,8 @@ func ask(client *http.Client, address string) error {
 		return err
 	}
 	defer response.Body.Close()
-	if _, err = io.Copy(io.Discard, response.Body); response.StatusCode != http.StatusOK {
+	_, err = io.Copy(io.Discard, response.Body)
+	if response.StatusCode != http.StatusOK {
 		return errors.New(response.Status)
 	}
 	return err
@@ -46,7 +44,8 @@ func leanClient(address string) (client, error) {
 	if err != nil {
 		return client{}, err
 	}
-	request, answers := []byte("GET "+leafRoute+" HTTP/1.1\r\nHost: "+address+"\r\nUser-Agent: bench\r\nAccept: */*\r\n\r\n"), bufio.NewReader(conn)
+	const format = "GET %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: bench\r\nAccept: */*\r\n\r\n"
+	request, answers := fmt.Appendf(nil, format, leafRoute, address), bufio.NewReader(conn)
 	return client{func() error {
 		if _, err := conn.Write(request); err != nil {
 			return err
@@ -71,24 +70,4 @@ func skipAnswer(answers *bufio.Reader) error {
 		_, err = answers.Discard(length)
 	}
 	return err
-}
-
-// load returns the requests a second that the clients get answered.
-func load(clients []client, span time.Duration) (float64, error) {
-	var answered atomic.Int64
-	var group errgroup.Group
-	start := time.Now()
-	for _, c := range clients {
-		group.Go(func() error {
-			for time.Since(start) < span {
-				if err := c.ask(); err != nil {
-					return err
-				}
-				answered.Add(1)
-			}
-			return nil
-		})
-	}
-	err := group.Wait()
-	return float64(answered.Load()) / time.Since(start).Seconds(), err
 }
