@@ -28,15 +28,28 @@ func pages(t *testing.T, pattern string) []string {
 	return paths
 }
 
+var goBlock = regexp.MustCompile("(?s)```go\n(.*?)```")
+
+// build compiles a package or a file against this checkout, and returns the program's path.
+func build(t *testing.T, source string) string {
+	program := filepath.Join(t.TempDir(), "program.exe")
+	output, err := exec.Command("go", "build", "-o", program, source).CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	return program
+}
+
+func buildProgram(t *testing.T, code string) string {
+	source := filepath.Join(t.TempDir(), "main.go")
+	require.NoError(t, os.WriteFile(source, []byte(code), 0o600))
+	return build(t, source)
+}
+
 func TestREADMECodeInsertsAnOrder(t *testing.T) {
 	for _, readme := range pages(t, "README*.md") {
-		blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, readme), -1)
+		blocks := goBlock.FindAllStringSubmatch(read(t, readme), -1)
 		require.Len(t, blocks, 1, "each block of %s needs a check", readme)
 		dir := t.TempDir()
-		source, program := filepath.Join(dir, "main.go"), filepath.Join(dir, "shop.exe")
-		require.NoError(t, os.WriteFile(source, []byte(blocks[0][1]), 0o600))
-		output, err := exec.Command("go", "build", "-o", program, source).CombinedOutput()
-		require.NoError(t, err, "%s", output)
+		program := buildProgram(t, blocks[0][1])
 
 		db, err := sql.Open("sqlite3", filepath.Join(dir, "shop.db"))
 		require.NoError(t, err)
@@ -44,7 +57,7 @@ func TestREADMECodeInsertsAnOrder(t *testing.T) {
 		require.NoError(t, err)
 		run := exec.Command(program)
 		run.Dir = dir
-		output, err = run.Output()
+		output, err := run.Output()
 		require.NoError(t, err)
 		var id int64
 		require.NoError(t, db.QueryRow("SELECT id FROM orders").Scan(&id))
