@@ -26,13 +26,16 @@ func TestDBResolverWithAStaleReplica(t *testing.T) {
 		createTables(t, direct)
 		createTables(t, open(t, dialector(replica)))
 		for _, order := range []string{"resolver first", "resolver last", "both given to Open"} {
-			first, second := gorm.Plugin(dbresolver.Register(dbresolver.Config{Replicas: []gorm.Dialector{dialector(replica)}})), gorm.Plugin(newPlugin(t))
+			first := gorm.Plugin(dbresolver.Register(dbresolver.Config{Replicas: []gorm.Dialector{dialector(replica)}}))
+			second := gorm.Plugin(newPlugin(t))
 			if order == "resolver last" {
 				first, second = second, first
 			}
 			db, err := open(t, dialector(primary)), error(nil)
 			if order == "both given to Open" {
-				db, err = gorm.Open(dialector(primary), &gorm.Config{Logger: db.Logger, Plugins: map[string]gorm.Plugin{first.Name(): first, second.Name(): second}})
+				db, err = gorm.Open(dialector(primary), &gorm.Config{
+					Logger: db.Logger, Plugins: map[string]gorm.Plugin{first.Name(): first, second.Name(): second},
+				})
 			} else {
 				err = errors.Join(db.Use(first), db.Use(second))
 			}
@@ -69,7 +72,8 @@ func TestDBResolverWithSeveralSources(t *testing.T) {
 		// GORM saves associations on the connection of the transaction.
 		requireWrites(t, using("second"), open(t, dialector(second)), "b")
 		require.Less(t, home.Int(t, "SELECT MAX(id) FROM orders"), second.Int(t, "SELECT MIN(id) FROM orders"))
-		require.ErrorContains(t, using("legacy").Create(&models.Order{}).Error, "too narrow", "each source's table is checked")
+		require.ErrorContains(t, using("legacy").Create(&models.Order{}).Error, "too narrow",
+			"each source's table is checked")
 	})
 }
 
@@ -77,7 +81,9 @@ func TestDBResolverSourcesJoinTheSpace(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, home *testdb.DB) {
 		second, busy, foreign := testdb.New(t, home.Engine), testdb.New(t, home.Engine), testdb.New(t, home.Engine)
 		resolver := &dbresolver.DBResolver{}
-		for name, source := range map[string]*testdb.DB{"home": home, "second": second, "busy": busy, "foreign": foreign} {
+		for name, source := range map[string]*testdb.DB{
+			"home": home, "second": second, "busy": busy, "foreign": foreign,
+		} {
 			createTables(t, open(t, dialector(source)))
 			pool := source.Connect(t, "")
 			pool.SetMaxOpenConns(1)
@@ -99,7 +105,9 @@ func TestDBResolverSourcesJoinTheSpace(t *testing.T) {
 		require.ErrorIs(t, open(t, dialector(second)).Use(newPlugin(t)), snowflake.ErrNotHome)
 
 		// The transaction holds the only connection, so the join has to follow it.
-		require.NoError(t, db.Clauses(dbresolver.Use("busy")).Transaction(func(tx *gorm.DB) error { return create(tx, "busy") }))
+		require.NoError(t, db.Clauses(dbresolver.Use("busy")).Transaction(func(tx *gorm.DB) error {
+			return create(tx, "busy")
+		}))
 		require.NoError(t, create(db, "busy"))
 		require.EqualValues(t, 2, busy.Int(t, "SELECT COUNT(*) FROM orders"))
 		require.ErrorIs(t, open(t, dialector(busy)).Use(newPlugin(t)), snowflake.ErrNotHome)

@@ -23,7 +23,8 @@ func TestGinBindsIDsExactly(t *testing.T) {
 			List  []gormflake.SnowflakeID `json:"list" form:"with"`
 			Body  gormflake.SnowflakeID   `json:"body"`
 		}
-		if err := errors.Join(c.ShouldBindUri(&request), c.ShouldBindQuery(&request), c.ShouldBindJSON(&request)); err != nil {
+		err := errors.Join(c.ShouldBindUri(&request), c.ShouldBindQuery(&request), c.ShouldBindJSON(&request))
+		if err != nil {
 			c.String(http.StatusBadRequest, "%v", err)
 			return
 		}
@@ -32,12 +33,17 @@ func TestGinBindsIDsExactly(t *testing.T) {
 	post := func(target, body string) string {
 		const id = "847230500160961395"
 		reply := httptest.NewRecorder()
-		router.ServeHTTP(reply, httptest.NewRequest(http.MethodPost, strings.ReplaceAll(target, "ID", id), strings.NewReader(strings.ReplaceAll(body, "ID", id))))
+		target, body = strings.ReplaceAll(target, "ID", id), strings.ReplaceAll(body, "ID", id)
+		router.ServeHTTP(reply, httptest.NewRequest(http.MethodPost, target, strings.NewReader(body)))
 		return strings.ReplaceAll(reply.Body.String(), id, "ID")
 	}
-	require.JSONEq(t, `{"path":"ID","query":"ID","list":["ID","1"],"body":"ID"}`, post("/orders/ID?after=ID&with=ID&with=1", `{"body":ID}`))
+	require.JSONEq(t, `{"path":"ID","query":"ID","list":["ID","1"],"body":"ID"}`,
+		post("/orders/ID?after=ID&with=ID&with=1", `{"body":ID}`))
 	require.JSONEq(t, `{"path":"ID","query":"0","list":null,"body":"ID"}`, post("/orders/ID?after=", `{"body":"ID"}`))
-	for target, body := range map[string]string{"/orders/8.4e17": "{}", "/orders/1?after=8.4e17": "{}", "/orders/1?with=8.4e17": "{}", "/orders/1": `{"body":8.4e17}`} {
+	for target, body := range map[string]string{
+		"/orders/8.4e17": "{}", "/orders/1?after=8.4e17": "{}", "/orders/1?with=8.4e17": "{}",
+		"/orders/1": `{"body":8.4e17}`,
+	} {
 		require.Contains(t, post(target, body), "floating-point", target)
 	}
 }

@@ -35,7 +35,9 @@ func requireWrites(t *testing.T, db, primary *gorm.DB, code string) {
 	t.Helper()
 	first := models.Order{Code: code}
 	require.NoError(t, db.Create(&first).Error)
-	orders := []models.Order{{Code: code, Items: make([]models.Item, 1)}, {Code: code + "2", Items: make([]models.Item, 1)}}
+	orders := []models.Order{
+		{Code: code, Items: make([]models.Item, 1)}, {Code: code + "2", Items: make([]models.Item, 1)},
+	}
 	require.NoError(t, db.Clauses(clause.OnConflict{DoNothing: true}).Create(orders).Error)
 	require.Equal(t, first.ID, orders[0].ID)
 

@@ -28,10 +28,12 @@ func TestSQLMockSeesOnlyGORMsStatements(t *testing.T) {
 			mock.ExpectBegin()
 			if engine == "mysql" {
 				dialector = mysql.New(mysql.Config{Conn: pool, SkipInitializeWithVersion: true})
-				mock.ExpectExec("INSERT INTO .orders.").WithArgs("a", sqlmock.AnyArg()).WillReturnResult(sqlmock.NewResult(1, 1))
+				mock.ExpectExec("INSERT INTO .orders.").WithArgs("a", sqlmock.AnyArg()).
+					WillReturnResult(sqlmock.NewResult(1, 1))
 			} else {
 				dialector = postgres.New(postgres.Config{Conn: pool})
-				mock.ExpectQuery("INSERT INTO .orders.").WithArgs("a", sqlmock.AnyArg()).WillReturnRows(sqlmock.NewRows([]string{"id"}))
+				mock.ExpectQuery("INSERT INTO .orders.").WithArgs("a", sqlmock.AnyArg()).
+					WillReturnRows(sqlmock.NewRows([]string{"id"}))
 			}
 			mock.ExpectExec("INSERT INTO .items.").WillReturnResult(sqlmock.NewResult(1, 2))
 			mock.ExpectCommit()

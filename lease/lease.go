@@ -104,7 +104,8 @@ type Space struct {
 // could break without knowing.
 func (s Space) CheckFormat() error {
 	if s.Format > Format {
-		return fmt.Errorf("the ID space is stored in format %d and this release of gormflake knows only format %d: upgrade gormflake",
+		return fmt.Errorf("the ID space is stored in format %d "+
+			"and this release of gormflake knows only format %d: upgrade gormflake",
 			s.Format, Format)
 	}
 	return nil

@@ -29,7 +29,8 @@ func (m *memory) Now(ctx context.Context) (time.Time, error) {
 func (m *memory) Workers(ctx context.Context) ([]Worker, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.SortedFunc(maps.Values(m.workers), func(a, b Worker) int { return cmp.Compare(a.ID, b.ID) }), ctx.Err()
+	byID := func(a, b Worker) int { return cmp.Compare(a.ID, b.ID) }
+	return slices.SortedFunc(maps.Values(m.workers), byID), ctx.Err()
 }
 
 func (m *memory) Worker(ctx context.Context, id int) (Worker, error) {

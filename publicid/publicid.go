@@ -50,7 +50,8 @@ func New[ID ~int64 | ~uint64](kind string, key []byte, retired ...[]byte) (*Code
 	c := new(Codec[ID])
 	for i, secret := range append([][]byte{key}, retired...) {
 		if len(secret) < minKeyLength {
-			return nil, fmt.Errorf("publicid: key %d has %d bytes and needs at least %d: make one with `openssl rand -base64 32`",
+			return nil, fmt.Errorf("publicid: key %d has %d bytes and needs at least %d: "+
+				"make one with `openssl rand -base64 32`",
 				i+1, len(secret), minKeyLength)
 		}
 		derived, err := hkdf.Key(sha256.New, secret, nil, "gormflake publicid 1 "+kind, 32)

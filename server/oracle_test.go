@@ -61,7 +61,8 @@ func ordered(t *testing.T, store lease.Store) instance { return start(t, store, 
 func TestACleanStopHandsOverAtOnce(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		store, h := lease.NewMemory(), history{t: t}
-		first, second := start(t, store, server.WithOrdered(), server.WithLayout(snowflake.Chronos())), ordered(t, store)
+		first := start(t, store, server.WithOrdered(), server.WithLayout(snowflake.Chronos()))
+		second := ordered(t, store)
 		require.Zero(t, h.ask(first, second))
 		assert.Regexp(t, `^200 .*"ordered":true`, first.get("/v1/ids"))
 		assert.Equal(t, `503 {"status":"standby"}`, second.get("/readyz"))
@@ -100,7 +101,8 @@ func TestTheTurnIsCheckedAfterTheIDsAreDrawn(t *testing.T) {
 		slow.SequenceBits = 1
 		s := start(t, lease.NewMemory(), server.WithOrdered(), server.WithLayout(slow))
 		s.cut.Store(true)
-		assert.Regexp(t, `^503 .*another may have taken over`, s.get("/v1/ids?count=5000"), "drawing these outlasts the term")
+		assert.Regexp(t, `^503 .*another may have taken over`, s.get("/v1/ids?count=5000"),
+			"drawing these outlasts the term")
 	})
 }
 
@@ -133,7 +135,8 @@ func TestOrderHoldsUnderRandomFaults(t *testing.T) {
 
 func TestOrderHoldsWhileTheSpaceMovesThereAndBack(t *testing.T) {
 	simulate(t, func(t *testing.T) {
-		a, b, h := space.Node{Name: "a", Store: lease.NewMemory()}, space.Node{Name: "b", Store: lease.NewMemory()}, history{t: t}
+		a, b := space.Node{Name: "a", Store: lease.NewMemory()}, space.Node{Name: "b", Store: lease.NewMemory()}
+		h := history{t: t}
 		move := func(from, to space.Node) {
 			survey, err := space.Inspect(t.Context(), []space.Node{from}, &to)
 			require.NoError(t, err)
@@ -199,7 +202,8 @@ func TestOrderHoldsWhenTheStoreForgetsEverything(t *testing.T) {
 			active := h.ask(servers...)
 			require.NotEqual(t, -1, active)
 			require.NoError(t, servers[active].Close())
-			assert.LessOrEqual(t, h.until(servers[active], servers[1-active]), 50*time.Millisecond, "a clean stop hands over at once again")
+			assert.LessOrEqual(t, h.until(servers[active], servers[1-active]), 50*time.Millisecond,
+				"a clean stop hands over at once again")
 		})
 	}
 }
@@ -216,7 +220,8 @@ func TestAStandbyThatCouldNeverIssueIsRefused(t *testing.T) {
 // Servers of different releases take turns through this record.
 func TestTheTurnsFormat(t *testing.T) {
 	store := lease.NewMemory()
-	require.NoError(t, store.SwapWorker(t.Context(), 0, lease.Worker{ID: 1<<31 - 1, Holder: "worker 0: released in space version 0", Version: 1}))
+	require.NoError(t, store.SwapWorker(t.Context(), 0,
+		lease.Worker{ID: 1<<31 - 1, Holder: "worker 0: released in space version 0", Version: 1}))
 	read := func() lease.Worker {
 		record, err := store.Worker(t.Context(), 1<<31-1)
 		require.NoError(t, err)

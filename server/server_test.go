@@ -112,7 +112,9 @@ func TestLeafRoutesAnswerABareDecimalToAnyMethod(t *testing.T) {
 		response := s.send(httptest.NewRequest(method, leafRoute+"?ignored=1", strings.NewReader("ignored")))
 		assert.Equal(t, http.StatusOK, response.Code)
 		assert.Regexp(t, `^[1-9]\d{17,18}$`, response.Body.String())
-		assert.Equal(t, http.Header{"Content-Type": {"text/plain;charset=UTF-8"}, "Cache-Control": {"no-store"}, "Date": nil}, response.Header())
+		assert.Equal(t, http.Header{
+			"Content-Type": {"text/plain;charset=UTF-8"}, "Cache-Control": {"no-store"}, "Date": nil,
+		}, response.Header())
 	}
 	assert.Regexp(t, `^200 \d+$`, s.get("/"+leafRoute+"/"))
 	assert.Contains(t, s.get("/api/snowflake/get/"), `404 {"error":"no such route`)
@@ -157,7 +159,8 @@ func TestBadRequests(t *testing.T) {
 	} {
 		assert.Regexp(t, `^400 \{"error":".*`+message, s.get(target))
 	}
-	assert.Equal(t, http.StatusBadRequest, s.send(httptest.NewRequest(http.MethodPost, "/v1/ids", strings.NewReader(`{"count":5}`))).Code)
+	assert.Equal(t, http.StatusBadRequest,
+		s.send(httptest.NewRequest(http.MethodPost, "/v1/ids", strings.NewReader(`{"count":5}`))).Code)
 	for body, status := range map[string]int{"": http.StatusOK, `{"count":5}`: http.StatusBadRequest} {
 		chunked := httptest.NewRequest(http.MethodPost, "/v1/ids", strings.NewReader(body))
 		chunked.ContentLength = -1
@@ -189,7 +192,8 @@ func TestSegments(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
 		s := start(t, lease.NewMemory(), server.WithSegments(db.DB))
 		assert.Regexp(t, "^404 .*there is no table leaf_alloc", s.get("/api/segment/get/orders"))
-		db.Run(t, "CREATE TABLE leaf_alloc (biz_tag varchar(128) PRIMARY KEY, max_id bigint, step int, update_time timestamp NULL)",
+		db.Run(t, "CREATE TABLE leaf_alloc (biz_tag varchar(128) PRIMARY KEY, "+
+			"max_id bigint, step int, update_time timestamp NULL)",
 			"INSERT INTO leaf_alloc (biz_tag, max_id, step) VALUES ('orders', 41, 100)")
 		assert.Equal(t, "200 41", s.get("/api/segment/get/orders"))
 		assert.Equal(t, `200 {"ids":["42","43"],"ordered":false}`, s.get("/v1/segments/orders/ids?count=2"))
@@ -233,7 +237,9 @@ func TestHealthFollowsTheLease(t *testing.T) {
 		assert.Regexp(t, "^503 .*its reserve is spent", s.get(leafRoute, token))
 		assert.Equal(t, `503 {"status":"unavailable"}`, s.get("/readyz"))
 		assert.Equal(t, `503 {"status":"unavailable"}`, s.get("/healthz"))
-		assert.Regexp(t, `(?s)\ngormflake_ready 0\n.*\ngormflake_renewal_failures_total [1-9].*\ngormflake_reserve_left 0\n`, s.get("/metrics", token))
+		assert.Regexp(t, `(?s)\ngormflake_ready 0\n.*\ngormflake_renewal_failures_total [1-9].*`+
+			`\ngormflake_reserve_left 0\n`,
+			s.get("/metrics", token))
 
 		s.cut.Store(false)
 		time.Sleep(3 * time.Second)
@@ -243,7 +249,8 @@ func TestHealthFollowsTheLease(t *testing.T) {
 
 func TestServeLimitsHeadersAndDrains(t *testing.T) {
 	db := testdb.New(t, dialect.SQLite)
-	db.Run(t, "CREATE TABLE leaf_alloc (biz_tag, max_id, step, update_time)", "INSERT INTO leaf_alloc VALUES ('orders', 7, 100, 0)")
+	db.Run(t, "CREATE TABLE leaf_alloc (biz_tag, max_id, step, update_time)",
+		"INSERT INTO leaf_alloc VALUES ('orders', 7, 100, 0)")
 	db.SetMaxOpenConns(1)
 	s := start(t, lease.NewMemory(), server.WithSegments(db.DB))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -269,7 +276,8 @@ func TestServeLimitsHeadersAndDrains(t *testing.T) {
 	pending := request("/api/segment/get/orders")
 	require.Eventually(t, func() bool { return db.Stats().WaitCount > 0 }, time.Minute, time.Millisecond)
 	stop()
-	require.Eventually(t, func() bool { return s.get("/readyz") == `503 {"status":"draining"}` }, time.Minute, time.Millisecond)
+	require.Eventually(t, func() bool { return s.get("/readyz") == `503 {"status":"draining"}` },
+		time.Minute, time.Millisecond)
 	require.NoError(t, only.Close())
 	assert.Contains(t, pending(), " 200 ")
 	assert.NoError(t, <-served)

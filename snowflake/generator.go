@@ -83,7 +83,8 @@ func (g *Generator) start(ctx context.Context, c *config) error {
 	g.space = space
 	g.init(layout, clock, space.Floor, rand.New(rand.NewPCG(c.seed, 1)))
 	g.keeper = &keeper{
-		store: &timedStore{g.store, requestTimeout}, issuer: &g.issuer, logger: c.logger, random: rand.New(rand.NewPCG(c.seed, 2)),
+		store: &timedStore{g.store, requestTimeout}, issuer: &g.issuer, logger: c.logger,
+		random: rand.New(rand.NewPCG(c.seed, 2)),
 		holder: newHolder(), pool: pool, space: space, storeNow: now,
 	}
 	return g.keeper.start(ctx)

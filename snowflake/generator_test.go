@@ -155,10 +155,14 @@ func TestRefusalsWriteNothing(t *testing.T) {
 		"workers 5 to 4 are out of range":                        {snowflake.WithWorkers(5, 4)},
 		"worker 64 is out of range":                              {layout("jssafe"), snowflake.WithFixedWorker(64)},
 		"no datacenter field":                                    {snowflake.WithWorker(0, 1), layout("bwmarrin")},
-		"only one of":                                            {snowflake.WithDatacenter(1), snowflake.WithWorkers(1, 2)},
-		"epoch (2999-01-01T00:00:00Z) is in the future":          {layout("default,epoch=2999-01-01")},
-		"has run out: its last tick was at 2024-":                {layout("epoch=1463673600000,tick=1s,time=28,worker=22,sequence=13")},
-		"invalid layout: the tick is 0s":                         {snowflake.WithLayout(snowflake.Layout{})},
+		"only one of": {
+			snowflake.WithDatacenter(1), snowflake.WithWorkers(1, 2),
+		},
+		"epoch (2999-01-01T00:00:00Z) is in the future": {layout("default,epoch=2999-01-01")},
+		"has run out: its last tick was at 2024-": {
+			layout("epoch=1463673600000,tick=1s,time=28,worker=22,sequence=13"),
+		},
+		"invalid layout: the tick is 0s": {snowflake.WithLayout(snowflake.Layout{})},
 	} {
 		store := lease.NewMemory()
 		_, err := snowflake.New(t.Context(), store, options...)
@@ -192,7 +196,9 @@ func TestIDsStopShortOfTheBand(t *testing.T) {
 
 func TestNoIDIsZero(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		l := snowflake.Layout{EpochMillis: time.Now().UnixMilli(), Tick: time.Millisecond, TimeBits: 41, SequenceBits: 1}
+		l := snowflake.Layout{
+			EpochMillis: time.Now().UnixMilli(), Tick: time.Millisecond, TimeBits: 41, SequenceBits: 1,
+		}
 		for range 20 {
 			assert.Positive(t, next(t, start(t, lease.NewMemory(), snowflake.WithLayout(l))))
 		}

@@ -77,11 +77,15 @@ func (n *network) Space(ctx context.Context) (lease.Space, error) {
 }
 
 func (n *network) SwapWorker(ctx context.Context, old int64, next lease.Worker) error {
-	return n.carry(ctx, request{"SwapWorker", func() error { return n.Store.SwapWorker(context.Background(), old, next) }})
+	return n.carry(ctx, request{"SwapWorker", func() error {
+		return n.Store.SwapWorker(context.Background(), old, next)
+	}})
 }
 
 func (n *network) SwapSpace(ctx context.Context, old int64, next lease.Space) error {
-	return n.carry(ctx, request{"SwapSpace", func() error { return n.Store.SwapSpace(context.Background(), old, next) }})
+	return n.carry(ctx, request{"SwapSpace", func() error {
+		return n.Store.SwapSpace(context.Background(), old, next)
+	}})
 }
 
 // switched is a store that can be cut off, and whose clock can be set.

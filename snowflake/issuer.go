@@ -155,7 +155,8 @@ func (s *issuer) advance(n int64) (first, count int64, wait time.Duration, err e
 }
 
 func exhausted(l Layout) error {
-	return fmt.Errorf("%w: its last tick was at %s; start a new ID space with a wider time field or a later epoch", ErrExhausted, stamp(l.End()))
+	return fmt.Errorf("%w: its last tick was at %s; start a new ID space with a wider time field or a later epoch",
+		ErrExhausted, stamp(l.End()))
 }
 
 // keepFresh lets calls use a tick without the lock until the next one is due.

@@ -61,7 +61,8 @@ func (k *keeper) run(ctx context.Context) {
 		case errors.Is(err, lease.ErrClosed):
 			return
 		case err != nil && previous == nil:
-			k.logger.Warn("gormflake: the lease was not renewed; IDs come from its reserve meanwhile", "worker", k.held.ID, "error", err)
+			k.logger.Warn("gormflake: the lease was not renewed; IDs come from its reserve meanwhile",
+				"worker", k.held.ID, "error", err)
 		case err == nil && previous != nil:
 			k.logger.Info("gormflake: the lease is renewed again", "worker", k.held.ID)
 		}
@@ -134,7 +135,8 @@ func (k *keeper) forgotten(current lease.Worker) bool {
 		return false
 	}
 	k.logger.Error("gormflake: the store has lost writes (a restore or a failover?); rewriting the lease. "+
-		"Generators that started since may have repeated IDs", "worker", k.held.ID, "version", current.Version, "expected", k.held.Version)
+		"Generators that started since may have repeated IDs",
+		"worker", k.held.ID, "version", current.Version, "expected", k.held.Version)
 	return true
 }
 
@@ -145,7 +147,8 @@ func (k *keeper) readClock(ctx context.Context) error {
 	}
 	now, followed := k.issuer.follow(t)
 	if !followed && !k.jumped {
-		k.logger.Warn("gormflake: the store's clock jumped ahead and this machine's did not; ignoring the jump", "store", t, "used", now)
+		k.logger.Warn("gormflake: the store's clock jumped ahead and this machine's did not; ignoring the jump",
+			"store", t, "used", now)
 	}
 	k.jumped, k.storeNow = !followed, earlier(t, now)
 	return nil

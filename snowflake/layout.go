@@ -46,13 +46,16 @@ func (l Layout) Validate() error {
 	case l.Tick < time.Millisecond || l.Tick > time.Minute || l.Tick%time.Millisecond != 0:
 		problem = fmt.Sprintf("the tick is %v, and must be a whole number of milliseconds up to a minute", l.Tick)
 	case l.EpochMillis < minEpoch || l.EpochMillis > maxEpoch:
-		problem = fmt.Sprintf("the epoch %d must be a Unix time in milliseconds, within the years 1 to 9999", l.EpochMillis)
+		problem = fmt.Sprintf("the epoch %d must be a Unix time in milliseconds, within the years 1 to 9999",
+			l.EpochMillis)
 	case l.TimeBits < 16 || l.TimeBits > 62:
 		problem = fmt.Sprintf("time has %d bits, and needs 16 to 62", l.TimeBits)
 	case l.SequenceBits < 1 || l.SequenceBits > maxFieldBits:
 		problem = fmt.Sprintf("the sequence has %d bits, and needs 1 to %d", l.SequenceBits, maxFieldBits)
-	case min(l.DatacenterBits, l.MachineBits) < 0 || max(l.DatacenterBits, l.MachineBits, l.workerBits()) > maxFieldBits:
-		problem = fmt.Sprintf("datacenter and machine have %d and %d bits, and need 0 to %d together", l.DatacenterBits, l.MachineBits, maxFieldBits)
+	case min(l.DatacenterBits, l.MachineBits) < 0,
+		max(l.DatacenterBits, l.MachineBits, l.workerBits()) > maxFieldBits:
+		problem = fmt.Sprintf("datacenter and machine have %d and %d bits, and need 0 to %d together",
+			l.DatacenterBits, l.MachineBits, maxFieldBits)
 	case l.bits() > 63:
 		problem = fmt.Sprintf("the fields add up to %d bits, and a positive int64 has 63", l.bits())
 	case l.Tick.Milliseconds() > maxMillis>>l.TimeBits:
@@ -75,7 +78,8 @@ func (l Layout) Decode(id int64) (Parts, error) {
 	case id > hi:
 		return Parts{}, fmt.Errorf("%d does not fit this layout's %d bits: is it from another layout?", id, l.bits())
 	case id >= lo:
-		return Parts{}, fmt.Errorf("%d is in the legacy band (from %d): an auto-increment writer made it, and it holds no time", id, lo)
+		return Parts{}, fmt.Errorf("%d is in the legacy band (from %d): "+
+			"an auto-increment writer made it, and it holds no time", id, lo)
 	}
 	return Parts{
 		Time:     time.UnixMilli(l.millis(l.tickOf(id))).UTC(),

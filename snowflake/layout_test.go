@@ -48,7 +48,9 @@ func TestDecodeKnownIDs(t *testing.T) {
 }
 
 func TestDecodeRefusals(t *testing.T) {
-	for id, message := range map[int64]string{0: "positive", -5: "positive", 9e18: "legacy band", math.MaxInt64: "legacy band"} {
+	for id, message := range map[int64]string{
+		0: "positive", -5: "positive", 9e18: "legacy band", math.MaxInt64: "legacy band",
+	} {
 		_, err := snowflake.Default().Decode(id)
 		require.ErrorContains(t, err, message)
 	}
@@ -60,7 +62,8 @@ func TestDecodeRefusals(t *testing.T) {
 
 // Stores hold the text form, so it must never change.
 func TestGoldenLayouts(t *testing.T) {
-	assert.Equal(t, "epoch=1596211200000,tick=1ms,time=41,datacenter=5,machine=5,sequence=12", snowflake.Default().String())
+	assert.Equal(t, "epoch=1596211200000,tick=1ms,time=41,datacenter=5,machine=5,sequence=12",
+		snowflake.Default().String())
 	assert.Equal(t, "epoch=1596211200000,tick=10ms,time=38,machine=6,sequence=9", snowflake.JSSafe().String())
 	assert.Equal(t, "epoch=1409529600000,tick=10ms,time=39,sequence=8,machine=16", snowflake.Sonyflake().String())
 

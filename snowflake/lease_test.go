@@ -60,13 +60,14 @@ func TestAnHourWithTheStoreDown(t *testing.T) {
 func TestNextDoesNotWaitForAHangingStore(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		var hang atomic.Bool
-		g := start(t, &network{Store: lease.NewMemory(), offset: new(atomic.Int64), carry: func(ctx context.Context, r request) error {
+		carry := func(ctx context.Context, r request) error {
 			if hang.Load() {
 				<-ctx.Done()
 				return ctx.Err()
 			}
 			return r.apply()
-		}})
+		}
+		g := start(t, &network{Store: lease.NewMemory(), offset: new(atomic.Int64), carry: carry})
 		hang.Store(true)
 		for range 600 {
 			time.Sleep(100 * time.Millisecond)
@@ -79,7 +80,9 @@ func TestNextDoesNotWaitForAHangingStore(t *testing.T) {
 }
 
 func TestStoreClockStepsBack(t *testing.T) {
-	for name, option := range map[string]snowflake.Option{"any worker": quiet, "fixed worker": snowflake.WithWorker(1, 2)} {
+	for name, option := range map[string]snowflake.Option{
+		"any worker": quiet, "fixed worker": snowflake.WithWorker(1, 2),
+	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T) {
 				store := newSwitched(lease.NewMemory())
@@ -110,11 +113,13 @@ func TestStoreClockAhead(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		store, log := newSwitched(lease.NewMemory()), new(logBook)
 		var wall atomic.Int64
-		g := start(t, store, log.option(), snowflake.Simulated(func() time.Time { return time.Now().Add(time.Duration(wall.Load())) }, 1))
+		g := start(t, store, log.option(),
+			snowflake.Simulated(func() time.Time { return time.Now().Add(time.Duration(wall.Load())) }, 1))
 
 		store.offset.Store(int64(2 * time.Hour))
 		_, err := snowflake.New(t.Context(), store)
-		require.ErrorContains(t, err, "the store's clock (2027-03-01T02:00:00Z) is more than an hour ahead of this machine's (2027-03-01T00:00:00Z)")
+		require.ErrorContains(t, err, "the store's clock (2027-03-01T02:00:00Z) is more than "+
+			"an hour ahead of this machine's (2027-03-01T00:00:00Z)")
 		time.Sleep(time.Minute)
 		requireFresh(t, g)
 		assert.Regexp(t, `^.*jumped ahead.*\n$`, log.String())
@@ -241,13 +246,14 @@ func TestWideLayoutReusesWorkers(t *testing.T) {
 func TestAllWorkersStartTogetherWithoutAStorm(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		var swaps, requests atomic.Int64
-		store := &network{Store: lease.NewMemory(), offset: new(atomic.Int64), carry: func(_ context.Context, r request) error {
+		carry := func(_ context.Context, r request) error {
 			time.Sleep(time.Millisecond) // so that everyone reads before anyone writes
 			if requests.Add(1); r.name == "SwapWorker" {
 				swaps.Add(1)
 			}
 			return r.apply()
-		}}
+		}
+		store := &network{Store: lease.NewMemory(), offset: new(atomic.Int64), carry: carry}
 		began := time.Now()
 		var workers sync.Map
 		var wg sync.WaitGroup
@@ -273,14 +279,15 @@ func TestAllWorkersStartTogetherWithoutAStorm(t *testing.T) {
 func TestSlowStoreStillRenews(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		var delay atomic.Int64
-		g := start(t, &network{Store: lease.NewMemory(), offset: new(atomic.Int64), carry: func(ctx context.Context, r request) error {
+		carry := func(ctx context.Context, r request) error {
 			select {
 			case <-time.After(time.Duration(delay.Load())):
 				return r.apply()
 			case <-ctx.Done():
 				return ctx.Err()
 			}
-		}})
+		}
+		g := start(t, &network{Store: lease.NewMemory(), offset: new(atomic.Int64), carry: carry})
 		for _, d := range []time.Duration{1100 * time.Millisecond, 7 * time.Second} {
 			delay.Store(int64(d))
 			time.Sleep(time.Hour)

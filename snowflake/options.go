@@ -68,7 +68,8 @@ func WithDatacenter(n int) Option {
 func WithWorkers(lo, hi int) Option {
 	return withPool(func(l Layout) (pool, error) {
 		if lo < 0 || lo > hi || hi >= l.workers() {
-			return pool{}, fmt.Errorf("workers %d to %d are out of range: this layout has 0 to %d", lo, hi, l.workers()-1)
+			return pool{}, fmt.Errorf("workers %d to %d are out of range: this layout has 0 to %d",
+				lo, hi, l.workers()-1)
 		}
 		return pool{lo: lo, hi: hi}, nil
 	})
@@ -80,7 +81,8 @@ func withPool(choose func(Layout) (pool, error)) Option {
 
 func datacenterPool(l Layout, n int) (pool, error) {
 	if l.DatacenterBits == 0 {
-		return pool{}, errors.New("this layout has no datacenter field: choose workers with WithWorkers or WithFixedWorker")
+		return pool{}, errors.New("this layout has no datacenter field: " +
+			"choose workers with WithWorkers or WithFixedWorker")
 	}
 	if n < 0 || n >= 1<<l.DatacenterBits {
 		return pool{}, fmt.Errorf("datacenter %d is out of range: this layout has 0 to %d", n, 1<<l.DatacenterBits-1)

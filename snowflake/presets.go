@@ -8,9 +8,7 @@ func Default() Layout { return classic(1596211200000) }
 
 // JSSafe keeps every ID, the legacy band included, below 2^53, where JavaScript
 // and spreadsheets hold it exactly: 64 workers of 51,200 IDs a second, until 2105.
-func JSSafe() Layout {
-	return Layout{EpochMillis: 1596211200000, Tick: 10 * time.Millisecond, TimeBits: 38, MachineBits: 6, SequenceBits: 9}
-}
+func JSSafe() Layout { return flat(1596211200000, 10*time.Millisecond, 38, 6, 9) }
 
 // Twitter is the original layout, which Hutool and MyBatis-Plus share.
 func Twitter() Layout { return classic(1288834974657) }
@@ -55,11 +53,13 @@ func Chronos() Layout { return flat(0, time.Millisecond, 45, 0, 18) }
 func Redis() Layout { return flat(0, time.Millisecond, 41, 12, 10) }
 
 func classic(epoch int64) Layout {
-	return Layout{EpochMillis: epoch, Tick: time.Millisecond, TimeBits: 41, DatacenterBits: 5, MachineBits: 5, SequenceBits: 12}
+	return Layout{EpochMillis: epoch, Tick: time.Millisecond,
+		TimeBits: 41, DatacenterBits: 5, MachineBits: 5, SequenceBits: 12}
 }
 
 func flat(epoch int64, tick time.Duration, timeBits, workerBits, sequenceBits int) Layout {
-	return Layout{EpochMillis: epoch, Tick: tick, TimeBits: timeBits, MachineBits: workerBits, SequenceBits: sequenceBits}
+	return Layout{EpochMillis: epoch, Tick: tick,
+		TimeBits: timeBits, MachineBits: workerBits, SequenceBits: sequenceBits}
 }
 
 // Presets returns the ready-made layouts under the names that [ParseLayout] reads.

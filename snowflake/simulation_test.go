@@ -22,7 +22,9 @@ var schedules = flag.Int("schedules", 1000, "number of seeds for TestSimulation"
 
 // cramped has four workers and four IDs a tick, so that a short run fills the
 // pool, clashes on workers and spends whole reserves.
-var cramped = snowflake.Layout{EpochMillis: 1596211200000, Tick: 250 * time.Millisecond, TimeBits: 40, MachineBits: 2, SequenceBits: 2}
+var cramped = snowflake.Layout{
+	EpochMillis: 1596211200000, Tick: 250 * time.Millisecond, TimeBits: 40, MachineBits: 2, SequenceBits: 2,
+}
 
 // TestSimulation runs generators through a storm of faults on a fake clock.
 // Replay a failure with -run 'TestSimulation/seed=N$'. scripts/mutants shows
@@ -153,7 +155,8 @@ func (p *process) draw(count int, patience time.Duration) error {
 // live starts a process and works it until it ends, or the faults do.
 func (w *world) live() {
 	p := &process{world: w}
-	if p.start([]snowflake.Option{quiet, quiet, snowflake.WithWorkers(0, 1), snowflake.WithFixedWorker(0)}[w.n(4)]) != nil {
+	options := []snowflake.Option{quiet, quiet, snowflake.WithWorkers(0, 1), snowflake.WithFixedWorker(0)}
+	if p.start(options[w.n(4)]) != nil {
 		return
 	}
 	for w.stormy() {

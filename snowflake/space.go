@@ -57,8 +57,8 @@ func usableLayout(space lease.Space, asked *Layout, now time.Time) (Layout, erro
 		return l, fmt.Errorf("the ID space has the layout %s, and IDs of the layout %s could collide with its own: "+
 			"leave the layout out to adopt the recorded one", l, asked)
 	case l.EpochMillis > now.UnixMilli():
-		return l, fmt.Errorf("the layout's epoch (%s) is in the future, by the store's clock (%s): choose an earlier one",
-			stamp(time.UnixMilli(l.EpochMillis)), stamp(now))
+		return l, fmt.Errorf("the layout's epoch (%s) is in the future, by the store's clock (%s): "+
+			"choose an earlier one", stamp(time.UnixMilli(l.EpochMillis)), stamp(now))
 	case l.tickAt(now.UnixMilli()) >= l.endTick():
 		return l, exhausted(l)
 	case l.tickOf(space.Floor)+1 >= l.endTick():
@@ -79,7 +79,8 @@ func checkHome(space lease.Space) error {
 	case lease.Home:
 		return nil
 	case lease.Arriving, lease.Leaving:
-		return fmt.Errorf("%w: a move of the leases to %s has not finished; run the same `gormflake migrate apply` again", ErrNotHome, home)
+		return fmt.Errorf("%w: a move of the leases to %s has not finished; "+
+			"run the same `gormflake migrate apply` again", ErrNotHome, home)
 	default:
 		return fmt.Errorf("%w: it is a member, and the leases are in %s; lease from there", ErrNotHome, home)
 	}
@@ -92,13 +93,15 @@ func (k *keeper) checkSpace(ctx context.Context) error {
 		return err
 	}
 	if space.Version == 0 { // lost in a restore; without it, a newcomer could choose another layout
-		return errors.Join(errors.New("the store lost its record of the ID space, which is being rewritten"), k.store.SwapSpace(ctx, 0, k.space))
+		return errors.Join(errors.New("the store lost its record of the ID space, which is being rewritten"),
+			k.store.SwapSpace(ctx, 0, k.space))
 	}
 	if err := checkHome(space); err != nil {
 		return err
 	}
 	if space.Layout != k.space.Layout {
-		return fmt.Errorf("the store now records the layout %s, and this generator uses %s: restart the process", space.Layout, k.space.Layout)
+		return fmt.Errorf("the store now records the layout %s, and this generator uses %s: restart the process",
+			space.Layout, k.space.Layout)
 	}
 	k.space = space
 	k.issuer.raiseFloor(space.Floor)
@@ -139,16 +142,17 @@ func (g *Generator) join(ctx context.Context, database lease.Store) error {
 	case space.Format > lease.Format:
 		return space.CheckFormat()
 	case space.ID != g.space.ID:
-		return fmt.Errorf("the database belongs to the ID space %s and the generator to %s, so their IDs could collide: "+
-			"use a generator of the database's space, or merge the two with `gormflake migrate apply --dsn THIS --store HOME`", space.ID, g.space.ID)
+		return fmt.Errorf("the database belongs to the ID space %s and the generator to %s, "+
+			"so their IDs could collide: use a generator of the database's space, "+
+			"or merge the two with `gormflake migrate apply --dsn THIS --store HOME`", space.ID, g.space.ID)
 	case space.Role != lease.Home:
 		return nil
 	}
 	ours := g.keeper.lastWrite.Load()
 	stored, err := database.Worker(ctx, ours.ID)
 	if err == nil && stored.Version < ours.Version {
-		err = errors.New("the database claims to be the home of the ID space but lacks this generator's lease, so it is a copy " +
-			"that could grant the same IDs: run `gormflake migrate apply --dsn THIS --store HOME`")
+		err = errors.New("the database claims to be the home of the ID space but lacks this generator's lease, " +
+			"so it is a copy that could grant the same IDs: run `gormflake migrate apply --dsn THIS --store HOME`")
 	}
 	return err
 }

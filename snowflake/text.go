@@ -131,10 +131,12 @@ func (l *Layout) setOrder(keys []string, preset bool) error {
 		return errors.New("without a preset it needs at least epoch, time and sequence")
 	}
 	widths := slices.DeleteFunc(keys, func(key string) bool { return key == "epoch" || key == "tick" })
-	order := strings.NewReplacer("datacenter machine", "worker", "datacenter", "worker", "machine", "worker").Replace(strings.Join(widths, " "))
+	asWorker := strings.NewReplacer("datacenter machine", "worker", "datacenter", "worker", "machine", "worker")
+	order := asWorker.Replace(strings.Join(widths, " "))
 	l.WorkerLast = order == "time sequence worker"
 	if !l.WorkerLast && order != "time worker sequence" && order != "time sequence" {
-		return errors.New("the widths go from high bits to low: time first, so that IDs rise, and datacenter just before machine")
+		return errors.New("the widths go from high bits to low: time first, so that IDs rise, " +
+			"and datacenter just before machine")
 	}
 	return nil
 }

@@ -46,11 +46,15 @@ func (s *timedStore) Worker(ctx context.Context, id int) (lease.Worker, error) {
 }
 
 func (s *timedStore) SwapWorker(ctx context.Context, old int64, next lease.Worker) error {
-	_, err := timed(ctx, s, func(ctx context.Context) (struct{}, error) { return struct{}{}, s.store.SwapWorker(ctx, old, next) })
+	_, err := timed(ctx, s, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, s.store.SwapWorker(ctx, old, next)
+	})
 	return err
 }
 
 func (s *timedStore) SwapSpace(ctx context.Context, old int64, next lease.Space) error {
-	_, err := timed(ctx, s, func(ctx context.Context) (struct{}, error) { return struct{}{}, s.store.SwapSpace(ctx, old, next) })
+	_, err := timed(ctx, s, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, s.store.SwapSpace(ctx, old, next)
+	})
 	return err
 }

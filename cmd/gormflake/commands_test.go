@@ -81,8 +81,10 @@ func TestWrongUsage(t *testing.T) {
 	t.Setenv("GORMFLAKE_DSN", "")
 	const secret = "mysql://app:s3cret@db/shop"
 	for _, args := range [][]string{
-		{"nxt"}, {secret}, {"next"}, {"next", secret}, {"next", "--dns=" + secret}, {"next", "-dsn", secret}, {"next", "-n", secret},
-		{"next", "--dsn", "x.db", "-n", "0"}, {"next", "--dsn", "x.db", "-n", "999999999999"}, {"decode", "--layout", secret, "1"}, {"decode"},
+		{"nxt"}, {secret}, {"next"}, {"next", secret}, {"next", "--dns=" + secret},
+		{"next", "-dsn", secret}, {"next", "-n", secret},
+		{"next", "--dsn", "x.db", "-n", "0"}, {"next", "--dsn", "x.db", "-n", "999999999999"},
+		{"decode", "--layout", secret, "1"}, {"decode"},
 	} {
 		r := execute(t, "", args...)
 		assert.Equal(t, result{2, "", r.stderr}, r, args)
@@ -103,7 +105,8 @@ func TestHelpAndVersion(t *testing.T) {
 }
 
 func TestDecode(t *testing.T) {
-	assert.Equal(t, result{0, `{"id":"1050118621198921728","time":"2018-10-10T20:19:24.211Z","worker":347,"sequence":0}` + "\n", ""},
+	assert.Equal(t, result{0, `{"id":"1050118621198921728","time":"2018-10-10T20:19:24.211Z",` +
+		`"worker":347,"sequence":0}` + "\n", ""},
 		execute(t, "", "decode", "--layout", "twitter", "--json", "1050118621198921728"))
 
 	const a, b = "847212617206819187", "847212617206819188"
@@ -119,9 +122,11 @@ func TestDecode(t *testing.T) {
 		assert.Equal(t, want, execute(t, pasted, "decode"), "%q", pasted)
 	}
 
-	r := execute(t, "id\r\n"+a+"\r\n\r\n8.47213E+17\n9000000000000000001\n847,212,617,206,819,187\n-4\n847212617206819187,00\n8,47213E+17\n"+b, "decode")
+	r := execute(t, "id\r\n"+a+"\r\n\r\n8.47213E+17\n9000000000000000001\n"+
+		"847,212,617,206,819,187\n-4\n847212617206819187,00\n8,47213E+17\n"+b, "decode")
 	assert.Equal(t, result{1, want.stdout, r.stderr}, r)
-	assert.Regexp(t, `line 1: "id" is not an ID.*\n.*line 4: .*floating-point.*\n.*line 5: .*legacy band.*\n.*line 6: .*digits only\n`+
+	assert.Regexp(t, `line 1: "id" is not an ID.*\n.*line 4: .*floating-point.*\n`+
+		`.*line 5: .*legacy band.*\n.*line 6: .*digits only\n`+
 		`.*line 7: .*positive\n.*line 8: .*\n.*line 9: .*\n.*7 of 9 could not be decoded\n$`, r.stderr)
 	assert.Contains(t, execute(t, strings.Repeat("1", 2<<20), "decode").stderr, "line 1 is longer than")
 }

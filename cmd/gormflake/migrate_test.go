@@ -23,7 +23,9 @@ import (
 
 // fillShop creates 2^doublings orders with an item each.
 func fillShop(t *testing.T, db *testdb.DB, doublings int) {
-	key := map[dialect.Engine]string{dialect.SQLite: "INTEGER PRIMARY KEY AUTOINCREMENT", dialect.Postgres: "serial PRIMARY KEY"}[db.Engine]
+	key := map[dialect.Engine]string{
+		dialect.SQLite: "INTEGER PRIMARY KEY AUTOINCREMENT", dialect.Postgres: "serial PRIMARY KEY",
+	}[db.Engine]
 	if db.Engine.MySQLFamily() {
 		key = "int AUTO_INCREMENT PRIMARY KEY"
 	}
@@ -58,7 +60,8 @@ func TestMigrateFromPlanToRollback(t *testing.T) {
 		db.Run(t, "DELETE FROM gormflake_space")
 		assert.Regexp(t, `DRIFT orders: .*run apply`, runMigrate(t, db, 1, "status").stdout)
 		runMigrate(t, db, 0, "apply", "--all", "--yes")
-		assert.Contains(t, runMigrate(t, db, 0, "finish", "orders", "--sql").stdout, "-- Remove auto-increment from orders.id")
+		assert.Contains(t, runMigrate(t, db, 0, "finish", "orders", "--sql").stdout,
+			"-- Remove auto-increment from orders.id")
 		runMigrate(t, db, 0, "finish", "orders", "--yes")
 		var status []migrate.TableStatus
 		require.NoError(t, json.Unmarshal([]byte(runMigrate(t, db, 0, "status", "--json").stdout), &status))
@@ -89,7 +92,8 @@ func TestMigrateWithNoTableGathersDatabases(t *testing.T) {
 	a, b := testdb.New(t, dialect.SQLite), testdb.New(t, dialect.SQLite)
 	runMigrate(t, b, 0, "apply", "--store", a.URL, "--yes")
 	fillShop(t, b, 0)
-	assert.Regexp(t, "Next, stop the old writers.*WithGenerator", runMigrate(t, b, 0, "apply", "orders", "--no-band", "--store", a.URL, "--yes").stdout)
+	assert.Regexp(t, "Next, stop the old writers.*WithGenerator",
+		runMigrate(t, b, 0, "apply", "orders", "--no-band", "--store", a.URL, "--yes").stdout)
 	assert.Contains(t, execute(t, "", "next", "--dsn", b.URL).stderr, "member")
 	assert.Zero(t, execute(t, "", "next", "--dsn", a.URL).status)
 }
@@ -171,7 +175,8 @@ func TestMigrateFinishesAfterKill9AndCtrlC(t *testing.T) {
 			check(fmt.Sprint("killed at line ", line))
 		}
 		check("not killed")
-		signalAt(t, db, map[bool]int{true: 5, false: 3}[db.Engine.MySQLFamily()], syscall.SIGINT) // during the first copy
+		// The signal comes during the first copy.
+		signalAt(t, db, map[bool]int{true: 5, false: 3}[db.Engine.MySQLFamily()], syscall.SIGINT)
 		check("interrupted")
 	})
 }

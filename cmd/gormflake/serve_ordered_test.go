@@ -45,7 +45,8 @@ func (r *recorder) follow(ctx context.Context, s *service) {
 					continue // a request that failed returned no ID
 				}
 				r.mu.Lock()
-				r.history = append(r.history, porcupine.Operation{Call: int64(call), Output: id, Return: int64(time.Since(r.start))})
+				r.history = append(r.history,
+					porcupine.Operation{Call: int64(call), Output: id, Return: int64(time.Since(r.start))})
 				r.mu.Unlock()
 				r.latest.Store(s)
 			}
@@ -56,7 +57,8 @@ func (r *recorder) follow(ctx context.Context, s *service) {
 // successor waits for another server than old to answer, and lets it work a little.
 func (r *recorder) successor(t *testing.T, old *service) *service {
 	t.Helper()
-	require.Eventually(t, func() bool { return r.latest.Load() != old }, time.Minute, time.Millisecond, "no server took over")
+	require.Eventually(t, func() bool { return r.latest.Load() != old }, time.Minute, time.Millisecond,
+		"no server took over")
 	time.Sleep(100 * time.Millisecond)
 	return r.latest.Load()
 }

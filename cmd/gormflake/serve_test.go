@@ -86,7 +86,8 @@ func (s *service) get(path, token string) string {
 
 func TestServe(t *testing.T) {
 	db := testdb.New(t, dialect.SQLite)
-	db.Run(t, "CREATE TABLE leaf_alloc (biz_tag, max_id, step, update_time)", "INSERT INTO leaf_alloc VALUES ('orders', 7, 100, 0)")
+	db.Run(t, "CREATE TABLE leaf_alloc (biz_tag, max_id, step, update_time)",
+		"INSERT INTO leaf_alloc VALUES ('orders', 7, 100, 0)")
 	t.Setenv(tokenVariable, "secret\n")
 	s := startService(t, "--dsn", db.URL, "--layout", "leaf", "--workers", "600")
 	assert.Empty(t, s.get("/api/snowflake/get/x", "wrong"))

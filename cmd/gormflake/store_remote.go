@@ -34,7 +34,7 @@ var (
 
 // splitHosts is dsn.SplitURL for a URL that may list several hosts. It returns
 // them sorted and with their ports, so that one store has one name.
-func splitHosts(rest, defaultPort string) (*url.URL, []string, error) {
+func splitHosts(rest, defaultPort string) (u *url.URL, hosts []string, err error) {
 	variants := []string{rest}
 	if at := hostList.FindStringSubmatchIndex(rest); at != nil {
 		variants = nil
@@ -42,11 +42,9 @@ func splitHosts(rest, defaultPort string) (*url.URL, []string, error) {
 			variants = append(variants, rest[:at[2]]+strings.TrimSpace(host)+rest[at[3]:])
 		}
 	}
-	var u *url.URL
-	var hosts []string
 	for _, variant := range variants {
-		var err error
-		if u, err = dsn.SplitURL(variant); err != nil {
+		u, err = dsn.SplitURL(variant)
+		if err != nil {
 			return nil, nil, err
 		}
 		if u.Hostname() == "" {

@@ -35,7 +35,7 @@ lost the store) or free. CEILING is the time up to which it has been granted.`,
 		}
 		defer s.Close()
 		record, err := s.Space(ctx)
-		if err = cmp.Or(err, record.CheckFormat()); err != nil {
+		if err := cmp.Or(err, record.CheckFormat()); err != nil {
 			return err
 		}
 		out := cmd.OutOrStdout()

@@ -5,15 +5,14 @@ package main
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"io"
 	"log"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"gorm.io/driver/sqlite"
 	"gorm.io/gorm"
 
@@ -79,7 +78,8 @@ func run(ctx context.Context, out io.Writer) error {
 	if err := migrate.New(pool).Run(ctx, migrate.Request{Tables: []string{"orders"}}); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "1. Migrated in %s, as `gormflake migrate apply --dsn shop.db orders` does.\n", time.Since(start).Round(time.Millisecond))
+	fmt.Fprintf(out, "1. Migrated in %s, as `gormflake migrate apply --dsn shop.db orders` does.\n",
+		time.Since(start).Round(time.Millisecond))
 
 	db, err := gorm.Open(sqlite.New(sqlite.Config{Conn: pool}))
 	if err != nil {
@@ -104,17 +104,16 @@ func run(ctx context.Context, out io.Writer) error {
 }
 
 func sideBySide(inserts ...func() error) error {
-	errs := make([]error, len(inserts))
-	var writers sync.WaitGroup
-	for i, insert := range inserts {
-		writers.Go(func() {
-			for n := 0; n < eachInserts && errs[i] == nil; n++ {
-				errs[i] = insert()
+	var writers errgroup.Group
+	for _, insert := range inserts {
+		writers.Go(func() (err error) {
+			for n := 0; n < eachInserts && err == nil; n++ {
+				err = insert()
 			}
+			return err
 		})
 	}
-	writers.Wait()
-	return errors.Join(errs...)
+	return writers.Wait()
 }
 
 func main() {

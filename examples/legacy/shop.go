@@ -10,8 +10,10 @@ import (
 
 const legacySchema = `
 CREATE TABLE orders (id INTEGER PRIMARY KEY AUTOINCREMENT, writer TEXT NOT NULL);
-CREATE TABLE items (id INTEGER PRIMARY KEY AUTOINCREMENT, order_id INTEGER NOT NULL REFERENCES orders (id), product TEXT NOT NULL);
-WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?) INSERT INTO orders (writer) SELECT 'years of sales' FROM n;
+CREATE TABLE items (id INTEGER PRIMARY KEY AUTOINCREMENT,
+	order_id INTEGER NOT NULL REFERENCES orders (id), product TEXT NOT NULL);
+WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
+	INSERT INTO orders (writer) SELECT 'years of sales' FROM n;
 INSERT INTO items (order_id, product) SELECT id, 'tea no. ' || (id % 97) FROM orders;`
 
 // openShop creates the legacy database.
@@ -29,11 +31,14 @@ func openShop(path string) (*sql.DB, error) {
 // orders sums up those of one writer, with their items.
 type orders struct{ count, lowest, highest, checksum int64 }
 
-var kinds = map[string]string{"years of sales": "auto-increment", "new code": "snowflakes", "old code": "the legacy band"}
+var kinds = map[string]string{
+	"years of sales": "auto-increment", "new code": "snowflakes", "old code": "the legacy band",
+}
 
 // printOrders prints and returns each writer's orders.
 func printOrders(out io.Writer, db *sql.DB) (map[string]orders, error) {
-	rows, err := db.Query(`SELECT o.writer, COUNT(DISTINCT o.id), MIN(o.id), MAX(o.id), SUM(o.id % 1000003 * i.id % 1000003 * length(i.product))
+	rows, err := db.Query(`SELECT o.writer, COUNT(DISTINCT o.id), MIN(o.id), MAX(o.id),
+			SUM(o.id % 1000003 * i.id % 1000003 * length(i.product))
 		FROM orders o JOIN items i ON i.order_id = o.id GROUP BY o.writer ORDER BY MIN(o.id)`)
 	if err != nil {
 		return nil, err
@@ -76,7 +81,8 @@ func check(out io.Writer, db *sql.DB, before, after map[string]orders) error {
 		}
 		fmt.Fprintln(out, "ok  "+c.claim)
 	}
-	_, err := fmt.Fprintln(out, "\nOld code now counts in the legacy band, above all snowflakes, so the two never meet.\n"+
-		"When it is retired, `gormflake migrate finish` turns auto-increment off. See docs/migration.md.")
+	_, err := fmt.Fprintln(out,
+		"\nOld code now counts in the legacy band, above all snowflakes, so the two never meet.\n"+
+			"When it is retired, `gormflake migrate finish` turns auto-increment off. See docs/migration.md.")
 	return err
 }

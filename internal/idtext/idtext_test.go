@@ -11,7 +11,8 @@ import (
 )
 
 var refusals = map[string]string{
-	"": "digits only", "-": "digits only", "+5": "digits only", "5 5": "digits only", "0x10": "digits only", "1_000": "digits only", "１２": "digits only",
+	"": "digits only", "-": "digits only", "+5": "digits only", "5 5": "digits only",
+	"0x10": "digits only", "1_000": "digits only", "１２": "digits only",
 	"1.6672E+17": "floating-point", "5.0": "floating-point", "1e999": "floating-point",
 	"9223372036854775808": "does not fit", strings.Repeat("1", 1000): "too long",
 }

@@ -53,5 +53,6 @@ func Workers(values [][]byte) ([]lease.Worker, error) {
 }
 
 func damaged(data []byte) error {
-	return fmt.Errorf("a value of %d bytes is not a gormflake record: restore it, or give the leases a place that nothing else writes to", len(data))
+	return fmt.Errorf("a value of %d bytes is not a gormflake record: "+
+		"restore it, or give the leases a place that nothing else writes to", len(data))
 }

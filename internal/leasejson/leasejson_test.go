@@ -10,7 +10,9 @@ import (
 )
 
 func FuzzDecode(f *testing.F) {
-	for _, seed := range []string{"", "null", "{}", `{"version":0}`, `{"version":"1"}`, `{"id":1,"holder":"\"version\":9","version":2}`} {
+	for _, seed := range []string{
+		"", "null", "{}", `{"version":0}`, `{"version":"1"}`, `{"id":1,"holder":"\"version\":9","version":2}`,
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -20,11 +20,13 @@ func Check(ctx context.Context, client redis.UniversalClient, key string, logger
 		return errors.New("the Redis client is nil")
 	}
 	if _, ring := client.(*redis.Ring); ring {
-		return errors.New("a Ring moves keys to another server when one fails, which would repeat IDs: use a Client or a ClusterClient")
+		return errors.New("a Ring moves keys to another server when one fails, which would repeat IDs: " +
+			"use a Client or a ClusterClient")
 	}
 	risks, err := await.Call(ctx, func() ([]string, error) { return inspect(ctx, client, key) })
 	if len(risks) > 0 {
-		logger.Warn("gormflake: this Redis can lose acknowledged writes, and IDs could then repeat", "key", key, "reasons", strings.Join(risks, "; "))
+		logger.Warn("gormflake: this Redis can lose acknowledged writes, and IDs could then repeat",
+			"key", key, "reasons", strings.Join(risks, "; "))
 	}
 	return err
 }
@@ -60,7 +62,8 @@ func inspect(ctx context.Context, client redis.UniversalClient, key string) (ris
 		risks = append(risks, "no-appendfsync-on-rewrite is on: set it to no")
 	}
 	if infoErr != nil {
-		return append(risks, "INFO is refused: make sure that this is the primary, and that it evicts no key without an expiry"), nil
+		return append(risks, "INFO is refused: make sure that this is the primary, "+
+			"and that it evicts no key without an expiry"), nil
 	}
 	if policy := info["maxmemory_policy"]; strings.HasPrefix(policy, "allkeys-") && info["maxmemory"] != "0" {
 		risks = append(risks, "maxmemory-policy is "+policy+": set it to noeviction or a volatile-* policy")

@@ -61,7 +61,9 @@ func Run(t *testing.T, subject Subject) {
 		{"Processes", func(t *testing.T) []int64 { return testProcesses(t, address) }},
 		{"Deadline", func(t *testing.T) []int64 { return testDeadline(t, subject.open(t, address), stall) }},
 		{"GORM", func(t *testing.T) []int64 { return testGORM(t, subject.open(t, address)) }},
-		{"Close", func(t *testing.T) []int64 { return testClose(t, func() Source { return subject.open(t, address) }) }},
+		{"Close", func(t *testing.T) []int64 {
+			return testClose(t, func() Source { return subject.open(t, address) })
+		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			all = append(all, c.test(t)...)
@@ -171,7 +173,8 @@ func testDeadline(t *testing.T, source Source, stall func() func()) []int64 {
 	waited := time.Since(start)
 	resume()
 	require.ErrorIs(t, err, context.DeadlineExceeded)
-	assert.Less(t, waited, 2900*time.Millisecond, "the deadline ended the wait, and not a timeout of three seconds or more")
+	assert.Less(t, waited, 2900*time.Millisecond,
+		"the deadline ended the wait, and not a timeout of three seconds or more")
 	return append(ids, Take(t, source, 100)...)
 }
 
@@ -181,7 +184,8 @@ func testClose(t *testing.T, open func() Source) []int64 {
 		// These belong to the pools, which a source only borrows.
 		goleak.IgnoreAnyFunction("database/sql.(*DB).connectionOpener"),
 		goleak.IgnoreAnyFunction("github.com/go-sql-driver/mysql.(*mysqlConn).startWatcher.func1"),
-		goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/maintnotifications.(*CircuitBreakerManager).cleanupLoop"),
+		goleak.IgnoreAnyFunction(
+			"github.com/redis/go-redis/v9/maintnotifications.(*CircuitBreakerManager).cleanupLoop"),
 	}
 	source := open()
 	ids := Take(t, source, 500)

@@ -12,8 +12,8 @@ import (
 // Format 1 of the records, as Redis and ZooKeeper hold them. Every later
 // release must read these, so never change them: add a format beside them.
 const (
-	Format1Space = `{"format":1,"id":"SPACE","merged":"A B","layout":"default","floor":"9007199254740993","sealed":true,` +
-		`"role":"home","home":"redis://h:6379/0","slice":2,"slices":3,"version":4}`
+	Format1Space = `{"format":1,"id":"SPACE","merged":"A B","layout":"default","floor":"9007199254740993",` +
+		`"sealed":true,"role":"home","home":"redis://h:6379/0","slice":2,"slices":3,"version":4}`
 	Format1Worker = `{"id":7,"ceiling":1800000000000,"holder":"host pid 1 #X","version":5}`
 )
 

@@ -33,7 +33,8 @@ func StartRedis(t testing.TB, args ...string) *Server {
 	testdb.Env(t, "redis")
 	port := freePort(t)
 	s := &Server{Addr: "127.0.0.1:" + port, t: t, args: append([]string{
-		"--bind", "127.0.0.1", "--port", port, "--dir", t.TempDir(), "--save", "", "--appendonly", "yes", "--appendfsync", "always",
+		"--bind", "127.0.0.1", "--port", port, "--dir", t.TempDir(),
+		"--save", "", "--appendonly", "yes", "--appendfsync", "always",
 	}, args...)}
 	s.Client = redis.NewClient(&redis.Options{Addr: s.Addr})
 	t.Cleanup(func() { _ = s.Close(); s.Kill() })

@@ -65,7 +65,8 @@ const (
 // NewZooKeeper connects to the shared server.
 func NewZooKeeper(t testing.TB) *ZooKeeper {
 	t.Helper()
-	z := &ZooKeeper{Servers: strings.Split(strings.TrimPrefix(testdb.Env(t, "zookeeper"), "zk://"), ","), Root: "/" + newName()}
+	servers := strings.TrimPrefix(testdb.Env(t, "zookeeper"), "zk://")
+	z := &ZooKeeper{Servers: strings.Split(servers, ","), Root: "/" + newName()}
 	var err error
 	z.Conn, _, err = zk.Connect(z.Servers, time.Minute, zk.WithLogger(log.New(io.Discard, "", 0)))
 	require.NoError(t, err)

@@ -71,7 +71,8 @@ func testClock(t *testing.T, connect func() lease.Store) {
 }
 
 // testSwap writes records through one client and reads them through another.
-func testSwap[T comparable](t *testing.T, records [3]T, versions [3]int64, swap func(int64, T) error, read func() (T, error)) {
+func testSwap[T comparable](t *testing.T, records [3]T, versions [3]int64,
+	swap func(int64, T) error, read func() (T, error)) {
 	wantError(t, "update of an absent record", swap(versions[0], records[1]), lease.ErrConflict)
 	var old int64
 	for i, record := range records {
@@ -121,7 +122,8 @@ func testList(t *testing.T, connect func() lease.Store) {
 	s := connect()
 	ids := []int{10, math.MaxInt32, 0, 9, 1023}
 	for _, id := range ids {
-		wantError(t, "swap", s.SwapWorker(t.Context(), 0, lease.Worker{ID: id, Ceiling: int64(id), Holder: "h", Version: 1}), nil)
+		w := lease.Worker{ID: id, Ceiling: int64(id), Holder: "h", Version: 1}
+		wantError(t, "swap", s.SwapWorker(t.Context(), 0, w), nil)
 	}
 	slices.Sort(ids)
 	workers, err := connect().Workers(t.Context())

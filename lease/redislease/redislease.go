@@ -88,7 +88,8 @@ type once struct{ *redis.Cmd }
 
 func (once) NoRetry() bool { return true }
 
-func eval[T any](ctx context.Context, s *store, result func(*redis.Cmd) (T, error), script string, args ...any) (T, error) {
+func eval[T any](ctx context.Context, s *store, result func(*redis.Cmd) (T, error),
+	script string, args ...any) (T, error) {
 	value, err := await.Call(ctx, func() (T, error) {
 		cmd := redis.NewCmd(ctx, append([]any{"eval", script, 1, s.key}, args...)...)
 		cmd.SetFirstKeyPos(3)

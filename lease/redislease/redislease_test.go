@@ -63,7 +63,8 @@ func TestForeignValuesAreNeverTakenForAbsentRecords(t *testing.T) {
 		require.NoError(t, client.HSet(t.Context(), key, "worker:1", value).Err())
 		_, err := store.Worker(t.Context(), 1)
 		assert.ErrorContains(t, err, "not a gormflake record")
-		assert.ErrorContains(t, store.SwapWorker(t.Context(), 0, lease.Worker{ID: 1, Version: 1}), "not a gormflake record")
+		assert.ErrorContains(t, store.SwapWorker(t.Context(), 0, lease.Worker{ID: 1, Version: 1}),
+			"not a gormflake record")
 		assert.Equal(t, value, client.HGet(t.Context(), key, "worker:1").Val())
 	}
 }
@@ -133,7 +134,8 @@ func TestWarnsOfSettingsThatLoseWrites(t *testing.T) {
 		"INFO is refused":                 {"--rename-command", "info", ""},
 	} {
 		var log strings.Builder
-		_, err := redislease.New(t.Context(), testkv.StartRedis(t, args...).Client, redislease.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+		_, err := redislease.New(t.Context(), testkv.StartRedis(t, args...).Client,
+			redislease.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
 		require.NoError(t, err)
 		assert.Contains(t, log.String(), warning)
 		assert.Equal(t, warning == "", log.Len() == 0, log.String())
@@ -145,7 +147,9 @@ func TestRefusals(t *testing.T) {
 	replica := testkv.StartRedis(t, "--replicaof", strings.Replace(primary.Addr, ":", " ", 1))
 	ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"one": primary.Addr}})
 	defer ring.Close()
-	for message, client := range map[string]redis.UniversalClient{"is nil": nil, "a Ring": ring, "a replica": replica.Client} {
+	for message, client := range map[string]redis.UniversalClient{
+		"is nil": nil, "a Ring": ring, "a replica": replica.Client,
+	} {
 		_, err := redislease.New(t.Context(), client)
 		assert.ErrorContains(t, err, message)
 	}

@@ -160,7 +160,8 @@ func (s *Store) replace(node string, old int64, next []byte) error {
 	case version != old:
 		return lease.ErrConflict
 	case nodeVersion == anyVersion:
-		return errors.New("the node's version has wrapped around, so it cannot be compared: move the ID space to another root")
+		return errors.New("the node's version has wrapped around, so it cannot be compared: " +
+			"move the ID space to another root")
 	}
 	_, err = s.conn.Set(node, next, nodeVersion)
 	return err

@@ -77,7 +77,8 @@ func Dial(ctx context.Context, servers []string, root string, options ...Option)
 	if !path.IsAbs(root) || root != path.Clean(root) || root == "/" {
 		return nil, fmt.Errorf("zklease: the root %q is not a path like /gormflake", root)
 	}
-	conn, events, err := zk.Connect(servers, sessionTimeout, zk.WithDialer(c.dialer), zk.WithLogger(silent{}), zk.WithHostProvider(new(hosts)))
+	conn, events, err := zk.Connect(servers, sessionTimeout,
+		zk.WithDialer(c.dialer), zk.WithLogger(silent{}), zk.WithHostProvider(new(hosts)))
 	if err != nil {
 		return nil, fmt.Errorf("zklease: %w", err)
 	}
@@ -96,7 +97,8 @@ func Dial(ctx context.Context, servers []string, root string, options ...Option)
 		return conn.Sync(root)
 	}); err != nil {
 		_ = s.Close()
-		return nil, fmt.Errorf("zklease: cannot open %s on %s: %w; check the addresses, and that the ensemble has a quorum",
+		return nil, fmt.Errorf("zklease: cannot open %s on %s: %w; "+
+			"check the addresses, and that the ensemble has a quorum",
 			root, strings.Join(servers, ","), err)
 	}
 	return s, nil

@@ -37,7 +37,10 @@ func TestConformance(t *testing.T) {
 
 func TestFormat1(t *testing.T) {
 	z := testkv.NewZooKeeper(t)
-	nodes := [][2]string{{"", ""}, {"/clock", ""}, {"/workers", ""}, {"/workers/7", testkv.Format1Worker}, {"/space", testkv.Format1Space}}
+	nodes := [][2]string{
+		{"", ""}, {"/clock", ""}, {"/workers", ""},
+		{"/workers/7", testkv.Format1Worker}, {"/space", testkv.Format1Space},
+	}
 	for _, node := range nodes {
 		_, err := z.Create(z.Root+node[0], []byte(node[1]), zk.FlagPersistent, zk.WorldACL(zk.PermAll))
 		require.NoError(t, err)

@@ -19,7 +19,8 @@ func main() {
 		log.Fatal(err)
 	}
 	q := Use(db)
-	first, again, saved := models.Order{Code: "a", Items: make([]models.Item, 2)}, models.Order{Code: "a"}, models.Order{Code: "b"}
+	first := models.Order{Code: "a", Items: make([]models.Item, 2)}
+	again, saved := models.Order{Code: "a"}, models.Order{Code: "b"}
 	err = errors.Join(
 		db.Use(gormflake.New()),
 		db.AutoMigrate(&models.Order{}, &models.Item{}),
