@@ -45,7 +45,8 @@ func Detect(ctx context.Context, db Querier) (Engine, error) {
 	case version != "" && '0' <= version[0] && version[0] <= '9':
 		return MySQL, nil
 	}
-	return "", fmt.Errorf("the database says it is %q; gormflake supports MySQL, MariaDB, PostgreSQL and SQLite", version)
+	return "", fmt.Errorf("the database says it is %q; gormflake supports MySQL, MariaDB, PostgreSQL and SQLite",
+		version)
 }
 
 // MySQLFamily reports whether e is MySQL or MariaDB.
@@ -90,14 +91,17 @@ func (e Engine) HasTable(ctx context.Context, db Querier, name string) (bool, er
 
 // HasTableIn is HasTable in the given schema, unless that is empty.
 func (e Engine) HasTableIn(ctx context.Context, db Querier, schema, name string) (bool, error) {
-	query, args := "SELECT COUNT(*) FROM information_schema.tables WHERE table_name = ? AND table_schema = DATABASE()", []any{name}
+	query := "SELECT COUNT(*) FROM information_schema.tables WHERE table_name = ? AND table_schema = DATABASE()"
+	args := []any{name}
 	switch {
 	case e == SQLite:
-		query = "SELECT COUNT(*) FROM " + e.Quote(schema, "sqlite_master") + " WHERE type = 'table' AND name = ? COLLATE NOCASE"
+		query = "SELECT COUNT(*) FROM " + e.Quote(schema, "sqlite_master") +
+			" WHERE type = 'table' AND name = ? COLLATE NOCASE"
 	case e == Postgres && schema == "":
 		query = "SELECT COUNT(*) FROM pg_catalog.pg_class WHERE relname = $1 AND pg_catalog.pg_table_is_visible(oid)"
 	case e == Postgres:
-		query, args = "SELECT COUNT(*) FROM pg_catalog.pg_tables WHERE tablename = $1 AND schemaname = $2", append(args, schema)
+		query = "SELECT COUNT(*) FROM pg_catalog.pg_tables WHERE tablename = $1 AND schemaname = $2"
+		args = append(args, schema)
 	case schema != "":
 		query, args = strings.Replace(query, "DATABASE()", "?", 1), append(args, schema)
 	}

@@ -36,15 +36,16 @@ func NewPool(ctx context.Context, db *sql.DB) (*Pool, error) {
 // SET search_path on the connections that they borrow. With shared, a new table on
 // PostgreSQL goes to public if it can, where other users and search paths find it.
 func (p *Pool) Locate(ctx context.Context, table string, shared bool) (schema string, err error) {
-	query, args, missing := "SELECT COALESCE(DATABASE(), '')", []any(nil), "no database is selected: add its name to the DSN"
-	switch p.Engine {
-	case SQLite:
+	if p.Engine == SQLite {
 		return "main", nil
-	case Postgres:
-		query, args, missing = postgresSchema, []any{table, shared}, "no schema of the search_path exists: correct it in the DSN"
-	case MySQL, MariaDB:
 	}
-	if err := p.Read(ctx, func(q Querier) error { return q.QueryRowContext(ctx, query, args...).Scan(&schema) }); err != nil {
+	query, args := "SELECT COALESCE(DATABASE(), '')", []any(nil)
+	missing := "no database is selected: add its name to the DSN"
+	if p.Engine == Postgres {
+		query, args = postgresSchema, []any{table, shared}
+		missing = "no schema of the search_path exists: correct it in the DSN"
+	}
+	if err := p.QueryRow(ctx, query, args, &schema); err != nil {
 		return "", fmt.Errorf("cannot query the database: %w", err)
 	}
 	if schema == "" {
@@ -57,7 +58,8 @@ const postgresSchema = `SELECT COALESCE(
 	(SELECT n.nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 		WHERE c.relname = $1 AND pg_catalog.pg_table_is_visible(c.oid)),
 	(SELECT nspname FROM pg_catalog.pg_namespace
-		WHERE $2 AND nspname = 'public' AND nspname = ANY (current_schemas(false)) AND has_schema_privilege(oid, 'CREATE')),
+		WHERE $2 AND nspname = 'public' AND nspname = ANY (current_schemas(false))
+			AND has_schema_privilege(oid, 'CREATE')),
 	current_schema(), '')`
 
 // HasTable is [Engine.HasTableIn] on the primary.
@@ -76,6 +78,11 @@ func (p *Pool) Read(ctx context.Context, f func(Querier) error) error {
 		return f(p.DB) // BEGIN may be set to take the write lock
 	}
 	return p.transact(ctx, f)
+}
+
+// QueryRow reads one row from the primary.
+func (p *Pool) QueryRow(ctx context.Context, query string, args []any, into ...any) error {
+	return p.Read(ctx, func(q Querier) error { return q.QueryRowContext(ctx, query, args...).Scan(into...) })
 }
 
 // Write runs one statement and returns how many rows it changed. It opens a

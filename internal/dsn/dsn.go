@@ -22,7 +22,8 @@ const (
 	connectTimeout = 10 * time.Second
 	serverFailure  = "cannot connect to %s: %s; " +
 		"check that the server is running, and the DSN's address, user, password and database"
-	forms = "write mysql://user:password@host:3306/db, user:password@tcp(host:3306)/db, jdbc:mysql://host/db?user=NAME, " +
+	forms = "write mysql://user:password@host:3306/db, " +
+		"user:password@tcp(host:3306)/db, jdbc:mysql://host/db?user=NAME, " +
 		"postgres://user:password@host/db, 'host=HOST dbname=DB' or sqlite:PATH"
 )
 
@@ -123,7 +124,8 @@ func SplitURL(rest string) (*url.URL, error) {
 	at := strings.LastIndex(rest, "@")
 	if address := upToOptions.FindString(rest); address != "" && at >= len(address) {
 		if strings.Contains(rest[at:], "/") { // a guess could send the password to the wrong host
-			return nil, errors.New("the DSN can be read in two ways: in its password and options, write @ as %40 and ? as %3F")
+			return nil, errors.New("the DSN can be read in two ways: " +
+				"in its password and options, write @ as %40 and ? as %3F")
 		}
 		at = strings.LastIndex(address, "@")
 	}

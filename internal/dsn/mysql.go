@@ -17,7 +17,8 @@ import (
 func parseMySQL(text string) (*Target, error) {
 	config, err := mysql.ParseDSN(text)
 	if err != nil { // its text can quote the password
-		return nil, errors.New("the MySQL DSN is not user:password@tcp(host:port)/database?options, or an option's value is invalid")
+		return nil, errors.New("the MySQL DSN is not user:password@tcp(host:port)/database?options, " +
+			"or an option's value is invalid")
 	}
 	return mysqlTarget(config)
 }
@@ -26,7 +27,8 @@ func mysqlTarget(config *mysql.Config) (*Target, error) {
 	if config.DBName == "" {
 		return nil, errors.New("the MySQL DSN names no database: add /NAME after the address")
 	}
-	if config.Net != "unix" && !strings.HasPrefix(config.Net, "tcp") || strings.Contains(config.Addr+config.DBName, "@") {
+	if config.Net != "unix" && !strings.HasPrefix(config.Net, "tcp") ||
+		strings.Contains(config.Addr+config.DBName, "@") {
 		return nil, errors.New("the MySQL DSN is not user:password@tcp(host:port)/database")
 	}
 	t := &Target{
@@ -95,14 +97,17 @@ func mysqlOptions(given url.Values, jdbc bool) (url.Values, error) {
 		switch value := given.Get(key); strings.ToLower(key) {
 		case "sslmode", "ssl-mode", "ssl_mode":
 			tls, known := map[string]string{
-				"disabled": "false", "disable": "false", "preferred": "preferred", "required": "skip-verify", "require": "skip-verify",
+				"disabled": "false", "disable": "false", "preferred": "preferred",
+				"required": "skip-verify", "require": "skip-verify",
 				"trust": "skip-verify", "verify_ca": "true", "verify_identity": "true", "verify_full": "true",
 			}[strings.ReplaceAll(strings.ToLower(value), "-", "_")]
 			if !known {
-				return nil, fmt.Errorf("the DSN's %s is not DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY", key)
+				return nil, fmt.Errorf(
+					"the DSN's %s is not DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY", key)
 			}
 			options.Set("tls", tls)
-		case "user", "password", "socket", "usessl", "verifyservercertificate", "useunicode", "characterencoding", "servertimezone", "allowpublickeyretrieval":
+		case "user", "password", "socket", "usessl", "verifyservercertificate",
+			"useunicode", "characterencoding", "servertimezone", "allowpublickeyretrieval":
 		default:
 			if !jdbc {
 				options.Set(key, value)

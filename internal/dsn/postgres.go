@@ -45,13 +45,16 @@ func parsePostgresURL(rest string, jdbc bool) (*Target, error) {
 func parsePostgres(text string) (*Target, error) {
 	config, err := pgx.ParseConfig(text)
 	if err != nil { // its text can quote the password
-		return nil, errors.New("the PostgreSQL DSN is invalid: check its port, its sslmode and the files it names, and put a value with spaces in single quotes")
+		return nil, errors.New("the PostgreSQL DSN is invalid: " +
+			"check its port, its sslmode and the files it names, and put a value with spaces in single quotes")
 	}
 	// After a space too few or too many, a password can land in another field.
 	if strings.ContainsAny(config.Host+config.User+config.Database, "=") {
-		return nil, errors.New("the PostgreSQL DSN is invalid: separate its key=value pairs with spaces, and leave no value empty")
+		return nil, errors.New("the PostgreSQL DSN is invalid: " +
+			"separate its key=value pairs with spaces, and leave no value empty")
 	}
-	name := "postgres://" + net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) + "/" + cmp.Or(config.Database, config.User)
+	name := "postgres://" + net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) +
+		"/" + cmp.Or(config.Database, config.User)
 	if path := config.RuntimeParams["search_path"]; path != "" {
 		name += "?search_path=" + path
 	}

@@ -25,7 +25,8 @@ func parseSQLite(path string, uri bool) (*Target, error) {
 		path = unescape(path)
 	}
 	if path == "" || path == ":memory:" || strings.Contains(options, "mode=memory") {
-		return nil, errors.New("an in-memory SQLite database cannot be reached from another process: give the path of a file")
+		return nil, errors.New("an in-memory SQLite database cannot be reached from another process: " +
+			"give the path of a file")
 	}
 	path, err := filepath.Abs(path)
 	if err != nil {

@@ -19,7 +19,7 @@ func (p *Plan) Apply(ctx context.Context) error {
 		return nil
 	}
 	s := p.survey
-	if err := s.tellTwinsApart(ctx); err != nil {
+	if err := s.detectAliases(ctx); err != nil {
 		return err
 	}
 	var sources []*node
@@ -57,9 +57,9 @@ func (p *Plan) Apply(ctx context.Context) error {
 	return nil
 }
 
-// tellTwinsApart rewrites identical records unchanged. A clone takes the write,
+// detectAliases rewrites identical records unchanged. A clone takes the write,
 // and a second name for the same database conflicts, before it has been demoted.
-func (s *Survey) tellTwinsApart(ctx context.Context) error {
+func (s *Survey) detectAliases(ctx context.Context) error {
 	count := map[lease.Space]int{}
 	for _, n := range s.nodes {
 		count[n.record]++
@@ -75,7 +75,8 @@ func (s *Survey) tellTwinsApart(ctx context.Context) error {
 }
 
 func (n *node) ensure(ctx context.Context, record lease.Space) error {
-	if record.Version = n.record.Version; record == n.record {
+	record.Version = n.record.Version
+	if record == n.record {
 		return nil
 	}
 	return n.write(ctx, record)
@@ -85,7 +86,8 @@ func (n *node) write(ctx context.Context, record lease.Space) error {
 	record.Version = n.record.Version + 1
 	err := n.Store.SwapSpace(ctx, n.record.Version, record)
 	if errors.Is(err, lease.ErrConflict) {
-		return fmt.Errorf("%s: its record of the ID space changed meanwhile: check that no database is given twice under different names, "+
+		return fmt.Errorf("%s: its record of the ID space changed meanwhile: "+
+			"check that no database is given twice under different names, "+
 			"and run the command again (%w)", n.Name, err)
 	}
 	if err != nil {
@@ -123,7 +125,8 @@ func Fence(ctx context.Context, store lease.Store, id int, ceiling int64) error 
 		if err != nil || w.Holder == "" && w.Ceiling >= ceiling {
 			return err
 		}
-		err = store.SwapWorker(ctx, w.Version, lease.Worker{ID: id, Ceiling: max(w.Ceiling, ceiling), Version: w.Version + 1})
+		fenced := lease.Worker{ID: id, Ceiling: max(w.Ceiling, ceiling), Version: w.Version + 1}
+		err = store.SwapWorker(ctx, w.Version, fenced)
 		if !errors.Is(err, lease.ErrConflict) {
 			return err
 		}

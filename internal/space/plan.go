@@ -28,7 +28,8 @@ func (s *Survey) Plan(layout snowflake.Layout, floor int64, reslice ...int) (*Pl
 		return nil, err
 	}
 	if s.Sealed && layout.String() != s.Layout.String() {
-		return nil, fmt.Errorf("the ID space has issued IDs in the layout %s, which cannot change to %s: leave the layout out", s.Layout, layout)
+		return nil, fmt.Errorf("the ID space has issued IDs in the layout %s, "+
+			"which cannot change to %s: leave the layout out", s.Layout, layout)
 	}
 	if last, _ := layout.Range(layout.End().Add(-layout.Tick), layout.End()); max(floor, s.Floor) >= last {
 		return nil, fmt.Errorf("no ID of the layout %s is above %d: choose another layout", layout, max(floor, s.Floor))
@@ -39,14 +40,19 @@ func (s *Survey) Plan(layout snowflake.Layout, floor int64, reslice ...int) (*Pl
 	home.ID, home.Merged = s.identity()
 	p := &Plan{survey: s, want: map[*node]lease.Space{}}
 	assigned, highest := s.slices(home.ID, reslice)
-	if home.Slices = highest; highest > MaxSlices {
-		return nil, fmt.Errorf("all %d slices of the legacy band are handed out, so no more databases can join this ID space", MaxSlices)
+	home.Slices = highest
+	if highest > MaxSlices {
+		return nil, fmt.Errorf("all %d slices of the legacy band are handed out, "+
+			"so no more databases can join this ID space", MaxSlices)
 	}
 	for i, n := range s.nodes {
 		want := home
 		if n != s.home {
-			want = lease.Space{Format: lease.Format, ID: home.ID, Layout: home.Layout, Role: lease.Member, Home: s.home.Name}
-			if s.home.record.Role == lease.Home && n.record.Role == lease.Member && n.record.Home != "" && n.record.ID == home.ID {
+			want = lease.Space{
+				Format: lease.Format, ID: home.ID, Layout: home.Layout, Role: lease.Member, Home: s.home.Name,
+			}
+			joined := n.record.Role == lease.Member && n.record.Home != "" && n.record.ID == home.ID
+			if joined && s.home.record.Role == lease.Home {
 				want.Home = n.record.Home // another spelling of the same address is no change
 			}
 		}

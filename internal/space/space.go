@@ -145,10 +145,13 @@ func (s *Survey) checkComplete() error {
 		switch {
 		case found != nil:
 		case n.record.Role == lease.Arriving:
-			return fmt.Errorf("a move of leases to %s has not finished: run the same command again, with the store that they come from", n.Name)
+			return fmt.Errorf("a move of leases to %s has not finished: "+
+				"run the same command again, with the store that they come from", n.Name)
 		default:
-			return fmt.Errorf("%s belongs to an ID space whose leases are in %s: add that with --store, or as another --dsn. "+
-				`If it has lost them, see "A lost home" in docs/operating.md`, n.Name, cmp.Or(n.record.Home, "another store"))
+			return fmt.Errorf("%s belongs to an ID space whose leases are in %s: "+
+				"add that with --store, or as another --dsn. "+
+				`If it has lost them, see "A lost home" in docs/operating.md`,
+				n.Name, cmp.Or(n.record.Home, "another store"))
 		}
 	}
 	return nil
@@ -182,8 +185,12 @@ func (s *Survey) readLayout() error {
 		return fmt.Errorf("%s: the record of the ID space is damaged: %w", from.Name, err)
 	}
 	s.Layout, s.Sealed = &layout, from.record.Sealed
-	if other := s.find(func(n *node) bool { return n.leases() && n.record.Sealed && n.record.Layout != from.record.Layout }); other != nil {
-		return fmt.Errorf("%s has issued IDs in the layout %s and %s in the layout %s, so they cannot share an ID space: migrate them separately",
+	other := s.find(func(n *node) bool {
+		return n.leases() && n.record.Sealed && n.record.Layout != from.record.Layout
+	})
+	if other != nil {
+		return fmt.Errorf("%s has issued IDs in the layout %s and %s in the layout %s, "+
+			"so they cannot share an ID space: migrate them separately",
 			from.Name, from.record.Layout, other.Name, other.record.Layout)
 	}
 	return nil

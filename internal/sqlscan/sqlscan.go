@@ -88,7 +88,8 @@ func (r Rules) first(text string) Token {
 		return Token{Kind: Unclosed, Text: mark}
 	case r.Comments && strings.HasPrefix(text, "/*"):
 		return Token{Kind: Comment, Text: blockComment(text, r.PostgresForms)}
-	case r.MySQLComments && mysqlLine.MatchString(text), r.Comments && !r.MySQLComments && strings.HasPrefix(text, "--"):
+	case r.MySQLComments && mysqlLine.MatchString(text),
+		r.Comments && !r.MySQLComments && strings.HasPrefix(text, "--"):
 		line, _, _ := strings.Cut(text, "\n")
 		return Token{Kind: Comment, Text: line}
 	}
@@ -136,7 +137,8 @@ func blockComment(text string, nested bool) string {
 		if nested && strings.HasPrefix(text[i:], "/*") {
 			i, depth = i+1, depth+1
 		} else if strings.HasPrefix(text[i:], "*/") {
-			if i, depth = i+1, depth-1; depth == 0 {
+			i, depth = i+1, depth-1
+			if depth == 0 {
 				return text[:i+1]
 			}
 		}

@@ -54,7 +54,8 @@ type spaceTable struct{ table *table }
 func newSpaceTable(d *database) *spaceTable {
 	return &spaceTable{&table{database: d, name: spaceTableName, columns: []column{
 		{"id", "INTEGER"}, {"format_version", "INTEGER"}, {"space_id", "VARCHAR(64)"}, {"merged", "TEXT"},
-		{"layout", "VARCHAR(255)"}, {"floor_id", "BIGINT"}, {"sealed", "INTEGER"}, {"store_role", "VARCHAR(16)"}, {"home", "TEXT"},
+		{"layout", "VARCHAR(255)"}, {"floor_id", "BIGINT"}, {"sealed", "INTEGER"},
+		{"store_role", "VARCHAR(16)"}, {"home", "TEXT"},
 		{"slice", "INTEGER"}, {"slices", "INTEGER"}, {"version", "BIGINT"},
 	}}}
 }
@@ -62,7 +63,8 @@ func newSpaceTable(d *database) *spaceTable {
 func (t *spaceTable) Space(ctx context.Context) (lease.Space, error) {
 	var s lease.Space
 	err := t.table.scan(ctx, "WHERE id = 1", func(rows *sql.Rows) error {
-		return rows.Scan(new(int), &s.Format, &s.ID, &s.Merged, &s.Layout, &s.Floor, &s.Sealed, &s.Role, &s.Home, &s.Slice, &s.Slices, &s.Version)
+		return rows.Scan(new(int), &s.Format, &s.ID, &s.Merged, &s.Layout,
+			&s.Floor, &s.Sealed, &s.Role, &s.Home, &s.Slice, &s.Slices, &s.Version)
 	})
 	return s, err
 }
@@ -72,5 +74,6 @@ func (t *spaceTable) SwapSpace(ctx context.Context, old int64, s lease.Space) er
 	if s.Sealed {
 		sealed = 1
 	}
-	return t.table.swap(ctx, old, 1, s.Format, s.ID, s.Merged, s.Layout, s.Floor, sealed, string(s.Role), s.Home, s.Slice, s.Slices, s.Version)
+	return t.table.swap(ctx, old, 1, s.Format, s.ID, s.Merged, s.Layout,
+		s.Floor, sealed, string(s.Role), s.Home, s.Slice, s.Slices, s.Version)
 }

@@ -91,12 +91,13 @@ func (s *fileStore) Space(ctx context.Context) (lease.Space, error) {
 		return lease.Space{}, err
 	}
 	s.mu.Lock()
-	space, fresh := s.cached, s.cached.Version != 0 && s.stamp == stamp && stamp != unsettled
+	space, fresh := s.cached, s.cached.Version != 0 && s.stamp == stamp && stamp != beingWritten
 	s.mu.Unlock()
 	if fresh {
 		return space, nil
 	}
-	if space, err = s.space.Space(ctx); err == nil {
+	space, err = s.space.Space(ctx)
+	if err == nil {
 		s.remember(space, stamp)
 	}
 	return space, err
@@ -108,15 +109,15 @@ func (s *fileStore) remember(space lease.Space, stamp int32) {
 	s.cached, s.stamp = space, stamp
 }
 
-// unsettled is the stamp while the space is being written, and stays if the writer dies.
-const unsettled = 2
+// beingWritten is the stamp while the space is being written, and stays if the writer dies.
+const beingWritten = 2
 
 func (s *fileStore) SwapSpace(ctx context.Context, old int64, next lease.Space) error {
 	defer s.remember(lease.Space{}, 0)
 	if old == 0 { // nobody caches an absent record
 		return s.space.SwapSpace(ctx, old, next)
 	}
-	if err := s.setStamp(ctx, unsettled); err != nil {
+	if err := s.setStamp(ctx, beingWritten); err != nil {
 		return err
 	}
 	err := s.space.SwapSpace(ctx, old, next)
@@ -156,7 +157,8 @@ func (s *fileStore) side(ctx context.Context, create bool, f func(*database) err
 	if missing {
 		shareAccess(s.mainPath, path)
 	}
-	if err = f(sqliteDatabase(db)); err != nil && !errors.Is(err, lease.ErrConflict) {
+	err = f(sqliteDatabase(db))
+	if err != nil && !errors.Is(err, lease.ErrConflict) {
 		return fmt.Errorf("%w (in %s)", err, path)
 	}
 	return err

@@ -51,10 +51,8 @@ type store struct {
 }
 
 func (s *store) Now(ctx context.Context) (time.Time, error) {
-	query := s.database.Engine.Storage().Clock
 	var micros int64
-	err := s.database.Read(ctx, func(q dialect.Querier) error { return q.QueryRowContext(ctx, query).Scan(&micros) })
-	if err != nil {
+	if err := s.database.QueryRow(ctx, s.database.Engine.Storage().Clock, nil, &micros); err != nil {
 		return time.Time{}, s.database.explain("read the database's clock", err)
 	}
 	return time.UnixMicro(micros), nil

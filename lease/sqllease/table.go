@@ -111,7 +111,8 @@ func (t *table) scan(ctx context.Context, clause string, each func(*sql.Rows) er
 func (t *table) swap(ctx context.Context, old int64, values ...any) error {
 	names, storage := t.names(), t.Engine.Storage()
 	verb := storage.InsertIgnore
-	rest := "(" + strings.Join(names, ", ") + ") VALUES (?" + strings.Repeat(", ?", len(names)-1) + ")" + storage.DoNothing
+	placeholders := "?" + strings.Repeat(", ?", len(names)-1)
+	rest := "(" + strings.Join(names, ", ") + ") VALUES (" + placeholders + ")" + storage.DoNothing
 	if old != 0 {
 		verb, rest = "UPDATE", "SET "+strings.Join(names[1:], " = ?, ")+" = ? WHERE "+names[0]+" = ? AND version = ?"
 		values = append(values[1:], values[0], old)

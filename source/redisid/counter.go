@@ -50,7 +50,8 @@ func NewCounter(ctx context.Context, client redis.UniversalClient, key string, o
 		}
 		last, err := s.run(ctx, counterScript, n, seen, floor)
 		if errors.Is(err, redis.Nil) {
-			err = fmt.Errorf("%w: set it to the highest ID in use (0 if there is none), with SET or redisid.WithFloor", ErrLost)
+			err = fmt.Errorf("%w: set it to the highest ID in use (0 if there is none), with SET or redisid.WithFloor",
+				ErrLost)
 		}
 		return last, err
 	}

@@ -67,9 +67,11 @@ func NewTimed(ctx context.Context, client redis.UniversalClient, shard int, opti
 
 func (s *Source) reserveTime(ctx context.Context, n, seen int64) (int64, error) {
 	for {
-		switch last, err := s.run(ctx, timedScript, n, seen); {
+		last, err := s.run(ctx, timedScript, n, seen)
+		switch {
 		case errors.Is(err, redis.Nil):
-			return 0, fmt.Errorf("%w, and the server's clock is behind IDs already issued: correct the clock, or use another shard", ErrLost)
+			return 0, fmt.Errorf("%w, and the server's clock is behind IDs already issued: "+
+				"correct the clock, or use another shard", ErrLost)
 		case err != nil:
 			return 0, err
 		case last < 0:
@@ -77,7 +79,8 @@ func (s *Source) reserveTime(ctx context.Context, n, seen int64) (int64, error) 
 				return 0, err
 			}
 		case last>>sequenceBits >= snowflake.Redis().End().UnixMilli():
-			return 0, fmt.Errorf("%w in %d: check the server's clock", snowflake.ErrExhausted, snowflake.Redis().End().Year())
+			return 0, fmt.Errorf("%w in %d: check the server's clock",
+				snowflake.ErrExhausted, snowflake.Redis().End().Year())
 		default:
 			return last, nil
 		}

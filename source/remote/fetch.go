@@ -63,7 +63,8 @@ func readAnswer(status int, body []byte, n int) (ids []int64, ordered bool, err 
 	}
 	err = json.Unmarshal(body, &answer)
 	switch reason := cmp.Or(answer.Error, http.StatusText(status)); {
-	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
+	case status >= http.StatusInternalServerError,
+		status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
 		return nil, false, fmt.Errorf("status %d: %.500s", status, reason)
 	case status != http.StatusOK:
 		return nil, false, failover.Refusef("status %d: %.500s", status, reason)
@@ -72,7 +73,8 @@ func readAnswer(status int, body []byte, n int) (ids []int64, ordered bool, err 
 	}
 	ids = make([]int64, n)
 	for i, text := range answer.IDs {
-		if ids[i], err = idtext.Parse(text); err != nil || ids[i] < 1 || i > 0 && ids[i] <= ids[i-1] {
+		ids[i], err = idtext.Parse(text)
+		if err != nil || ids[i] < 1 || i > 0 && ids[i] <= ids[i-1] {
 			return nil, false, failover.Refusef("its answer has %.30q where a rising ID belongs", text)
 		}
 	}

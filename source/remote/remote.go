@@ -82,24 +82,29 @@ func New(addresses []string, options ...Option) (*Source, error) {
 	for i, address := range addresses {
 		var ok bool
 		if names[i], ok = baseURL(address); !ok { // not quoted: it may hold a password
-			return nil, fmt.Errorf("remote: address %d is not host:port or http[s]://host[:port][/path], without a user or a query", i+1)
+			return nil, fmt.Errorf("remote: address %d is not host:port or http[s]://host[:port][/path], "+
+				"without a user or a query", i+1)
 		}
 		s.urls = append(s.urls, names[i]+path)
 	}
 	s.servers = failover.New(names, false)
 	if s.client == nil {
-		s.transport = &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}
+		s.transport = &http.Transport{
+			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute,
+		}
 		s.client = &http.Client{Transport: s.transport}
 	}
 	return s, nil
 }
 
 func baseURL(address string) (base string, ok bool) {
-	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+	address = strings.TrimSpace(address)
+	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
 	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.ContainsAny(address, "@?#") {
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" ||
+		u.Hostname() == "" || strings.ContainsAny(address, "@?#") {
 		return "", false
 	}
 	return strings.TrimRight(u.String(), "/"), true

@@ -41,7 +41,7 @@ func (s *Source) startRefill(need int64) {
 }
 
 func (s *Source) fetch(r *refill, need int64) span {
-	for s.tag.intrusive() && !s.tag.lullNow() && !r.awaited.Load() {
+	for s.tag.blocksWriters() && !s.tag.poolIsIdle() && !r.awaited.Load() {
 		if await.Sleep(s.life, firstRetry) != nil {
 			return span{}
 		}
@@ -91,20 +91,21 @@ func (s *Source) await(ctx context.Context, r *refill) error {
 	return fmt.Errorf("segment: %w for the tag %q (%w): %s", ErrUnavailable, s.tag.name, cause, s.tag.advice())
 }
 
-// intrusive reports whether a write of ours can harm the application. On
+// blocksWriters reports whether a write of ours can harm the application. On
 // SQLite, a second connection's write fails every transaction that has read
-// and then writes, so a prefetch waits for a lull.
-func (t *tag) intrusive() bool {
+// and then writes, so a prefetch waits until the pool is idle.
+func (t *tag) blocksWriters() bool {
 	return t.pool.Engine.Storage().Embedded && t.pool.DB.Stats().MaxOpenConnections != 1
 }
 
-// lullNow reports whether an intrusive write is harmless at this moment. The
+// poolIsIdle reports whether such a write is harmless at this moment. The
 // caller who finds that out waits for it, and so starts no transaction meanwhile.
-func (t *tag) lullNow() bool { return t.intrusive() && t.pool.DB.Stats().InUse == 0 }
+func (t *tag) poolIsIdle() bool { return t.blocksWriters() && t.pool.DB.Stats().InUse == 0 }
 
 // advice names the likely reason for a refill that does not end.
 func (t *tag) advice() string {
-	const remedy = "; a range is never reserved inside a transaction, so end it and try again, draw its IDs before it begins, or raise the tag's step"
+	const remedy = "; a range is never reserved inside a transaction, " +
+		"so end it and try again, draw its IDs before it begins, or raise the tag's step"
 	switch stats := t.pool.DB.Stats(); {
 	case stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections:
 		return "every connection of the pool is in use, perhaps by the caller's transaction" + remedy

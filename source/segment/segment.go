@@ -159,7 +159,8 @@ func (s *Source) spend(n, limit int64) (got span, ok bool) {
 		if id >= limit {
 			return span{}, false
 		}
-		if got = (span{id, id + min(n, limit-id)}); s.next.CompareAndSwap(id, got.to) {
+		got = span{id, id + min(n, limit-id)}
+		if s.next.CompareAndSwap(id, got.to) {
 			return got, true
 		}
 	}
@@ -205,7 +206,7 @@ func (s *Source) advance(n int64) (got span, awaited *refill, err error) {
 	if s.refill == nil && s.spare == (span{}) {
 		s.startRefill(n - (got.to - got.from))
 	}
-	if s.refill == nil || ok && !s.tag.lullNow() {
+	if s.refill == nil || ok && !s.tag.poolIsIdle() {
 		return got, nil, nil
 	}
 	s.refill.awaited.Store(true)

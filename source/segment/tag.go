@@ -41,7 +41,8 @@ func openTag(ctx context.Context, db *sql.DB, name string, c *config) (*tag, err
 		return nil, errors.New("the table's name is empty: give one, or leave WithTable out")
 	case c.step != nil && (*c.step < 1 || *c.step > math.MaxInt32):
 		return nil, fmt.Errorf("the step is %d, and must be from 1 to %d", *c.step, math.MaxInt32)
-	case name == "" || utf8.RuneCountInString(name) > maxTagLength || !utf8.ValidString(name) || strings.Contains(name, "\x00"):
+	case name == "" || utf8.RuneCountInString(name) > maxTagLength ||
+		!utf8.ValidString(name) || strings.Contains(name, "\x00"):
 		return nil, fmt.Errorf("%w: a tag is text of 1 to %d characters", ErrUnknownTag, maxTagLength)
 	}
 	pool, err := dialect.NewPool(ctx, db)
@@ -66,20 +67,22 @@ func openTag(ctx context.Context, db *sql.DB, name string, c *config) (*tag, err
 	if found, err := t.pool.HasTable(ctx, t.schema, t.table); found || err != nil {
 		return t, err
 	}
-	return nil, fmt.Errorf("%w %q: there is no table %s; create it, or use segment.WithCreate", ErrUnknownTag, name, t.table)
+	return nil, fmt.Errorf("%w %q: there is no table %s; create it, or use segment.WithCreate",
+		ErrUnknownTag, name, t.table)
 }
 
 // checkReachable refuses an in-memory SQLite database on a pool that can open a second, empty one.
 func (t *tag) checkReachable(ctx context.Context) error {
-	if !t.intrusive() {
+	if !t.blocksWriters() {
 		return nil
 	}
 	var file string
-	if err := t.queryRow(ctx, dialect.SQLiteFileQuery, nil, &file); err != nil {
+	if err := t.pool.QueryRow(ctx, dialect.SQLiteFileQuery, nil, &file); err != nil {
 		return fmt.Errorf("cannot query the database: %w", err)
 	}
 	if file == "" {
-		return errors.New("a second connection to an in-memory SQLite database would find it empty: call SetMaxOpenConns(1) first")
+		return errors.New("a second connection to an in-memory SQLite database would find it empty: " +
+			"call SetMaxOpenConns(1) first")
 	}
 	return nil
 }
@@ -89,16 +92,12 @@ func (t *tag) statement(before, after string) string {
 	return before + " " + t.pool.Engine.Quote(t.schema, t.table) + " " + t.pool.Engine.Bind(after)
 }
 
-func (t *tag) queryRow(ctx context.Context, query string, args []any, into ...any) error {
-	return t.pool.Read(ctx, func(q dialect.Querier) error { return q.QueryRowContext(ctx, query, args...).Scan(into...) })
-}
-
 func (t *tag) raiseFloor(ctx context.Context, table, column string) error {
 	quote := t.pool.Engine.Quote
 	var highest any
 	// Unqualified, SQLite would take an unknown column for a string.
 	query := "SELECT MAX(" + quote("t", column) + ") FROM " + quote(strings.Split(table, ".")...) + " t"
-	if err := t.queryRow(ctx, query, nil, &highest); err != nil {
+	if err := t.pool.QueryRow(ctx, query, nil, &highest); err != nil {
 		return fmt.Errorf("cannot read the highest %s of %s: %w", column, table, err)
 	}
 	switch n := highest.(type) {
@@ -108,7 +107,8 @@ func (t *tag) raiseFloor(ctx context.Context, table, column string) error {
 	case uint64:
 		t.floor = max(t.floor, int64(min(n, math.MaxInt64)))
 	default: // as text, 99 is above 100
-		return fmt.Errorf("%s of %s is not an integer column: leave WithAbove out, and set the tag's max_id above its values", column, table)
+		return fmt.Errorf("%s of %s is not an integer column: "+
+			"leave WithAbove out, and set the tag's max_id above its values", column, table)
 	}
 	return nil
 }
@@ -127,7 +127,8 @@ func (t *tag) create(ctx context.Context, step int) error {
 		found, _ = t.pool.HasTable(ctx, t.schema, t.table)
 	}
 	if found {
-		if _, _, err = t.read(ctx); errors.Is(err, ErrUnknownTag) {
+		_, _, err = t.read(ctx)
+		if errors.Is(err, ErrUnknownTag) {
 			_, err = t.pool.Write(ctx, insert, t.name, step)
 		}
 	}
@@ -140,10 +141,11 @@ func (t *tag) create(ctx context.Context, step int) error {
 func (t *tag) read(ctx context.Context) (maxID, step int64, err error) {
 	var stored string
 	query := t.statement("SELECT biz_tag, max_id, step FROM", "WHERE biz_tag = ?")
-	err = t.queryRow(ctx, query, []any{t.name}, &stored, &maxID, &step)
+	err = t.pool.QueryRow(ctx, query, []any{t.name}, &stored, &maxID, &step)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
-		return 0, 0, failover.Refusef("%w %q: add its row to %s, with a max_id above every ID in use", ErrUnknownTag, t.name, t.table)
+		return 0, 0, failover.Refusef("%w %q: add its row to %s, with a max_id above every ID in use",
+			ErrUnknownTag, t.name, t.table)
 	case err != nil:
 		return 0, 0, fmt.Errorf("cannot read the tag %q in %s: %w", t.name, t.table, err)
 	case stored != t.name: // MySQL ignores case and accents, and Leaf does not
@@ -163,8 +165,9 @@ func (t *tag) reserve(ctx context.Context, need int64) (span, error) {
 			return span{}, err
 		}
 		if maxID < t.last.to {
-			return span{}, failover.Refusef("the max_id of the tag %q went back from %d to %d (a restore or a failover?), so IDs would repeat: "+
-				"set it above every range that any process holds", t.name, t.last.to, maxID)
+			return span{}, failover.Refusef(
+				"the max_id of the tag %q went back from %d to %d (a restore or a failover?), so IDs would repeat: "+
+					"set it above every range that any process holds", t.name, t.last.to, maxID)
 		}
 		below := max(maxID-1, t.floor, 0)
 		size := min(t.size(step, need), math.MaxInt64-1-below)
@@ -173,7 +176,8 @@ func (t *tag) reserve(ctx context.Context, need int64) (span, error) {
 		}
 		got := span{below + 1, below + 1 + size}
 		changed, err := t.pool.Write(ctx,
-			t.statement("UPDATE", "SET max_id = ?, update_time = CURRENT_TIMESTAMP WHERE biz_tag = ? AND max_id = ?"), got.to, t.name, maxID)
+			t.statement("UPDATE", "SET max_id = ?, update_time = CURRENT_TIMESTAMP WHERE biz_tag = ? AND max_id = ?"),
+			got.to, t.name, maxID)
 		if err != nil {
 			return span{}, fmt.Errorf("cannot update the tag %q in %s: %w", t.name, t.table, err)
 		}

@@ -59,7 +59,8 @@ func (s *Source) draw(ctx context.Context, server *server, ids []int64) error {
 	conn, err := server.db.Conn(ctx)
 	if err != nil {
 		if stats := server.db.Stats(); stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections {
-			return fmt.Errorf("%w: every connection of the pool is in use, perhaps by the caller's transaction: give the tickets a pool of their own", err)
+			return fmt.Errorf("%w: every connection of the pool is in use, perhaps by the caller's transaction: "+
+				"give the tickets a pool of their own", err)
 		}
 		return err
 	}
@@ -124,11 +125,13 @@ func replace(ctx context.Context, conn *sql.Conn, table string, n int) (int64, e
 func (s *Source) admit(ctx context.Context, server *server, conn *sql.Conn, now series) (*counter, error) {
 	if c := server.admitted.Load(); c != nil {
 		if c.series != now {
-			return nil, failover.Refusef("it had %v, and now has %v: set them back, or restart this process", c.series, now)
+			return nil, failover.Refusef("it had %v, and now has %v: set them back, or restart this process",
+				c.series, now)
 		}
 		return c, nil
 	}
-	remedy := fmt.Sprintf("give all servers one increment of at least %d, and each its own offset from 1 to the increment", len(s.servers))
+	remedy := fmt.Sprintf("give all servers one increment of at least %d, "+
+		"and each its own offset from 1 to the increment", len(s.servers))
 	if now.offset > now.increment || now.increment == 1 && len(s.servers) > 1 {
 		return nil, failover.Refusef("it has %v, so its IDs could collide: %s", now, remedy)
 	}
@@ -140,7 +143,8 @@ func (s *Source) admit(ctx context.Context, server *server, conn *sql.Conn, now 
 	defer s.admitting.Unlock()
 	for _, other := range s.servers {
 		if o := other.admitted.Load(); o != nil && other != server && o.meets(now) {
-			return nil, failover.Refusef("it has %v, and %s has %v, so their IDs could collide: %s", now, other.name, o.series, remedy)
+			return nil, failover.Refusef("it has %v, and %s has %v, so their IDs could collide: %s",
+				now, other.name, o.series, remedy)
 		}
 	}
 	server.admitted.Store(c)
@@ -150,10 +154,13 @@ func (s *Source) admit(ctx context.Context, server *server, conn *sql.Conn, now 
 func findCounter(ctx context.Context, conn *sql.Conn, table string, now series) (*counter, error) {
 	var database, kind string
 	var unsigned int
-	err := conn.QueryRowContext(ctx, "SELECT DATABASE(), LOWER(data_type), column_type LIKE '%unsigned%' FROM information_schema.columns "+
-		"WHERE table_schema = DATABASE() AND table_name = ? AND extra LIKE '%auto_increment%'", table).Scan(&database, &kind, &unsigned)
+	err := conn.QueryRowContext(ctx,
+		"SELECT DATABASE(), LOWER(data_type), column_type LIKE '%unsigned%' FROM information_schema.columns "+
+			"WHERE table_schema = DATABASE() AND table_name = ? AND extra LIKE '%auto_increment%'",
+		table).Scan(&database, &kind, &unsigned)
 	if errors.Is(err, sql.ErrNoRows) {
-		return nil, failover.Refusef("it has no table %q with an AUTO_INCREMENT column: create it, or name another with WithTable", table)
+		return nil, failover.Refusef("it has no table %q with an AUTO_INCREMENT column: "+
+			"create it, or name another with WithTable", table)
 	}
 	c := &counter{now, dialect.MySQL.Quote(database, table), math.MaxInt64}
 	if bits, small := map[string]int{"tinyint": 7, "smallint": 15, "mediumint": 23, "int": 31}[kind]; small {

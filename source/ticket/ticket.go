@@ -133,7 +133,8 @@ func (s *Source) Close() error {
 
 // report logs when a server starts or stops failing.
 func (s *Source) report(server *server, err error) {
-	switch was := server.failing.Swap(err != nil); {
+	was := server.failing.Swap(err != nil)
+	switch {
 	case err != nil && !was:
 		s.logger.Warn("gormflake: a ticket server is failing", "server", server.name, "error", err)
 	case err == nil && was:

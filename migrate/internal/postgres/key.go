@@ -5,13 +5,14 @@ import (
 	"fmt"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
 // PlanKey implements engine.Engine. A primary key is NOT NULL, which is guard enough.
 func (e *Engine) PlanKey(_ context.Context, change engine.KeyChange) (engine.Step, error) {
 	table, have, want := change.Column.Table.Name, change.Column.Counter, change.Counter
-	step := engine.Step{Atomic: true, Tables: []schema.Name{table}, Locks: "reads and writes of " + table.String() + ", for a moment"}
+	step := engine.Step{Atomic: true, Tables: []schema.Name{table}, Locks: pgcatalog.BriefLock(table)}
 	alter := func(clause string) {
 		step.SQL = append(step.SQL, "ALTER TABLE "+e.Quote(table)+" ALTER COLUMN "+quote(change.Column.Name)+" "+clause)
 	}
@@ -22,7 +23,8 @@ func (e *Engine) PlanKey(_ context.Context, change engine.KeyChange) (engine.Ste
 	case want == nil:
 		alter("DROP DEFAULT")
 	case have == nil && want.Default == "":
-		alter(fmt.Sprintf("ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s %s %s)", generated(want), want.Name, want.Options, limit(want)))
+		alter(fmt.Sprintf("ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s %s %s)",
+			generated(want), want.Name, want.Options, limit(want)))
 		step.SQL = append(step.SQL, want.Restore...)
 	case have == nil:
 		alter("SET DEFAULT " + want.Default)
@@ -42,7 +44,7 @@ func (e *Engine) PlanKey(_ context.Context, change engine.KeyChange) (engine.Ste
 		}
 	}
 	if len(step.SQL) > 0 {
-		step.SQL = append([]string{shortWait}, step.SQL...)
+		step.SQL = append([]string{pgcatalog.ShortWait}, step.SQL...)
 	}
 	return step, nil
 }

@@ -3,67 +3,49 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/postgres/online"
+	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
 // Engine is PostgreSQL.
 type Engine struct {
-	s      *engine.Session
-	conn   *sql.Conn
-	lock   *sql.Tx
-	schema string // of the journal
-	// checksClient means that the server can notice a dead client during a statement.
-	checksClient bool
-	// The rest is as of the latest Inspect.
-	relations  map[schema.Name]relation
-	dependants *graph
+	pgcatalog.Database
+	online.Planner
+	s    *engine.Session
+	lock *sql.Tx
 }
 
 // New returns the engine of a session.
-func New(s *engine.Session) *Engine { return &Engine{s: s} }
+func New(s *engine.Session) *Engine {
+	e := &Engine{s: s}
+	e.Planner = online.NewPlanner(s, &e.Database)
+	return e
+}
 
 func quote(name string) string { return dialect.Postgres.Quote(name) }
 
-func literal(text string) string { return journal.Literal(dialect.Postgres, text) }
-
-// Quote implements engine.Engine.
-func (e *Engine) Quote(table schema.Name) string {
-	return dialect.Postgres.Quote(cmp.Or(table.Schema, e.schema), table.Table)
-}
-
-func (e *Engine) quoteAll(tables []schema.Name) string {
-	quoted := make([]string, len(tables))
-	for i, t := range tables {
-		quoted[i] = e.Quote(t)
-	}
-	return strings.Join(quoted, ", ")
-}
-
-// shortWait starts a transaction whose lock waits queue the application only
-// briefly. It is below deadlock_timeout, so that we lose a deadlock and not they.
-const shortWait = "SET LOCAL lock_timeout = '250ms'"
-
 // Connect implements engine.Engine.
 func (e *Engine) Connect(ctx context.Context) (setup []string, err error) {
-	if e.conn, err = e.s.Pool.Conn(ctx); err != nil {
+	if e.Conn, err = e.s.Pool.Conn(ctx); err != nil {
 		return nil, err
 	}
-	e.s.Conn = e.conn
-	err = e.conn.QueryRowContext(ctx, `SELECT current_setting('server_version_num')::int >= 140000 AND version() LIKE '%linux%', COALESCE(
-		(SELECT n.nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass('`+journal.Table+`')),
-		current_schema(), '')`).Scan(&e.checksClient, &e.schema)
-	if err == nil && e.schema == "" {
+	e.s.Conn = e.Conn
+	err = e.Conn.QueryRowContext(ctx,
+		`SELECT current_setting('server_version_num')::int >= 140000 AND version() LIKE '%linux%', COALESCE(
+		(SELECT n.nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+			WHERE c.oid = to_regclass('`+journal.Table+`')),
+		current_schema(), '')`).Scan(&e.ChecksClient, &e.Schema)
+	if err == nil && e.Schema == "" {
 		err = errors.New("no schema on the search path exists and may be used: set search_path in the DSN")
 	}
 	return nil, err
@@ -81,9 +63,10 @@ func (e *Engine) Lock(ctx context.Context) error {
 	}
 	var got bool
 	var holder int
-	err = tx.QueryRowContext(ctx, fmt.Sprintf(`SELECT pg_try_advisory_xact_lock(%d), COALESCE((SELECT MIN(pid) FROM pg_catalog.pg_locks
-		WHERE locktype = 'advisory' AND classid = %d AND objid = %d AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())), 0)`,
-		int64(lockKey), int64(lockKey>>32), int64(lockKey&(1<<32-1)))).Scan(&got, &holder)
+	query := fmt.Sprintf(`SELECT pg_try_advisory_xact_lock(%d), COALESCE((SELECT MIN(pid) FROM pg_catalog.pg_locks
+		WHERE locktype = 'advisory' AND classid = %d AND objid = %d AND %s), 0)`,
+		int64(lockKey), int64(lockKey>>32), int64(lockKey&(1<<32-1)), pgcatalog.ThisDatabase)
+	err = tx.QueryRowContext(ctx, query).Scan(&got, &holder)
 	if err == nil && !got {
 		err = fmt.Errorf("%w (process %d on the server)", engine.ErrBusy, holder)
 	}
@@ -108,7 +91,7 @@ func (*Engine) Interrupt(context.Context) {}
 
 // Close implements engine.Engine.
 func (e *Engine) Close() {
-	engine.Discard(e.conn)
+	engine.Discard(e.Conn)
 	if e.lock != nil {
 		_ = e.lock.Rollback() // a failure ends the connection, and the lock with it
 	}
@@ -116,36 +99,40 @@ func (e *Engine) Close() {
 
 // IsLockWait implements engine.Engine.
 func (*Engine) IsLockWait(err error) bool {
-	return slices.Contains([]string{"55P03", "40P01"}, sqlState(err))
+	return dialect.Is(err, dialect.LockTimeout, dialect.Deadlock) || errors.Is(err, online.ErrStillLocked)
 }
 
 // Blockers implements engine.Engine. It shows no statement, which could hold a password.
+// The result only goes into a message, so an error is ignored.
 func (e *Engine) Blockers(ctx context.Context, tables []schema.Name) []string {
 	oids := []string{"0"}
 	for _, t := range tables {
-		oids = append(oids, fmt.Sprint(e.relations[t].oid))
+		oids = append(oids, fmt.Sprint(e.Relations[t].OID))
 	}
-	found, _ := engine.Strings(ctx, e.conn, `SELECT COALESCE(
-			'process ' || a.pid || ' of ' || COALESCE(a.usename, 'the server') || COALESCE(' (' || NULLIF(concat_ws(', ', NULLIF(a.application_name, ''), a.state,
+	found, _ := engine.Strings(ctx, e.Conn, `SELECT COALESCE(
+			'process ' || a.pid || ' of ' || COALESCE(a.usename, 'the server')
+				|| COALESCE(' (' || NULLIF(concat_ws(', ', NULLIF(a.application_name, ''), a.state,
 				'since ' || date_trunc('second', a.xact_start)), '') || ')', ''),
 			'a prepared transaction (see pg_prepared_xacts)')
 		FROM (SELECT DISTINCT pid FROM pg_catalog.pg_locks WHERE granted AND relation IN (`+strings.Join(oids, ", ")+`)
-			AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())) l
-		LEFT JOIN pg_catalog.pg_stat_activity a ON a.pid = l.pid ORDER BY a.xact_start LIMIT 5`) // best effort, for a message
+			AND `+pgcatalog.ThisDatabase+`) l
+		LEFT JOIN pg_catalog.pg_stat_activity a ON a.pid = l.pid ORDER BY a.xact_start LIMIT 5`)
 	return found
 }
 
 // Missing implements engine.Engine.
 func (e *Engine) Missing(ctx context.Context, tables []schema.Name) ([]string, error) {
 	missing, err := engine.Strings(ctx, e.s.Conn, `
-		SELECT 'CREATE on the schema ' || current_schema() WHERE to_regclass($1) IS NULL AND NOT has_schema_privilege(current_schema(), 'CREATE')
-		UNION ALL SELECT p || ' on ' || t FROM (VALUES ($1, 'INSERT'), ($1, 'UPDATE'), ($1, 'DELETE'), ('gormflake_space', 'UPDATE')) v (t, p)
+		SELECT 'CREATE on the schema ' || current_schema()
+			WHERE to_regclass($1) IS NULL AND NOT has_schema_privilege(current_schema(), 'CREATE')
+		UNION ALL SELECT p || ' on ' || t
+			FROM (VALUES ($1, 'INSERT'), ($1, 'UPDATE'), ($1, 'DELETE'), ('gormflake_space', 'UPDATE')) v (t, p)
 			WHERE NOT has_table_privilege(to_regclass(t), p)`, journal.Table)
 	for _, t := range tables {
-		if rel := e.relations[t]; !rel.owned {
+		if rel := e.Relations[t]; !rel.Owned {
 			missing = append(missing, "ownership of "+t.String())
-		} else if rel.foreignSequence != "" {
-			missing = append(missing, "ownership of the sequence "+rel.foreignSequence)
+		} else if rel.ForeignSequence != "" {
+			missing = append(missing, "ownership of the sequence "+rel.ForeignSequence)
 		}
 	}
 	return missing, err

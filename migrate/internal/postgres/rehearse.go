@@ -2,14 +2,14 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/sqlscan"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -22,50 +22,65 @@ func (e *Engine) Rehearse(ctx context.Context, columns []*schema.Column) string 
 	for _, c := range columns {
 		if c.Kind == schema.Integer && !c.Wide {
 			g.Retypes = append(g.Retypes, engine.Retype{ColumnName: c.FullName(), Type: e.WideType(c)})
-			typed = typed || sqlscan.WordsOf(strings.Join(c.Table.Checks, " ")+" "+e.relations[c.Table.Name].typedIndexes).Has(c.Name)
+			expressions := strings.Join(c.Table.Checks, " ") + " " + e.Relations[c.Table.Name].TypedIndexes
+			typed = typed || sqlscan.WordsOf(expressions).Has(c.Name)
 		}
 	}
-	dependants := e.dependantsOf(g)
+	dependants := e.DependantsOf(g)
 	if len(dependants) == 0 && !typed {
 		return ""
 	}
 	failed, err := e.rehearse(ctx, g.Retypes, dependants, true)
-	if !slices.Contains([]string{"42883", "42725", "42804"}, sqlState(err)) { // no such function, several, or types that do not match
+	if !dialect.Is(err, dialect.MissingFunction, dialect.AmbiguousFunction, dialect.TypeMismatch) {
 		return ""
 	}
-	if _, control := e.rehearse(ctx, g.Retypes, dependants, false); control != nil {
-		return ""
+	_, unwidened := e.rehearse(ctx, g.Retypes, dependants, false)
+	if unwidened != nil {
+		return "" // it fails without the widening too, so the copies are to blame
 	}
-	return fmt.Sprintf("%s would not work with 64-bit IDs (%s): change that first", failed, strings.TrimPrefix(err.Error(), "ERROR: "))
+	return fmt.Sprintf("%s would not work with 64-bit IDs (%s): change that first",
+		failed, strings.TrimPrefix(err.Error(), "ERROR: "))
 }
 
-var qualifiedName = regexp.MustCompile(`(?:"(?:[^"]|"")+"|[\pL\pN_$]+)\.("(?:[^"]|"")+"|[\pL\pN_$]+)`)
+// qualifiedName returns the first name in a statement that is written with its schema.
+func qualifiedName(statement string) string {
+	tokens := sqlscan.Postgres.Scan(statement)
+	if dot := tokens.Index("."); 0 < dot && dot < len(tokens)-1 {
+		return tokens[dot-1 : dot+2].String()
+	}
+	return ""
+}
 
 // rehearse returns the label of what fails.
-func (e *Engine) rehearse(ctx context.Context, retypes []engine.Retype, dependants []*dependant, widen bool) (string, error) {
-	tx, err := e.conn.BeginTx(ctx, nil)
+func (e *Engine) rehearse(
+	ctx context.Context, retypes []engine.Retype, dependants []*pgcatalog.Dependant, widen bool,
+) (string, error) {
+	tx, err := e.Conn.BeginTx(ctx, nil)
 	if err != nil {
 		return "", err
 	}
 	defer tx.Rollback() //nolint:errcheck // a connection that is lost rolls back too
 	copies := map[string]bool{}
 	onCopies := func(statement string) string {
-		return qualifiedName.ReplaceAllStringFunc(statement, func(name string) string {
-			if copies[name] {
-				return "pg_temp." + qualifiedName.FindStringSubmatch(name)[1]
+		tokens := sqlscan.Postgres.Scan(statement)
+		for i := range len(tokens) - 2 {
+			if copies[tokens[i:i+3].String()] { // schema, dot and table
+				tokens[i].Text = "pg_temp"
 			}
-			return name
-		})
+		}
+		return tokens.String()
 	}
 	for _, r := range retypes {
-		statements := []string{shortWait}
-		name := e.relations[r.Name].name
+		statements := []string{pgcatalog.ShortWait}
+		name := e.Relations[r.Name].Name
 		if !copies[name] {
 			copies[name] = true
-			statements = append(statements, "CREATE TABLE "+onCopies(name)+" (LIKE "+name+" INCLUDING INDEXES INCLUDING CONSTRAINTS)")
+			statements = append(statements,
+				"CREATE TABLE "+onCopies(name)+" (LIKE "+name+" INCLUDING INDEXES INCLUDING CONSTRAINTS)")
 		}
 		if widen {
-			statements = append(statements, "ALTER TABLE "+onCopies(name)+" ALTER COLUMN "+quote(r.Column)+" TYPE "+r.Type)
+			statements = append(statements,
+				"ALTER TABLE "+onCopies(name)+" ALTER COLUMN "+quote(r.Column)+" TYPE "+r.Type)
 		}
 		if _, err := tx.ExecContext(ctx, strings.Join(statements, "; ")); err != nil {
 			return "an index or a constraint on " + r.String(), err
@@ -75,17 +90,17 @@ func (e *Engine) rehearse(ctx context.Context, retypes []engine.Retype, dependan
 		create := d.Create[0]
 		switch d.Kind {
 		case "view", "matview":
-			name := qualifiedName.FindString(d.Drop)
+			name := qualifiedName(d.Drop)
 			copies[name] = true
 			_, query, _ := strings.Cut(create[strings.Index(create, name)+len(name):], " AS")
 			create = "CREATE VIEW " + name + " AS" + strings.TrimSuffix(query, " WITH NO DATA")
 		case "generated":
-			if !copies[qualifiedName.FindString(d.Drop)] {
+			if !copies[qualifiedName(d.Drop)] {
 				continue
 			}
 			create = d.Drop + "; " + create
 		case "rule", "policy", "trigger":
-			if !copies[qualifiedName.FindString(d.Drop[strings.LastIndex(d.Drop, " ON "):])] {
+			if !copies[qualifiedName(d.Drop[strings.LastIndex(d.Drop, " ON "):])] {
 				continue // it would lock a real table
 			}
 		default:
@@ -96,12 +111,4 @@ func (e *Engine) rehearse(ctx context.Context, retypes []engine.Retype, dependan
 		}
 	}
 	return "", nil
-}
-
-func sqlState(err error) string {
-	var coded interface{ SQLState() string }
-	if errors.As(err, &coded) {
-		return coded.SQLState()
-	}
-	return ""
 }

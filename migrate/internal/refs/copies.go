@@ -9,7 +9,8 @@ import (
 
 // copyMark matches what the name of an archive or a history adds to its table's,
 // as in orders_archive, orders_bak_2024, shop_historicalorder and orders_aud.
-var copyMark = regexp.MustCompile(`historical|^(?:archives?|archived|arch|history|histories|hist|his|aud|audits?|logs?|bak|backups?|old|deleted|trash|copy|snapshots?|versions?|revisions?|tmp|temp)$`)
+var copyMark = regexp.MustCompile(`historical|^(?:archives?|archived|arch|history|histories|hist|his|aud|audits?|` +
+	`logs?|bak|backups?|old|deleted|trash|copy|snapshots?|versions?|revisions?|tmp|temp)$`)
 
 // original returns the key that c copies, if c's table is named as a copy of
 // another and c has the name of that one's key.
@@ -24,7 +25,8 @@ func (x *index) original(c *schema.Column) *schema.Column {
 	var rest []string
 	for _, w := range x.words[c.Table] {
 		stripped := copyMark.ReplaceAllString(w, "")
-		if marked = marked || stripped != w; strings.Trim(stripped, "0123456789") != "" {
+		marked = marked || stripped != w
+		if strings.Trim(stripped, "0123456789") != "" {
 			rest = append(rest, stripped)
 		}
 	}
@@ -35,7 +37,7 @@ func (x *index) original(c *schema.Column) *schema.Column {
 	for _, key := range x.bySuffix[name] {
 		named := key != c && strings.EqualFold(key.Name, c.Name) && x.join(x.words[key.Table]) == name
 		// order_logs.id numbers the log's own rows, unless the table was made LIKE orders.
-		if named && (c != KeyOf(c.Table) && !counts(c) || alike(key.Table, c.Table)) {
+		if named && (c != KeyOf(c.Table) && !autoNumbered(c) || alike(key.Table, c.Table)) {
 			return key
 		}
 	}

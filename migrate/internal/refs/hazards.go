@@ -39,50 +39,61 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) 
 		}
 		limits := func(check string) bool { return hasUpperLimit(check, source.Name) }
 		if slices.ContainsFunc(source.Table.Checks, limits) {
-			warnings = append(warnings, fmt.Sprintf("A CHECK constraint seems to put an upper limit on %s: make sure that it lets IDs of 19 digits through.", source))
+			warnings = append(warnings, fmt.Sprintf("A CHECK constraint seems to put an upper limit on %s: "+
+				"make sure that it lets IDs of 19 digits through.", source))
 		}
 		for _, c := range source.Table.Columns {
-			if c.Generated != "" && !c.Wide && c.Kind != schema.Other && !handled[c] && sqlscan.WordsOf(c.Generated).Has(source.Name) {
-				warnings = append(warnings, fmt.Sprintf("%s is generated from %s, and stays %s: check that it has room for an ID of 19 digits.", c, source, c.Type))
+			staysNarrow := !c.Wide && c.Kind != schema.Other && !handled[c]
+			if staysNarrow && sqlscan.WordsOf(c.Generated).Has(source.Name) {
+				warnings = append(warnings, fmt.Sprintf("%s is generated from %s, and stays %s: "+
+					"check that it has room for an ID of 19 digits.", c, source, c.Type))
 			}
 		}
 	}
 	if len(published) > 0 {
 		warnings = append(warnings, "Logical replication publishes "+strings.Join(published, ", ")+
-			", and carries no change of type: widen those on every subscriber first, or replication stops at the first large ID.")
+			", and carries no change of type: "+
+			"widen those on every subscriber first, or replication stops at the first large ID.")
 	}
 	var narrowRoutines []string
 	for _, r := range f.routines {
 		if !slices.ContainsFunc(holders, r.touches) {
 			continue
 		}
-		if name := r.Kind + " " + r.Name; slices.ContainsFunc(narrowTypes, r.words.Has) && !slices.Contains(narrowRoutines, name) {
+		name := r.Kind + " " + r.Name
+		if slices.ContainsFunc(narrowTypes, r.words.Has) && !slices.Contains(narrowRoutines, name) {
 			narrowRoutines = append(narrowRoutines, name)
 		}
 		if columns := f.filledBy(r, handled); len(columns) > 0 {
-			warnings = append(warnings, fmt.Sprintf("The %s %s may copy an ID into %s, where it would not fit. If it does, add that column with --ref.",
+			warnings = append(warnings, fmt.Sprintf("The %s %s may copy an ID into %s, "+
+				"where it would not fit. If it does, add that column with --ref.",
 				r.Kind, r.Name, strings.Join(columns, " or ")))
 		}
 	}
 	if len(narrowRoutines) > 0 {
-		warnings = append(warnings, "These use the migrated columns and have a 32-bit parameter, variable or result: "+strings.Join(narrowRoutines, ", ")+
-			". Where that carries an ID, change it to BIGINT: a large ID fails there, and on PostgreSQL even a small one can once its column is wide.")
+		warnings = append(warnings, "These use the migrated columns and have a 32-bit parameter, "+
+			"variable or result: "+strings.Join(narrowRoutines, ", ")+
+			". Where that carries an ID, change it to BIGINT: "+
+			"a large ID fails there, and on PostgreSQL even a small one can once its column is wide.")
 	}
 	var unplaced []string
 	for _, c := range f.unplaced {
 		switch kind := typeColumn(c); {
 		case handled[c]:
 		case kind != nil && c.Wide:
-			warnings = append(warnings, fmt.Sprintf("%s and %s look like a polymorphic reference. An ID fits there already.", c, kind))
+			warnings = append(warnings,
+				fmt.Sprintf("%s and %s look like a polymorphic reference. An ID fits there already.", c, kind))
 		case kind != nil:
-			warnings = append(warnings, fmt.Sprintf("%s and %s look like a polymorphic reference, and an ID does not fit %s. "+
-				"If it can point at a migrated table, add --ref %[1]s=PARENT.", c, kind, c.Type))
+			warnings = append(warnings,
+				fmt.Sprintf("%s and %s look like a polymorphic reference, and an ID does not fit %s. "+
+					"If it can point at a migrated table, add --ref %[1]s=PARENT.", c, kind, c.Type))
 		case narrow(c):
 			unplaced = append(unplaced, c.String())
 		}
 	}
 	if len(unplaced) > 0 {
-		warnings = append(warnings, "Named like references, to no table that could be guessed, and so left at 32 bits: "+strings.Join(unplaced, ", ")+
+		warnings = append(warnings, "Named like references, to no table that could be guessed, "+
+			"and so left at 32 bits: "+strings.Join(unplaced, ", ")+
 			". Add any that holds a migrated table's IDs with --ref TABLE.COLUMN=PARENT.")
 	}
 	return warnings
@@ -112,9 +123,12 @@ func (f *Finder) filledBy(r routine, handled map[*schema.Column]bool) (columns [
 		if t.Name == r.Table || !r.words.Has(t.Name.Table) {
 			continue
 		}
-		listed := slices.ContainsFunc(t.Columns, func(c *schema.Column) bool { return r.words.Has(c.Name) && !f.has(r.Table, c.Name) })
+		listed := slices.ContainsFunc(t.Columns, func(c *schema.Column) bool {
+			return r.words.Has(c.Name) && !f.has(r.Table, c.Name)
+		})
 		for _, c := range t.Columns {
-			if narrow(c) && c.Max > 255 && !handled[c] && !counts(c) && f.Source(c) == nil && (!listed || r.words.Has(c.Name)) {
+			unexplained := narrow(c) && c.Max > 255 && !handled[c] && !autoNumbered(c) && f.Source(c) == nil
+			if unexplained && (!listed || r.words.Has(c.Name)) {
 				columns = append(columns, c.String())
 			}
 		}
@@ -134,10 +148,11 @@ func typeColumn(c *schema.Column) *schema.Column {
 	}
 	for _, other := range c.Table.Columns {
 		name := split(other.Name)
-		if slices.Equal(words, []string{"object"}) && strings.HasPrefix(strings.Join(name, "_"), "content_type") { // Django
-			return other
+		if slices.Equal(words, []string{"object"}) && strings.HasPrefix(strings.Join(name, "_"), "content_type") {
+			return other // as Django names them
 		}
-		if last := len(name) - 1; last > 0 && slices.Equal(name[:last], words) && slices.Contains([]string{"type", "kind", "table", "class", "model"}, name[last]) {
+		last := len(name) - 1
+		if last > 0 && slices.Equal(name[:last], words) && slices.Contains(typeWords, name[last]) {
 			return other
 		}
 	}

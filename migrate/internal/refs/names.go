@@ -45,17 +45,23 @@ func split(name string) []string {
 var (
 	idWords     = []string{"id", "ids", "fk", "fkid", "编号"}
 	numberWords = []string{"no", "nr", "num", "number", "ref", "key", "pk"}
-	selfWords   = []string{"parent", "p", "root", "ancestor", "prev", "previous", "next", "original", "replyto", "reportsto", "manager"}
+	selfWords   = []string{
+		"parent", "p", "root", "ancestor", "prev", "previous", "next", "original", "replyto", "reportsto", "manager",
+	}
+	typeWords   = []string{"type", "kind", "table", "class", "model"}
 	sortWords   = []string{"sort", "order", "group"}
 	peopleWords = []string{"user", "account", "member", "admin", "employee", "staff", "person"}
 	roleWords   = []string{
-		"author", "owner", "creator", "updater", "modifier", "editor", "sender", "recipient", "receiver", "assignee", "operator", "buyer", "seller",
+		"author", "owner", "creator", "updater", "modifier", "editor", "sender",
+		"recipient", "receiver", "assignee", "operator", "buyer", "seller",
 		"approver", "reviewer", "reporter", "actor", "follower", "friend", "assigned",
 	}
 	// sideWords tell two references to one table apart, as in issue_from_id and order_id_old.
 	sideWords = []string{"from", "to", "old", "new", "ref", "fk", "source", "target", "src", "dst", "parent", "child"}
 	// plainWords only happen to end in id.
-	plainWords = []string{"paid", "unpaid", "prepaid", "valid", "invalid", "void", "grid", "hybrid", "android", "uuid", "guid"}
+	plainWords = []string{
+		"paid", "unpaid", "prepaid", "valid", "invalid", "void", "grid", "hybrid", "android", "uuid", "guid",
+	}
 )
 
 // stem returns the words of a column's name that could name a table, and how
@@ -115,7 +121,8 @@ func newIndex(tables []*schema.Table) *index {
 			continue
 		}
 		// A trailing word may be a decoration too, as in order_info and order_2024.
-		if n := len(words); n > 1 && (slices.Contains(tableWords, words[n-1]) || strings.Trim(words[n-1], "0123456789") == "") {
+		n := len(words)
+		if n > 1 && (slices.Contains(tableWords, words[n-1]) || strings.Trim(words[n-1], "0123456789") == "") {
 			x.add(words[:n-1], key)
 		}
 		x.add(words, key)
@@ -156,7 +163,8 @@ func (x *index) candidates(c *schema.Column) ([]*schema.Column, strength) {
 	words, marked := stem(c.Name)
 	own := KeyOf(c.Table)
 	for i := range words {
-		if keys := x.bySuffix[x.join(words[i:])]; len(keys) > 0 && (i == 0 || marked == strong || i == 1 && prefixed(c.Table)) {
+		keys := x.bySuffix[x.join(words[i:])]
+		if len(keys) > 0 && (i == 0 || marked == strong || i == 1 && prefixed(c.Table)) {
 			if i > 0 {
 				marked = min(marked, likely)
 			}
@@ -170,7 +178,7 @@ func (x *index) candidates(c *schema.Column) ([]*schema.Column, strength) {
 	for i := range all {
 		keys := slices.DeleteFunc(slices.Clone(x.byKeyName[strings.Join(all[i:], "")]), func(key *schema.Column) bool {
 			// Of two tables with one key, the other extends the one with the counter, or the shorter name.
-			return key == c || c == own && !counts(key) && len(key.Table.Name.Table) >= len(c.Table.Name.Table)
+			return key == c || c == own && !autoNumbered(key) && len(key.Table.Name.Table) >= len(c.Table.Name.Table)
 		})
 		if len(keys) > 0 {
 			return x.nearest(c.Table, keys, ""), likely
@@ -210,7 +218,8 @@ func (x *index) people(c *schema.Column) []*schema.Column {
 // prefixed reports whether all of a table's columns start with one word, as in rev_id and rev_page.
 func prefixed(t *schema.Table) bool {
 	prefix, _, found := strings.Cut(t.Columns[0].Name, "_")
-	return found && len(t.Columns) > 1 && !slices.ContainsFunc(t.Columns, func(c *schema.Column) bool { return !strings.HasPrefix(c.Name, prefix+"_") })
+	lacksPrefix := func(c *schema.Column) bool { return !strings.HasPrefix(c.Name, prefix+"_") }
+	return found && len(t.Columns) > 1 && !slices.ContainsFunc(t.Columns, lacksPrefix)
 }
 
 // namesSelf reports whether a column is named like a reference to another row of its own table.
@@ -259,5 +268,5 @@ func (x *index) nearest(from *schema.Table, keys []*schema.Column, name string) 
 	return kept
 }
 
-// counts reports whether the column's owner asked the database to number it.
-func counts(c *schema.Column) bool { return c.Counter != nil && c.Counter.Kind != schema.Highest }
+// autoNumbered reports whether the column's owner asked the database to number it.
+func autoNumbered(c *schema.Column) bool { return c.Counter != nil && c.Counter.Kind != schema.Highest }

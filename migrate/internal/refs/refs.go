@@ -17,7 +17,8 @@ import (
 // table has to add its partitioning columns to its primary key; they do not count.
 func KeyOf(t *schema.Table) *schema.Column {
 	for _, name := range t.PrimaryKey {
-		if c := t.Column(name); len(t.PrimaryKey) == 1 || name == t.Key || c != nil && c.Counter != nil && (t.Partitioned || c.Inherited) {
+		c := t.Column(name)
+		if len(t.PrimaryKey) == 1 || name == t.Key || c != nil && c.Counter != nil && (t.Partitioned || c.Inherited) {
 			return c
 		}
 	}
@@ -69,7 +70,8 @@ type Finder struct {
 func NewFinder(c *schema.Catalog, sample Sampler) *Finder {
 	f := &Finder{
 		catalog: c, sample: sample, routines: parseRoutines(c),
-		ties: map[*schema.Column][]tie{}, parents: map[*schema.Column][]*schema.Column{}, guesses: map[*schema.Column][]guess{},
+		ties: map[*schema.Column][]tie{}, parents: map[*schema.Column][]*schema.Column{},
+		guesses: map[*schema.Column][]guess{},
 	}
 	for _, fk := range c.ForeignKeys {
 		for _, p := range c.Pairs(fk) {
@@ -123,26 +125,30 @@ func (f *Finder) guess(x *index, c *schema.Column) {
 		f.guesses[key] = append(f.guesses[key], guess{column: c, strength: likely})
 		return
 	}
-	if counts(c) {
+	if autoNumbered(c) {
 		return
 	}
 	keys, strength := x.candidates(c)
 	keys = slices.DeleteFunc(keys, func(key *schema.Column) bool {
-		return key == c || strength <= weak && key.Table == c.Table && !namesSelf(c) || strength < strong && flag(c, key)
+		return key == c || strength <= weak && key.Table == c.Table && !namesSelf(c) ||
+			strength < strong && isFlag(c, key)
 	})
 	for _, key := range keys {
 		f.guesses[key] = append(f.guesses[key], guess{column: c, strength: strength, rivals: len(keys) - 1})
 	}
-	// A polymorphic item_id is no less so for there being a table of items.
-	if words, marked := stem(c.Name); marked == strong && len(words) > 0 && c != KeyOf(c.Table) && (len(keys) == 0 || narrow(c) && typeColumn(c) != nil) {
+	// An item_id beside an item_type is polymorphic even if there is a table of items.
+	words, marked := stem(c.Name)
+	namedLikeReference := marked == strong && len(words) > 0 && c != KeyOf(c.Table)
+	if namedLikeReference && (len(keys) == 0 || narrow(c) && typeColumn(c) != nil) {
 		f.unplaced = append(f.unplaced, c)
 	}
 }
 
-// flag reports whether c is more likely a boolean or a code than a reference. Its
+// isFlag reports whether c is more likely a boolean or a code than a reference. Its
 // values are keys of any table, and to widen it does harm: drivers read tinyint(1) as a boolean.
-func flag(c, key *schema.Column) bool {
-	return c.Kind == schema.Integer && c.Max <= math.MaxUint8 && (key.Max > math.MaxUint8 || strings.HasPrefix(c.Type, "tinyint(1)"))
+func isFlag(c, key *schema.Column) bool {
+	return c.Kind == schema.Integer && c.Max <= math.MaxUint8 &&
+		(key.Max > math.MaxUint8 || strings.HasPrefix(c.Type, "tinyint(1)"))
 }
 
 func narrow(c *schema.Column) bool { return c.Kind == schema.Integer && !c.Wide }
@@ -201,7 +207,8 @@ func (f *Finder) Find(ctx context.Context, key *schema.Column, added, skipped []
 			}
 			r, err := f.weigh(ctx, g, target.Column, slices.Contains(skipped, g.column))
 			if err != nil {
-				return nil, fmt.Errorf("cannot sample %s, which is named like a reference to %s: %w; let this user read it, or rule it out with --skip-ref %[1]s",
+				return nil, fmt.Errorf("cannot sample %s, which is named like a reference to %s: %w; "+
+					"let this user read it, or rule it out with --skip-ref %[1]s",
 					g.column, key.Table.Name, err)
 			}
 			if r.Evidence != "" {
@@ -216,7 +223,7 @@ func (f *Finder) Find(ctx context.Context, key *schema.Column, added, skipped []
 // carries reports whether a key that must fit another's IDs also receives them.
 // One that only shares a child column with it numbers its own rows.
 func (f *Finder) carries(c, key *schema.Column) bool {
-	return c == key || !counts(c) || f.Source(c) != nil
+	return c == key || !autoNumbered(c) || f.Source(c) != nil
 }
 
 // convincing is how many values must match before a vague name counts. Any few small numbers are keys of any table.
@@ -259,7 +266,8 @@ func judge(name strength, s Sample, key *schema.Column) (holds bool, evidence st
 	case name == vague && s.Values < convincing:
 		return false, "perhaps named like a reference, with too few values to tell; --ref adds it"
 	case name == likely && s.Values > 0 && s.Above == s.Values:
-		return false, fmt.Sprintf("named like a reference, but all %d sampled values are above %s; --ref adds it", s.Values, key)
+		return false, fmt.Sprintf("named like a reference, but all %d sampled values are above %s; --ref adds it",
+			s.Values, key)
 	case s.Values == 0:
 		return true, "named like a reference; no values to compare yet"
 	}

@@ -16,13 +16,17 @@ import (
 // here, and the tables that it keeps for itself are none of our business.
 const tables = `(SELECT name, sql FROM sqlite_master t WHERE type = 'table' AND rootpage > 0
 	AND name NOT LIKE 'sqlite\_%' ESCAPE '\' AND name NOT LIKE 'gormflake\_%' ESCAPE '\'
-	AND name NOT IN (SELECT v.name || s.column1 FROM sqlite_master v, (VALUES ('_data'), ('_idx'), ('_content'), ('_docsize'), ('_config'),
-		('_segments'), ('_segdir'), ('_stat'), ('_node'), ('_parent'), ('_rowid')) s WHERE v.type = 'table' AND v.rootpage = 0))`
+	AND name NOT IN (SELECT v.name || s.column1
+		FROM sqlite_master v, (VALUES ('_data'), ('_idx'), ('_content'), ('_docsize'), ('_config'),
+		('_segments'), ('_segdir'), ('_stat'), ('_node'), ('_parent'), ('_rowid')) s
+			WHERE v.type = 'table' AND v.rootpage = 0))`
 
 // Inspect implements engine.Engine.
 func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
 	c := &schema.Catalog{Schema: "main"}
-	for _, read := range []func(context.Context, *schema.Catalog) error{e.readTables, e.readColumns, e.readCounters, e.readForeignKeys, e.readOthers} {
+	for _, read := range []func(context.Context, *schema.Catalog) error{
+		e.readTables, e.readColumns, e.readCounters, e.readForeignKeys, e.readOthers,
+	} {
 		if err := read(ctx, c); err != nil {
 			return nil, err
 		}
@@ -42,7 +46,8 @@ func (e *Engine) readColumns(ctx context.Context, c *schema.Catalog) error {
 	var position int
 	var notNull, indexed bool
 	// A primary key without an index of its own is the rowid, which SQLite fills.
-	return engine.Query(ctx, e.s.Conn, `SELECT t.name, c.name, c.type, c."notnull", c.pk, CASE WHEN c.pk = 1 THEN t.sql ELSE '' END,
+	return engine.Query(ctx, e.s.Conn,
+		`SELECT t.name, c.name, c.type, c."notnull", c.pk, CASE WHEN c.pk = 1 THEN t.sql ELSE '' END,
 		EXISTS (SELECT 1 FROM pragma_index_list(t.name) WHERE origin = 'pk')
 		FROM `+tables+` t, pragma_table_xinfo(t.name) c ORDER BY t.name, c.pk, c.cid`,
 		[]any{&table, &name, &declared, &notNull, &position, &ddl, &indexed}, func() {
@@ -67,8 +72,9 @@ func (e *Engine) readColumns(ctx context.Context, c *schema.Catalog) error {
 
 // classify follows SQLite's rules of affinity. Only REAL rounds an ID.
 func classify(c *schema.Column) {
+	declared := strings.ToUpper(c.Type)
 	has := func(parts ...string) bool {
-		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(strings.ToUpper(c.Type), part) })
+		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(declared, part) })
 	}
 	switch {
 	case has("INT"):
@@ -88,7 +94,8 @@ func (e *Engine) readCounters(ctx context.Context, c *schema.Catalog) error {
 	}
 	var table string
 	var last int64
-	return engine.Query(ctx, e.s.Conn, "SELECT name, CAST(seq AS INTEGER) FROM sqlite_sequence WHERE name IS NOT NULL AND seq IS NOT NULL", []any{&table, &last}, func() {
+	const query = "SELECT name, CAST(seq AS INTEGER) FROM sqlite_sequence WHERE name IS NOT NULL AND seq IS NOT NULL"
+	return engine.Query(ctx, e.s.Conn, query, []any{&table, &last}, func() {
 		if t := c.Table(schema.Name{Table: table}); t != nil && len(t.PrimaryKey) == 1 {
 			if counter := t.Column(t.PrimaryKey[0]).Counter; counter != nil {
 				counter.Next = min(last, math.MaxInt64-1) + 1
@@ -114,13 +121,15 @@ func (e *Engine) readForeignKeys(ctx context.Context, c *schema.Catalog) error {
 				return
 			}
 			if position == 0 {
-				fk = &schema.ForeignKey{Table: schema.Name{Table: table}, Parent: parent.Name, OnUpdate: onUpdate, OnDelete: onDelete}
+				fk = &schema.ForeignKey{Table: schema.Name{Table: table},
+					Parent: parent.Name, OnUpdate: onUpdate, OnDelete: onDelete}
 				c.ForeignKeys = append(c.ForeignKeys, fk)
 			}
 			if !to.Valid && position < len(parent.PrimaryKey) {
 				to.String = parent.PrimaryKey[position]
 			}
-			if i := slices.IndexFunc(parent.Columns, func(c *schema.Column) bool { return strings.EqualFold(c.Name, to.String) }); i >= 0 {
+			isTarget := func(c *schema.Column) bool { return strings.EqualFold(c.Name, to.String) }
+			if i := slices.IndexFunc(parent.Columns, isTarget); i >= 0 {
 				to.String = parent.Columns[i].Name
 			}
 			fk.Columns, fk.ParentColumns = append(fk.Columns, from), append(fk.ParentColumns, to.String)
@@ -129,7 +138,8 @@ func (e *Engine) readForeignKeys(ctx context.Context, c *schema.Catalog) error {
 
 func (e *Engine) readOthers(ctx context.Context, c *schema.Catalog) error {
 	var name, table, ddl string
-	return engine.Query(ctx, e.s.Conn, "SELECT name, tbl_name, sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY name", []any{&name, &table, &ddl}, func() {
+	const query = "SELECT name, tbl_name, sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY name"
+	return engine.Query(ctx, e.s.Conn, query, []any{&name, &table, &ddl}, func() {
 		if t := c.Table(schema.Name{Table: table}); t != nil && name == guardName(table) {
 			t.Guarded = true
 		}

@@ -44,7 +44,8 @@ func (e *Engine) Connect(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	e.s.Conn = e.conn
-	_, err = e.conn.ExecContext(ctx, "PRAGMA busy_timeout = 250") // a commit that waits for one reader keeps all others out
+	// The wait is short, because a commit that waits for one reader keeps all others out.
+	_, err = e.conn.ExecContext(ctx, "PRAGMA busy_timeout = 250")
 	return nil, err
 }
 
@@ -55,7 +56,8 @@ func (e *Engine) Lock(ctx context.Context) error {
 		return nil
 	}
 	path := e.path + "-gormflake-lock"
-	db := dialect.OpenBeside(e.s.Pool, dialect.SQLiteURI(path)+"?_busy_timeout=0") // a driver may read the file as it connects
+	// The timeout is in the URI too, because a driver may read the file as it connects.
+	db := dialect.OpenBeside(e.s.Pool, dialect.SQLiteURI(path)+"?_busy_timeout=0")
 	_, err := db.ExecContext(ctx, "PRAGMA busy_timeout = 0")
 	opened, _ := os.Stat(path)
 	if err == nil {
@@ -93,7 +95,9 @@ func (*Engine) IsLockWait(err error) bool { return dialect.Is(err, dialect.LockT
 
 // Blockers implements engine.Engine.
 func (e *Engine) Blockers(context.Context, []schema.Name) []string {
-	return []string{"a connection with an open transaction on " + e.path + " (SQLite does not say whose; fuser or lsof can)"}
+	return []string{
+		"a connection with an open transaction on " + e.path + " (SQLite does not say whose; fuser or lsof can)",
+	}
 }
 
 // Quote implements engine.Engine.
@@ -133,9 +137,10 @@ func (e *Engine) PlanKey(_ context.Context, change engine.KeyChange) (engine.Ste
 	switch guarded := change.Guard && key.Counter != nil; {
 	case guarded && !table.Guarded:
 		// Before an insert, a key that SQLite has yet to choose reads as -1.
-		step.SQL = append(step.SQL, fmt.Sprintf("CREATE TRIGGER %s BEFORE INSERT ON %s WHEN NEW.%s = -1 BEGIN SELECT RAISE(ABORT, %s); END",
-			guard, e.Quote(table.Name), dialect.SQLite.Quote(key.Name),
-			journal.Literal(dialect.SQLite, key.String()+" has no auto-increment any more: insert a snowflake ID")))
+		step.SQL = append(step.SQL,
+			fmt.Sprintf("CREATE TRIGGER %s BEFORE INSERT ON %s WHEN NEW.%s = -1 BEGIN SELECT RAISE(ABORT, %s); END",
+				guard, e.Quote(table.Name), dialect.SQLite.Quote(key.Name),
+				journal.Literal(dialect.SQLite, key.String()+" has no auto-increment any more: insert a snowflake ID")))
 	case !guarded && table.Guarded:
 		step.SQL = append(step.SQL, "DROP TRIGGER "+guard)
 	}

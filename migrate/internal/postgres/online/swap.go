@@ -1,4 +1,4 @@
-package postgres
+package online
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -15,7 +16,7 @@ func (w *widening) planSwap(s *survey) []engine.Step {
 	locked := w.lockedBy(s)
 	step := engine.Step{
 		Summary: w.group.Summary() + " by swapping in the shadow columns", SQL: w.swapSQL(s),
-		Locks: "reads and writes of " + engine.List(locked) + ", for a moment",
+		Locks: pgcatalog.BriefLock(locked...),
 		Run:   func(ctx context.Context) error { return w.swap(ctx, locked) },
 	}
 	var recreated []string
@@ -42,8 +43,8 @@ func (w *widening) lockedBy(s *survey) []schema.Name {
 // swap commits together with its record, so after a lost connection the next run knows whether it happened.
 func (w *widening) swap(ctx context.Context, locked []schema.Name) error {
 	tries := w.newLockTries()
-	defer tries.gates.release()
-	return w.holding(ctx, locked, func(tx *sql.Tx) error {
+	defer tries.waiters.release()
+	return w.withoutDDL(ctx, locked, func(tx *sql.Tx) error {
 		s, err := w.resurvey(ctx, tx, nil)
 		if err != nil {
 			return err
@@ -51,7 +52,7 @@ func (w *widening) swap(ctx context.Context, locked []schema.Name) error {
 		if err := w.checkReady(s); err != nil {
 			return err
 		}
-		w.state = onlineState{Swapped: true, Unchecked: s.unchecked(), Analyze: len(s.Statistics) > 0}
+		w.state = state{Swapped: true, Unchecked: s.unchecked(), Analyze: len(s.Statistics) > 0}
 		if err := w.save(ctx, tx); err != nil {
 			return err
 		}
@@ -60,32 +61,33 @@ func (w *widening) swap(ctx context.Context, locked []schema.Name) error {
 			tries.others = append(tries.others, w.lockOf(name))
 		}
 		tries.others = append(tries.others, s.Sequences...)
-		return tries.seize(ctx, tx, w.swapSQL(s))
+		return tries.runLocked(ctx, tx, w.swapSQL(s))
 	})
 }
 
-// viewLocks go by the options' lock levels, because LOCK TABLE would go on to every table in a view.
+// viewLocks locks each view by resetting one of its options, because LOCK TABLE would go on to every table in a view.
 // Losing the option does no harm to a view that is about to be dropped.
 func viewLocks(s *survey) (locks []lock) {
 	for _, d := range s.dependants {
 		if d.Kind == "view" {
-			alter := "ALTER" + strings.TrimPrefix(d.Drop, "DROP")
-			locks = append(locks, lock{Statement: alter + " RESET (security_barrier)", Weak: alter + " RESET (fillfactor)"})
+			reset := "ALTER" + strings.TrimPrefix(d.Drop, "DROP") + " RESET "
+			locks = append(locks, lock{Statement: reset + "(security_barrier)", Weak: reset + "(fillfactor)"})
 		}
 	}
 	return locks
 }
 
-// checkReady is the last word before the old columns go.
+// checkReady makes sure, just before the old columns are dropped, that every earlier step still holds.
 func (w *widening) checkReady(s *survey) error {
 	for _, t := range w.tables {
-		if name, _ := s.proof(t); !hasValid(s.Proofs, name) || len(s.proofSQL(t)) > 0 {
+		if name, _ := s.equalCheck(t); !hasValid(s.EqualChecks, name) || len(s.equalCheckSQL(t)) > 0 {
 			return fmt.Errorf("%w: the columns of %s have to be compared again", errSchemaChanged, t.Name)
 		}
 	}
-	for _, twin := range w.twins(s) {
-		if !hasValid(s.Twins, twin.name) {
-			return fmt.Errorf("%w: an index of %s has to be built for the new columns", errSchemaChanged, twin.table.Name)
+	for _, index := range w.shadowIndexes(s) {
+		if !hasValid(s.ShadowIndexes, index.name) {
+			return fmt.Errorf("%w: an index of %s has to be built for the new columns",
+				errSchemaChanged, index.table.Name)
 		}
 	}
 	return nil
@@ -106,10 +108,10 @@ func (w *widening) swapSQL(s *survey) (statements []string) {
 	for _, t := range w.tables {
 		add(w.replaceColumns(s, t)...)
 	}
-	add(w.adoptTwins(s)...)
+	add(w.renameIndexes(s)...)
 	for _, c := range s.Constraints {
 		table := w.Quote(s.names[c.Table])
-		add(addUnchecked(table, c.Name, c.Definition))
+		add(pgcatalog.AddNotValid(table, c.Name, c.Definition))
 		if c.Comment != "" {
 			add("COMMENT ON CONSTRAINT " + quote(c.Name) + " ON " + table + " IS " + c.Comment)
 		}
@@ -120,54 +122,57 @@ func (w *widening) swapSQL(s *survey) (statements []string) {
 	for _, d := range slices.Backward(s.dependants) {
 		add(d.Create...)
 	}
-	add(s.Routines.recompile()...)
+	add(s.Routines.Recompile()...)
 	return statements
 }
 
 func (w *widening) replaceColumns(s *survey, t *shadowed) []string {
-	alter := "ALTER TABLE " + t.sql + " "
 	statements := []string{"DROP FUNCTION " + t.function + "() CASCADE"} // and with it the trigger, whatever its name
 	var renames []string
 	for _, sh := range t.shadows {
 		c, name := s.column(sh), quote(sh.name)
-		renames = append(renames, alter+"RENAME COLUMN "+name+" TO "+quote(sh.Column))
+		renames = append(renames, t.alter+"RENAME COLUMN "+name+" TO "+quote(sh.Column))
 		if c.NotNullName != "" {
-			statements = append(statements, alter+"ADD CONSTRAINT "+name+" NOT NULL "+name)
-			renames = append(renames, alter+"RENAME CONSTRAINT "+name+" TO "+quote(c.NotNullName))
+			statements = append(statements, t.alter+"ADD CONSTRAINT "+name+" NOT NULL "+name)
+			renames = append(renames, t.alter+"RENAME CONSTRAINT "+name+" TO "+quote(c.NotNullName))
 		} else if c.NotNull {
-			statements = append(statements, alter+"ALTER COLUMN "+name+" SET NOT NULL")
+			statements = append(statements, t.alter+"ALTER COLUMN "+name+" SET NOT NULL")
 		}
-		statements = slices.Concat(statements, c.Tuning, c.Handover)
+		statements = slices.Concat(statements, c.AnalyzeSQL, c.TransferSQL)
 	}
-	proof, _ := s.proof(t)
-	return append(append(statements, alter+"DROP CONSTRAINT "+proof+", "+t.each("DROP COLUMN %[2]s", ", ")), renames...)
+	equalCheck, _ := s.equalCheck(t)
+	statements = append(statements, t.alter+"DROP CONSTRAINT "+equalCheck+", "+t.each("DROP COLUMN %[2]s", ", "))
+	return append(statements, renames...)
 }
 
-// adoptTwins gives each twin the name and the roles of its original, and drops those that have none.
-func (w *widening) adoptTwins(s *survey) (statements []string) {
-	twins := w.twins(s)
-	for _, p := range s.Twins {
-		if !slices.ContainsFunc(twins, func(t twin) bool { return t.name == p.Name && t.original != nil }) {
-			statements = append(statements, "DROP INDEX "+w.sibling(s.names[p.Table], p.Name))
+// renameIndexes gives each shadow index the name and the roles of its original, and drops those that have none.
+func (w *widening) renameIndexes(s *survey) (statements []string) {
+	indexes := w.shadowIndexes(s)
+	for _, p := range s.ShadowIndexes {
+		if !slices.ContainsFunc(indexes, func(t shadowIndex) bool { return t.name == p.Name && t.original != nil }) {
+			statements = append(statements, "DROP INDEX "+w.quoteBeside(s.names[p.Table], p.Name))
 		}
 	}
-	for _, twin := range twins {
-		t, index := twin.table, twin.original
-		if index == nil {
+	for _, index := range indexes {
+		t, original := index.table, index.original
+		if original == nil {
 			continue
 		}
-		name := w.sibling(t.Name, twin.name)
+		name := w.quoteBeside(t.Name, index.name)
 		for _, sh := range t.shadows {
-			if slices.Contains(index.Holds, sh.name) { // an index keeps the names that its columns had when it was built
-				statements = append(statements, "ALTER TABLE "+name+" RENAME COLUMN "+quote(sh.name)+" TO "+quote(sh.Column))
+			// An index keeps the names that its columns had when it was built.
+			if slices.Contains(original.Holds, sh.name) {
+				statements = append(statements,
+					"ALTER TABLE "+name+" RENAME COLUMN "+quote(sh.name)+" TO "+quote(sh.Column))
 			}
 		}
-		if index.Constraint == "" {
-			statements = append(statements, "ALTER INDEX "+name+" RENAME TO "+quote(index.Name))
+		if original.Constraint == "" {
+			statements = append(statements, "ALTER INDEX "+name+" RENAME TO "+quote(original.Name))
 		} else {
-			statements = append(statements, "ALTER TABLE "+t.sql+" ADD CONSTRAINT "+quote(index.Name)+" "+index.Constraint+" USING INDEX "+twin.name)
+			statements = append(statements,
+				t.alter+"ADD CONSTRAINT "+quote(original.Name)+" "+original.Constraint+" USING INDEX "+index.name)
 		}
-		statements = append(statements, index.Marks...)
+		statements = append(statements, original.RestoreSQL...)
 	}
 	return statements
 }

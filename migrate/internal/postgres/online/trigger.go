@@ -1,14 +1,20 @@
-package postgres
+package online
 
 import (
 	"context"
 	"database/sql"
+	_ "embed"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 )
+
+//go:embed triggers.sql
+var triggersQuery string
 
 // syncSuffix ends the name of the trigger that keeps the shadows.
 const syncSuffix = "~gormflake"
@@ -24,30 +30,26 @@ type trigger struct {
 	// Fires means that the copy's UPDATE would set it off, but for its condition.
 	Fires      bool
 	Constraint bool
-	// Muzzle is the condition that only this user's copy fails.
-	Muzzle string
+	// SkipCopy is the condition that only this user's copy fails.
+	SkipCopy string
 }
 
 // triggers are those of a table, in the order in which they fire.
 type triggers []trigger
 
-// copying marks the copy's transactions, for the triggers' muzzles.
+// copying marks the copy's transactions, for the triggers' SkipCopy conditions.
 const copying = "SET LOCAL gormflake.copy = on"
 
-// muzzle matches any user's Muzzle. With the user's name in it, nobody else can use it to slip past an audit.
-const muzzle = `\(concat\(CURRENT_USER, '/', current_setting\('gormflake\.copy'::text, true\)\) <> E?'(?:[^']|'')*'::text\)`
+// skipCopyPattern matches any user's SkipCopy. With the user's name in it,
+// nobody else can use it to slip past an audit.
+const skipCopyPattern = `\(concat\(CURRENT_USER, '/', current_setting\('gormflake\.copy'::text, true\)\) ` +
+	`<> E?'(?:[^']|'')*'::text\)`
 
-var muzzled = regexp.MustCompile(`(?s)^(?:` + muzzle + `|\(` + muzzle + ` AND (.*)\))$`)
+var skipsCopy = regexp.MustCompile(`(?s)^(?:` + skipCopyPattern + `|\(` + skipCopyPattern + ` AND (.*)\))$`)
 
-func triggersOf(ctx context.Context, q querier, t *shadowed) (triggers, error) {
-	var found list[trigger]
-	// A trigger on a generated column can fire for an UPDATE of any other.
-	err := q.QueryRowContext(ctx, `SELECT json_agg(json_build_object('Name', tgname, 'Definition', pg_get_triggerdef(oid), 'Enabled', tgenabled,
-			'Early', tgtype & 3 = 3 AND tgtype & 20 <> 0, 'Constraint', tgconstraint <> 0,
-			'Fires', tgtype & 16 <> 0 AND tgenabled::text IN ('A', CASE current_setting('session_replication_role') WHEN 'replica' THEN 'R' ELSE 'O' END)
-				AND (tgattr = '' OR EXISTS (SELECT FROM pg_catalog.pg_attribute WHERE attrelid = tgrelid AND attnum = ANY (tgattr) AND attgenerated <> '')),
-			'Muzzle', format($$(concat(CURRENT_USER, '/', current_setting('gormflake.copy'::text, true)) <> %L::text)$$, CURRENT_USER || '/on')) ORDER BY tgname)::text
-		FROM pg_catalog.pg_trigger WHERE tgrelid = $1::int8::oid AND NOT tgisinternal`, t.oid).Scan(&found)
+func triggersOf(ctx context.Context, q dialect.Querier, t *shadowed) (triggers, error) {
+	var found pgcatalog.List[trigger]
+	err := q.QueryRowContext(ctx, triggersQuery, t.oid).Scan(&found)
 	return triggers(found), err
 }
 
@@ -56,7 +58,7 @@ func (g trigger) ours() bool { return strings.HasSuffix(g.Name, syncSuffix) }
 // noticesCopy reports whether it is a trigger of the user's that the copy would set off.
 func (g trigger) noticesCopy() bool {
 	_, condition, _ := splitTrigger(g.Definition)
-	silent := muzzled.MatchString(condition) && strings.Contains(condition, g.Muzzle)
+	silent := skipsCopy.MatchString(condition) && strings.Contains(condition, g.SkipCopy)
 	return g.Fires && !g.ours() && !silent
 }
 
@@ -93,37 +95,38 @@ func (all triggers) obstacles() (reasons []string) {
 	return reasons
 }
 
-// replace returns the statements that give a trigger a muzzle, or none, before its own condition.
-func (g trigger) replace(t *shadowed, muzzle string) []string {
+// replace returns the statements that put skipCopy, which may be empty, before a trigger's own condition.
+func (g trigger) replace(t *shadowed, skipCopy string) []string {
 	head, condition, action := splitTrigger(g.Definition)
-	if m := muzzled.FindStringSubmatch(condition); m != nil {
+	if m := skipsCopy.FindStringSubmatch(condition); m != nil {
 		condition = m[1]
 	}
 	switch {
-	case muzzle != "" && condition != "":
-		head += " WHEN (" + muzzle + " AND (" + condition + "))"
-	case muzzle+condition != "":
-		head += " WHEN (" + muzzle + condition + ")"
+	case skipCopy != "" && condition != "":
+		head += " WHEN (" + skipCopy + " AND (" + condition + "))"
+	case skipCopy+condition != "":
+		head += " WHEN (" + skipCopy + condition + ")"
 	}
 	statements := []string{"CREATE OR REPLACE" + strings.TrimPrefix(head, "CREATE") + action}
 	if state := map[string]string{"A": "ENABLE ALWAYS", "R": "ENABLE REPLICA", "D": "DISABLE"}[g.Enabled]; state != "" {
-		statements = append(statements, "ALTER TABLE "+t.sql+" "+state+" TRIGGER "+quote(g.Name))
+		statements = append(statements, t.alter+state+" TRIGGER "+quote(g.Name))
 	}
 	return statements
 }
 
-func (all triggers) muzzle(t *shadowed) (statements []string) {
+// excludeCopy keeps the user's triggers from firing for the copy, and restore undoes that.
+func (all triggers) excludeCopy(t *shadowed) (statements []string) {
 	for _, g := range all {
 		if g.noticesCopy() {
-			statements = append(statements, g.replace(t, g.Muzzle)...)
+			statements = append(statements, g.replace(t, g.SkipCopy)...)
 		}
 	}
 	return statements
 }
 
-func (all triggers) unmuzzle(t *shadowed) (statements []string) {
+func (all triggers) restore(t *shadowed) (statements []string) {
 	for _, g := range all {
-		if _, condition, _ := splitTrigger(g.Definition); muzzled.MatchString(condition) {
+		if _, condition, _ := splitTrigger(g.Definition); skipsCopy.MatchString(condition) {
 			statements = append(statements, g.replace(t, "")...)
 		}
 	}
@@ -144,20 +147,22 @@ func (all triggers) dropSync(t *shadowed) (statements []string) {
 func (w *widening) shadowSQL(s *survey, t *shadowed) (statements []string) {
 	for _, sh := range t.shadows {
 		if c := s.column(sh); !c.Shadowed {
-			statements = append(append(statements, "ALTER TABLE "+t.sql+" ADD COLUMN "+quote(sh.name)+" "+sh.Type), c.Tuning...)
+			statements = append(append(statements, t.alter+"ADD COLUMN "+quote(sh.name)+" "+sh.Type), c.AnalyzeSQL...)
 		}
 	}
 	all := s.triggers[t]
 	if len(statements) > 0 || !all.keepShadows() {
-		delete(w.state.Copies, t.tag())
+		delete(w.state.Copies, t.shortHash())
 		name := quote(all.syncName())
 		statements = append(append(statements, all.dropSync(t)...),
-			"CREATE OR REPLACE FUNCTION "+t.function+"() RETURNS trigger LANGUAGE plpgsql AS "+literal("BEGIN "+t.each("NEW.%s := NEW.%s;", " ")+" RETURN NEW; END"),
-			"CREATE TRIGGER "+name+" BEFORE INSERT OR UPDATE ON "+t.sql+" FOR EACH ROW WHEN "+t.differs("NEW.")+" EXECUTE FUNCTION "+t.function+"()",
-			"ALTER TABLE "+t.sql+" ENABLE ALWAYS TRIGGER "+name) // also for replication, and sessions that pose as it
+			"CREATE OR REPLACE FUNCTION "+t.function+"() RETURNS trigger LANGUAGE plpgsql AS "+
+				literal("BEGIN "+t.each("NEW.%s := NEW.%s;", " ")+" RETURN NEW; END"),
+			"CREATE TRIGGER "+name+" BEFORE INSERT OR UPDATE ON "+t.sql+
+				" FOR EACH ROW WHEN "+t.differs("NEW.")+" EXECUTE FUNCTION "+t.function+"()",
+			t.alter+"ENABLE ALWAYS TRIGGER "+name) // also for replication, and sessions that pose as it
 	}
-	if !w.state.Copies[t.tag()].Done {
-		statements = append(statements, all.muzzle(t)...)
+	if !w.state.Copies[t.shortHash()].Done {
+		statements = append(statements, all.excludeCopy(t)...)
 	}
 	return statements
 }
@@ -169,28 +174,30 @@ func (w *widening) planShadows(s *survey) (steps []engine.Step) {
 			continue
 		}
 		summary := "Give " + t.Name.String() + " 64-bit shadow columns, and a trigger that keeps them up to date"
-		if len(s.triggers[t].muzzle(t)) > 0 {
+		if len(s.triggers[t].excludeCopy(t)) > 0 {
 			summary += ", and make its own triggers pass over the copy"
 		}
-		steps = append(steps, w.altering(t, summary, statements, func(ctx context.Context, tx *sql.Tx) ([]string, error) {
-			s, err := w.resurvey(ctx, tx, w.dependants)
+		find := func(ctx context.Context, tx *sql.Tx) ([]string, error) {
+			s, err := w.resurvey(ctx, tx, w.Graph)
 			if err != nil {
 				return nil, err
 			}
 			statements := w.shadowSQL(s, t)
 			return statements, w.save(ctx, tx)
-		}))
+		}
+		steps = append(steps, w.altering(t, summary, statements, find))
 	}
 	return steps
 }
 
-// planRemoval undoes everything before the swap. The twins and the check go with the columns.
+// planRemoval undoes everything before the swap. The shadows' indexes and check go with the columns.
 func (w *widening) planRemoval(t *shadowed, all triggers) engine.Step {
 	removal := func(all triggers) []string {
-		return append(slices.Concat(all.dropSync(t), all.unmuzzle(t)),
-			"ALTER TABLE "+t.sql+" "+t.each("DROP COLUMN IF EXISTS %[1]s", ", "), "DROP FUNCTION IF EXISTS "+t.function+"()")
+		return append(slices.Concat(all.dropSync(t), all.restore(t)),
+			t.alter+t.each("DROP COLUMN IF EXISTS %[1]s", ", "), "DROP FUNCTION IF EXISTS "+t.function+"()")
 	}
-	return w.altering(t, "Remove the shadow columns of "+t.Name.String(), removal(all), func(ctx context.Context, tx *sql.Tx) ([]string, error) {
+	summary := "Remove the shadow columns of " + t.Name.String()
+	return w.altering(t, summary, removal(all), func(ctx context.Context, tx *sql.Tx) ([]string, error) {
 		err := w.reading(ctx, tx, func() (err error) {
 			all, err = triggersOf(ctx, tx, t)
 			return err

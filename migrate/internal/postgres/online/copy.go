@@ -1,4 +1,4 @@
-package postgres
+package online
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/await"
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -46,14 +47,15 @@ type copier struct {
 
 func (w *widening) planCopies() (steps []engine.Step) {
 	for _, t := range w.tables {
-		if w.state.Copies[t.tag()].Done {
+		if w.state.Copies[t.shortHash()].Done {
 			continue
 		}
 		steps = append(steps, engine.Step{
 			Summary: "Copy the rows of " + t.Name.String() + " into its shadow columns",
 			Locks:   "writes of the rows in one chunk, for about " + chunkTime.String(),
-			SQL:     []string{"UPDATE " + t.sql + " SET " + t.each("%s = %s", ", ") + " WHERE /* the next chunk */ " + t.differs("")},
-			Run:     (&copier{widening: w, table: t}).run,
+			SQL: []string{"UPDATE " + t.sql + " SET " + t.each("%s = %s", ", ") +
+				" WHERE /* the next chunk */ " + t.differs("")},
+			Run: (&copier{widening: w, table: t}).run,
 		})
 	}
 	return steps
@@ -61,20 +63,22 @@ func (w *widening) planCopies() (steps []engine.Step) {
 
 func (c *copier) run(ctx context.Context) error {
 	t := c.table
-	c.sweeper = sweeper{session: c.s, table: t, replica: c.replica}
-	if c.mark = c.state.Copies[t.tag()]; c.mark.End > 0 {
+	c.sweeper = sweeper{session: c.s, table: t, setsReplicaRole: c.setsReplicaRole}
+	c.mark = c.state.Copies[t.shortHash()]
+	if c.mark.End > 0 {
 		c.ahead = []pages{{c.mark.Next, c.mark.End}}
 		c.rows.Store(t.Rows * c.mark.Next / c.mark.End)
 	}
-	stop := c.assist(c.mark.Next)
+	stop := c.copyFromEnd(c.mark.Next)
 	err := c.pass(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return err
 	}
 	err = c.s.Retry(ctx, []schema.Name{t.Name}, func() error {
 		for try := 0; len(c.skipped) > 0; try++ {
 			if try == 5 {
-				return errStillLocked
+				return ErrStillLocked
 			}
 			if err := await.Sleep(ctx, time.Duration(try)*chunkTime); err != nil {
 				return err
@@ -88,8 +92,8 @@ func (c *copier) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.state.Copies[t.tag()] = copyMark{Done: true}
-	return c.save(ctx, c.conn)
+	c.state.Copies[t.shortHash()] = copyMark{Done: true}
+	return c.save(ctx, c.Conn)
 }
 
 // pass goes once through the windows that are left.
@@ -100,37 +104,41 @@ func (c *copier) pass(ctx context.Context) error {
 			err := c.closeWindow(ctx)
 			return 0, len(c.ahead) == 0, timedOut(err)
 		}
-		rows, err := c.sweeper.sweep(ctx, size, func(tx *sql.Tx, now copyMark) (pages, error) { return c.openWindow(ctx, tx, now) })
-		if sqlState(err) == checkViolation {
-			err = fmt.Errorf("a row has come to break a check, so it cannot be written again: correct it, or roll back and use --mode blocking: %w", err)
+		rows, err := c.sweeper.sweep(ctx, size, c.openWindow)
+		if dialect.Is(err, dialect.CheckViolation) {
+			err = fmt.Errorf("a row has come to break a check, so it cannot be written again: "+
+				"correct it, or roll back and use --mode blocking: %w", err)
 		}
 		c.s.Progress(c.rows.Add(rows), c.table.Rows)
 		return rows, false, err
 	})
 }
 
-// assist copies on a second connection, from the table's end back towards a page,
-// unless the rate is limited or the table small. Nothing rests on it: the copier
+// copyFromEnd copies on a second connection, from the table's end back towards a page,
+// unless the rate is limited or the table small. Correctness does not depend on it: the copier
 // still looks at every window, and meets again whatever error ends it.
-func (c *copier) assist(downTo int64) (stop func()) {
+func (c *copier) copyFromEnd(downTo int64) (stop func()) {
 	if c.s.RowsPerSecond > 0 || c.table.Bytes < 2*windowPages*8192 {
 		return func() {}
 	}
 	// It never gives up on a lock, since naming the blockers would use the copier's connection.
-	session := engine.Session{Engine: c.Engine, Pool: c.s.Pool, Conn: c.s.Pool, LockWait: math.MaxInt64, Note: func(string) {}}
-	s, window := sweeper{session: &session, table: c.table, replica: c.replica}, pages{}
+	session := engine.Session{
+		Engine: c.s.Engine, Pool: c.s.Pool, Conn: c.s.Pool, LockWait: math.MaxInt64, Note: func(string) {},
+	}
+	s, window := sweeper{session: &session, table: c.table, setsReplicaRole: c.setsReplicaRole}, pages{}
 	ctx, cancel := context.WithCancel(context.Background()) // without the caller's checkpoints
 	var running sync.WaitGroup
 	var stopped atomic.Bool
 	running.Go(func() {
 		_ = session.Pace(ctx, c.table.Name, chunkTime, func(size int) (int64, bool, error) {
-			rows, err := s.sweep(ctx, size, func(_ *sql.Tx, now copyMark) (pages, error) {
+			rows, err := s.sweep(ctx, size, func(_ context.Context, _ *sql.Tx, now copyMark) (pages, error) {
 				if window.end == 0 {
 					window = pages{max(now.End-windowPages, 0), now.End}
 				}
 				return window, nil
 			})
-			if c.rows.Add(rows); s.swept == sweeps {
+			c.rows.Add(rows)
+			if s.swept == sweeps {
 				s.swept, window = 0, pages{max(window.start-windowPages, 0), window.start}
 			}
 			return rows, window.end <= downTo || stopped.Load(), err
@@ -138,7 +146,8 @@ func (c *copier) assist(downTo int64) (stop func()) {
 	})
 	return func() {
 		stopped.Store(true)
-		defer time.AfterFunc(time.Second, cancel).Stop() // a last resort: behind a pooler, a late cancel can hit someone else
+		// To cancel is a last resort: behind a pooler, a late cancel can hit someone else.
+		defer time.AfterFunc(time.Second, cancel).Stop()
 		running.Wait()
 		cancel()
 	}
@@ -151,9 +160,9 @@ func (c *copier) window() pages {
 
 // openWindow starts over if the rows have moved. Now and then it saves the mark.
 func (c *copier) openWindow(ctx context.Context, tx *sql.Tx, now copyMark) (pages, error) {
-	if now.File != c.mark.File || len(c.ahead) == 0 { // the start, or VACUUM FULL or the like has been
+	if now.File != c.mark.File || len(c.ahead) == 0 { // the start, or VACUUM FULL has rewritten the table
 		c.mark, c.marked, c.ahead, c.skipped = now, time.Time{}, []pages{{0, now.End}}, nil
-		c.sweeper.swept, c.sweeper.after = 0, place{}
+		c.sweeper.swept, c.sweeper.after = 0, ctid{}
 		c.rows.Store(0)
 	}
 	if time.Since(c.marked) < markEvery {
@@ -163,7 +172,7 @@ func (c *copier) openWindow(ctx context.Context, tx *sql.Tx, now copyMark) (page
 	if len(c.skipped) > 0 {
 		c.mark.Next = c.skipped[0].start
 	}
-	c.state.Copies[c.table.tag()] = c.mark
+	c.state.Copies[c.table.shortHash()] = c.mark
 	return c.window(), c.save(ctx, tx)
 }
 
@@ -174,7 +183,8 @@ func (c *copier) closeWindow(ctx context.Context) error {
 		if _, err := tx.ExecContext(ctx, copySettings); err != nil {
 			return err
 		}
-		return tx.QueryRowContext(ctx, "SELECT EXISTS (SELECT FROM ONLY "+c.table.sql+" WHERE "+c.sweeper.uncopied(window)+")").Scan(&left)
+		return tx.QueryRowContext(ctx,
+			"SELECT EXISTS (SELECT FROM ONLY "+c.table.sql+" WHERE "+c.sweeper.uncopied(window)+")").Scan(&left)
 	})
 	if err != nil {
 		return err
@@ -182,7 +192,8 @@ func (c *copier) closeWindow(ctx context.Context) error {
 	if left {
 		c.skipped = append(c.skipped, window)
 	}
-	if c.ahead[0].start, c.sweeper.swept = window.end, 0; window.end == c.ahead[0].end {
+	c.ahead[0].start, c.sweeper.swept = window.end, 0
+	if window.end == c.ahead[0].end {
 		c.ahead = c.ahead[1:]
 	}
 	return nil

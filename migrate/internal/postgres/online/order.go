@@ -1,72 +1,85 @@
-package postgres
+package online
 
 import (
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/sqlscan"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 )
 
 // reliesOnOrder finds stored code that takes a table's columns by position, which
 // the extra columns would break, and the new order could make store the wrong values.
 func (w *widening) reliesOnOrder(s *survey, t *shadowed) (reasons []string) {
-	var givers []string
+	var rowFunctions []string
 	for _, r := range s.Routines {
 		if r.Returns == t.oid {
-			givers = append(givers, r.Bare)
+			rowFunctions = append(rowFunctions, r.Bare)
 		}
 	}
 	for _, r := range s.Routines {
-		if statement := r.byPosition(t.oid, t.Name.Table, givers...); statement != "" {
-			reasons = append(reasons, r.Name+" relies on the order of the columns of "+t.Name.String()+", which would change (name them in: "+engine.Abridge(statement)+")")
+		if statement := routine(r).byPosition(t.oid, t.Name.Table, rowFunctions...); statement != "" {
+			reasons = append(reasons, r.Name+" relies on the order of the columns of "+t.Name.String()+
+				", which would change (name them in: "+engine.Abridge(statement)+")")
 		}
 	}
-	aliased := regexp.MustCompile(regexp.QuoteMeta(w.relations[t.Name].name) + ` (?:"(?:[^"]|"")+"|\w+)\(`)
+	aliased := regexp.MustCompile(regexp.QuoteMeta(w.Relations[t.Name].Name) + ` (?:"(?:[^"]|"")+"|\w+)\(`)
 	for _, d := range s.dependants {
 		if slices.ContainsFunc(d.Create, aliased.MatchString) {
-			reasons = append(reasons, "the "+d.Label+" renames the columns of "+t.Name.String()+" by position, and their order would change")
+			reasons = append(reasons, "the "+d.Label+" renames the columns of "+t.Name.String()+
+				" by position, and their order would change")
 		}
 	}
 	return reasons
 }
 
+// These match what spaced returns.
 var (
-	sourceComment = regexp.MustCompile(`(?s)'[^'\n]*'|--[^\n]*|/\*.*?\*/`)
-	sourceWord    = regexp.MustCompile(`[\pL\pN_$]+|::|:=|[^\s"]`)
-
-	// The rest match what spaced returns.
-	harmlessStar = regexp.MustCompile(` (?:(?:exists \( select|perform) (?:\S+ \. )?\*|(?:\w*json\w*|hstore) \( \S+ \. \*|` +
+	harmlessStar = regexp.MustCompile(` (?:(?:exists \( select|perform) (?:\S+ \. )?\*|` +
+		`(?:\w*json\w*|hstore) \( \S+ \. \*|` +
 		`(?:row )?(?:\( )?\S+ \. \* (?:\) )?(?:is (?:not )?distinct from|=|< >|! =) (?:row )?(?:\( )?\S+ \. \*)`)
 	star       = regexp.MustCompile(` (?:select|distinct|returning|,|\.) \* `)
 	rowStar    = regexp.MustCompile(` (\S+) (?:\) )?\. \* `)
 	nestedStar = regexp.MustCompile(` (?:from|join|as) \( select (?:\S+ \. )?\*`)
-	combines   = regexp.MustCompile(` (?:insert into .* (?:select|values)(?: |.* (?:,|\.) )\*|union|except|intersect) `)
-	fills      = regexp.MustCompile(` (?:into (?:strict )?(\S+) (?:[^.,]|$)|for (\S+) in |(\S+) := (?:row )?\( [^()]* , )`)
-	yields     = regexp.MustCompile(` return (?:query |(?:next )?(?:row )?\( )`)
+	combines   = regexp.MustCompile(` (?:insert into .* (?:select|values)(?: |.* (?:,|\.) )\*|` +
+		`union|except|intersect) `)
+	fills = regexp.MustCompile(` (?:into (?:strict )?(\S+) (?:[^.,]|$)|for (\S+) in |` +
+		`(\S+) := (?:row )?\( [^()]* , )`)
+	yields = regexp.MustCompile(` return (?:query |(?:next )?(?:row )?\( )`)
 )
 
 // spaced returns code in lower case without comments and double quotes, with a
 // space around each word. Strings stay, because they can hold dynamic SQL.
 func spaced(code string) string {
-	code = sourceComment.ReplaceAllStringFunc(strings.ToValidUTF8(code, " "), func(found string) string {
-		if found[0] == '\'' {
-			return found
-		}
-		return " "
-	})
-	return " " + strings.Join(sourceWord.FindAllString(strings.ToLower(code), -1), " ") + " "
+	words := wordsOf(sqlscan.Rules{StringQuotes: "'", Comments: true}, strings.ToLower(strings.ToValidUTF8(code, " ")))
+	return strings.NewReplacer(" : : ", " :: ", " : = ", " := ").Replace(" " + strings.Join(words, " ") + " ")
 }
 
+// wordsOf splits strings too. One of several lines is taken for SQL with comments of its own.
+func wordsOf(rules sqlscan.Rules, code string) (words []string) {
+	for _, t := range rules.Scan(code).Code() {
+		if t.Kind == sqlscan.String {
+			words = append(words, wordsOf(sqlscan.Rules{Comments: strings.Contains(t.Text, "\n")}, t.Text)...)
+		} else if t.Text != `"` {
+			words = append(words, t.Text)
+		}
+	}
+	return words
+}
+
+type routine pgcatalog.Routine
+
 // byPosition returns a statement that depends on the order of a table's columns,
-// if it finds one. It is no parser, and errs towards finding one. givers are the
+// if it finds one. It is no parser, and errs towards finding one. rowFunctions are the
 // functions that return the table's rows.
-func (r routine) byPosition(oid int64, table string, givers ...string) string {
+func (r routine) byPosition(oid int64, table string, rowFunctions ...string) string {
 	code, name := spaced(r.Source), spaced(table)
 	isTrigger, returns := slices.Contains(r.TriggerOn, oid), r.Returns == oid
 	sources := []string{name}
-	for _, giver := range givers {
-		sources = append(sources, spaced(giver))
+	for _, function := range rowFunctions {
+		sources = append(sources, spaced(function))
 	}
 	// rows says of each variable that can take a whole row whether it has the table's order of its own.
 	rows := map[string]bool{}
@@ -82,10 +95,13 @@ func (r routine) byPosition(oid int64, table string, givers ...string) string {
 		return ""
 	}
 	named := `(?:\S+ \.)?` + regexp.QuoteMeta(name)
-	unlisted := regexp.MustCompile(` (?:insert into ?` + named + `(?:as \S+ )?(?:overriding \S+ value )?(?:\( )*(?:values|select|table|with) |` +
-		`copy ?` + named + `(?:from|to) |merge into ?` + named + `.* insert (?:overriding \S+ value )?values |[)'] :: ?` + named + `|` +
-		`(?:\)|insert into \S+(?: \. \S+)?) table ?` + named + `)`)
-	for _, m := range regexp.MustCompile(`(\S+)(?: (record) | ?`+named+`(?:% rowtype )?)(?:;|:=|default)`).FindAllStringSubmatch(code, -1) {
+	unlisted := regexp.MustCompile(` (?:insert into ?` + named +
+		`(?:as \S+ )?(?:overriding \S+ value )?(?:\( )*(?:values|select|table|with) |` +
+		`copy ?` + named + `(?:from|to) |` +
+		`merge into ?` + named + `.* insert (?:overriding \S+ value )?values |` +
+		`[)'] :: ?` + named + `|(?:\)|insert into \S+(?: \. \S+)?) table ?` + named + `)`)
+	declaration := regexp.MustCompile(`(\S+)(?: (record) | ?` + named + `(?:% rowtype )?)(?:;|:=|default)`)
+	for _, m := range declaration.FindAllStringSubmatch(code, -1) {
 		rows[m[1]] = m[2] == "" || returns
 	}
 	if isTrigger {
@@ -114,8 +130,10 @@ func (r routine) byPosition(oid int64, table string, givers ...string) string {
 		if returns && (yields.MatchString(plain) || r.Language == "sql" && i == len(statements)-1) {
 			takesRow, needsRow = true, true
 		}
-		if unlisted.MatchString(statement) || spreads && (!takesRow || combines.MatchString(plain)) || needsRow && !spreads {
-			return strings.NewReplacer(" . ", ".", " ,", ",", "( ", "(", " )", ")", " :: ", "::").Replace(strings.TrimSpace(statement))
+		mismatched := spreads && (!takesRow || combines.MatchString(plain)) || needsRow && !spreads
+		if mismatched || unlisted.MatchString(statement) {
+			unspace := strings.NewReplacer(" . ", ".", " ,", ",", "( ", "(", " )", ")", " :: ", "::")
+			return unspace.Replace(strings.TrimSpace(statement))
 		}
 	}
 	return ""

@@ -1,4 +1,4 @@
-package postgres
+package online
 
 import (
 	"context"
@@ -12,12 +12,11 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
-type querier = dialect.Querier
-
-//go:embed online_survey.sql
+//go:embed survey.sql
 var surveyQuery string
 
 // survey is what surrounds a group's columns at one moment. A copy can take
@@ -35,15 +34,15 @@ type survey struct {
 	Indexes   []surveyedIndex
 	// Constraints are the checks and foreign keys that the swap adds again.
 	Constraints []tablePart
-	// Unproven are the checks that old rows may break, each defined by its bare condition:
+	// DoubtfulChecks are the checks that old rows may break, each defined by its bare condition:
 	// the NOT VALID ones, and those that ask the clock or call a function of the user's.
-	Unproven   []tablePart
-	Statistics []dependant
-	// Twins and Proofs are the indexes and checks that the widening has made.
-	Twins, Proofs []tablePart
+	DoubtfulChecks []tablePart
+	Statistics     []pgcatalog.Dependant
+	// ShadowIndexes and EqualChecks are the indexes and checks that the widening has made.
+	ShadowIndexes, EqualChecks []tablePart
 
-	Routines   routines `json:"-"`
-	dependants []*dependant
+	Routines   pgcatalog.Routines `json:"-"`
+	dependants []*pgcatalog.Dependant
 	triggers   map[*shadowed]triggers
 	names      map[int64]schema.Name
 }
@@ -59,8 +58,8 @@ type surveyedColumn struct {
 	NotNullName string
 	// Identity is the name of an identity column's sequence.
 	Identity string
-	// Tuning gives the shadow the column's settings for ANALYZE, and Handover all the rest.
-	Tuning, Handover []string
+	// AnalyzeSQL gives the shadow the column's settings for ANALYZE, and TransferSQL all the rest.
+	AnalyzeSQL, TransferSQL []string
 }
 
 // tablePart is an index or a constraint.
@@ -79,8 +78,8 @@ type surveyedIndex struct {
 	Constraint, Tablespace string
 	// Holds names the shadows of the columns that it stores as they are, or only cast.
 	Holds []string
-	// Marks restore its comments, and its roles in the table.
-	Marks []string
+	// RestoreSQL restores its comments, and its roles in the table.
+	RestoreSQL []string
 }
 
 func (s *survey) column(sh shadow) surveyedColumn {
@@ -103,13 +102,14 @@ const asReplica = "SET LOCAL session_replication_role = replica"
 
 // readSettings tries the privileged ones, because hosted servers allow them in ways that no catalog shows.
 func (w *widening) readSettings(ctx context.Context) error {
-	tx, err := w.conn.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
+	tx, err := w.Conn.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // it has only read
 	var version, milliseconds int
-	err = tx.QueryRowContext(ctx, "SELECT current_setting('server_version_num')::int, setting::int FROM pg_catalog.pg_settings WHERE name = 'deadlock_timeout'").
+	err = tx.QueryRowContext(ctx, "SELECT current_setting('server_version_num')::int, "+
+		"setting::int FROM pg_catalog.pg_settings WHERE name = 'deadlock_timeout'").
 		Scan(&version, &milliseconds)
 	if err != nil {
 		return err
@@ -117,10 +117,14 @@ func (w *widening) readSettings(ctx context.Context) error {
 	if version < 140000 { // which cannot read a range of a table's pages
 		return engine.Unsupported("it needs PostgreSQL 14 or later")
 	}
-	w.deadlock = time.Duration(milliseconds) * time.Millisecond
-	for setting, allowed := range map[string]*bool{asReplica: &w.replica, "SET LOCAL deadlock_timeout = 1": &w.detects} {
+	w.deadlockTimeout = time.Duration(milliseconds) * time.Millisecond
+	settings := map[string]*bool{
+		asReplica: &w.setsReplicaRole, "SET LOCAL deadlock_timeout = 1": &w.setsDeadlockTimeout,
+	}
+	for setting, allowed := range settings {
 		_, err := tx.ExecContext(ctx, "SAVEPOINT trying; "+setting)
-		if *allowed = err == nil; err != nil && sqlState(err) != "42501" {
+		*allowed = err == nil
+		if err != nil && !dialect.Is(err, dialect.MissingPrivilege) {
 			return err
 		}
 		if _, err := tx.ExecContext(ctx, "ROLLBACK TO SAVEPOINT trying"); err != nil {
@@ -133,7 +137,7 @@ func (w *widening) readSettings(ctx context.Context) error {
 // reading runs f in tx as the copy will run, with every name spelled in full, and then undoes those settings.
 func (w *widening) reading(ctx context.Context, tx *sql.Tx, f func() error) error {
 	settings := "SAVEPOINT reading; SET LOCAL search_path = pg_catalog; SET LOCAL jit = off"
-	if w.replica {
+	if w.setsReplicaRole {
 		settings += "; " + asReplica
 	}
 	if _, err := tx.ExecContext(ctx, settings); err != nil {
@@ -148,7 +152,7 @@ func (w *widening) reading(ctx context.Context, tx *sql.Tx, f func() error) erro
 
 // survey returns engine.Unsupported for a shape that it cannot serve. It reads
 // the dependencies anew unless they are given.
-func (w *widening) survey(ctx context.Context, tx *sql.Tx, dependencies *graph) (*survey, error) {
+func (w *widening) survey(ctx context.Context, tx *sql.Tx, dependencies *pgcatalog.Graph) (*survey, error) {
 	type wanted struct {
 		Rel    int64  `json:"rel"`
 		Name   string `json:"name"`
@@ -163,8 +167,8 @@ func (w *widening) survey(ctx context.Context, tx *sql.Tx, dependencies *graph) 
 	}
 	argument, _ := json.Marshal(columns) // plain data
 	s := &survey{triggers: map[*shadowed]triggers{}, names: map[int64]schema.Name{}}
-	for name, rel := range w.relations {
-		s.names[rel.oid] = name
+	for name, rel := range w.Relations {
+		s.names[rel.OID] = name
 	}
 	err := w.reading(ctx, tx, func() (err error) {
 		var text []byte
@@ -180,13 +184,11 @@ func (w *widening) survey(ctx context.Context, tx *sql.Tx, dependencies *graph) 
 			}
 		}
 		if dependencies == nil {
-			r := reader{tx: tx, Catalog: new(schema.Catalog)}
-			if err := r.graph(ctx); err != nil {
+			if dependencies, _, err = pgcatalog.ReadGraph(ctx, tx); err != nil {
 				return err
 			}
-			dependencies = r.dependants
 		}
-		s.Routines, err = w.routinesOf(ctx, tx, w.group)
+		s.Routines, err = w.RoutinesOf(ctx, tx, w.group)
 		return err
 	})
 	if err != nil {
@@ -196,7 +198,7 @@ func (w *widening) survey(ctx context.Context, tx *sql.Tx, dependencies *graph) 
 	for _, c := range s.Columns {
 		keys = append(keys, fmt.Sprintf("column:%d:%d", c.Table, c.Number))
 	}
-	s.dependants = dependencies.dependantsOf(keys...)
+	s.dependants = dependencies.DependantsOf(keys...)
 	if reasons := w.obstacles(s); len(reasons) > 0 {
 		return nil, engine.Unsupported(reasons[0])
 	}
@@ -229,25 +231,27 @@ func (w *widening) obstacles(s *survey) []string {
 // surveyForPlan also looks at the rows, for any that no UPDATE could rewrite.
 func (w *widening) surveyForPlan(ctx context.Context) (s *survey, err error) {
 	err = w.s.Retry(ctx, w.group.Names(), func() error {
-		tx, err := w.conn.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted, ReadOnly: true})
+		tx, err := w.Conn.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted, ReadOnly: true})
 		if err != nil {
 			return err
 		}
 		defer tx.Rollback() //nolint:errcheck // it has only read
-		if _, err := tx.ExecContext(ctx, shortWait+"; SET LOCAL statement_timeout = 0"); err != nil {
+		if _, err := tx.ExecContext(ctx, pgcatalog.ShortWait+"; SET LOCAL statement_timeout = 0"); err != nil {
 			return err
 		}
-		if s, err = w.survey(ctx, tx, w.dependants); err != nil {
+		if s, err = w.survey(ctx, tx, w.Graph); err != nil {
 			return err
 		}
-		for _, check := range s.Unproven {
+		for _, check := range s.DoubtfulChecks {
 			var broken bool
 			table := s.names[check.Table]
-			if err := tx.QueryRowContext(ctx, "SELECT EXISTS (SELECT FROM "+w.Quote(table)+" WHERE NOT ("+check.Definition+"))").Scan(&broken); err != nil {
+			query := "SELECT EXISTS (SELECT FROM " + w.Quote(table) + " WHERE NOT (" + check.Definition + "))"
+			if err := tx.QueryRowContext(ctx, query).Scan(&broken); err != nil {
 				return err
 			}
 			if broken {
-				return engine.Unsupported(fmt.Sprintf("rows of %s break its check %s, so they cannot be written again", table, check.Name))
+				return engine.Unsupported(fmt.Sprintf("rows of %s break its check %s, so they cannot be written again",
+					table, check.Name))
 			}
 		}
 		return nil
@@ -258,7 +262,7 @@ func (w *widening) surveyForPlan(ctx context.Context) (s *survey, err error) {
 var errSchemaChanged = errors.New("the schema has changed during the widening")
 
 // resurvey is survey for a step that runs.
-func (w *widening) resurvey(ctx context.Context, tx *sql.Tx, dependencies *graph) (*survey, error) {
+func (w *widening) resurvey(ctx context.Context, tx *sql.Tx, dependencies *pgcatalog.Graph) (*survey, error) {
 	s, err := w.survey(ctx, tx, dependencies)
 	if why := engine.Unsupported(""); errors.As(err, &why) {
 		return nil, fmt.Errorf("%w, and now %w: undo that, or roll back", errSchemaChanged, err)

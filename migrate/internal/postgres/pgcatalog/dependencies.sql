@@ -14,7 +14,8 @@ WITH dependency AS (
               WHEN d.objsubid > 0 THEN 'unknown:' || d.objid || ':' || d.objsubid
               ELSE d.classid::regclass || ':' || d.objid END AS user_key,
          CASE WHEN w.rulename = '_RETURN' THEN pg_describe_object('pg_class'::regclass, w.ev_class, 0)
-              WHEN g.attgenerated <> '' THEN 'generated ' || pg_describe_object('pg_class'::regclass, g.attrelid, g.attnum)
+              WHEN g.attgenerated <> '' THEN 'generated '
+                || pg_describe_object('pg_class'::regclass, g.attrelid, g.attnum)
               WHEN o.relkind IN ('v', 'm') THEN pg_describe_object('pg_class'::regclass, o.oid, 0)
               ELSE pg_describe_object(d.classid, d.objid, d.objsubid) END AS label,
          COALESCE(g.attgenerated <> '', false) AS user_generated, o.relkind AS user_kind,
@@ -22,8 +23,10 @@ WITH dependency AS (
   FROM pg_depend d
   LEFT JOIN pg_type t ON d.refclassid = 'pg_type'::regclass AND t.oid = d.refobjid
   LEFT JOIN pg_type element ON element.oid = t.typelem
-  LEFT JOIN pg_class used ON used.oid = CASE WHEN d.refclassid = 'pg_class'::regclass THEN d.refobjid ELSE COALESCE(element.typrelid, t.typrelid) END
-  LEFT JOIN pg_attribute u ON d.refclassid = 'pg_class'::regclass AND u.attrelid = d.refobjid AND u.attnum = d.refobjsubid
+  LEFT JOIN pg_class used ON used.oid =
+    CASE WHEN d.refclassid = 'pg_class'::regclass THEN d.refobjid ELSE COALESCE(element.typrelid, t.typrelid) END
+  LEFT JOIN pg_attribute u ON d.refclassid = 'pg_class'::regclass
+    AND u.attrelid = d.refobjid AND u.attnum = d.refobjsubid
   LEFT JOIN pg_rewrite w ON d.classid = 'pg_rewrite'::regclass AND w.oid = d.objid
   LEFT JOIN pg_attrdef f ON d.classid = 'pg_attrdef'::regclass AND f.oid = d.objid
   LEFT JOIN pg_class o ON d.classid = 'pg_class'::regclass AND o.oid = d.objid
@@ -33,7 +36,8 @@ WITH dependency AS (
   WHERE d.objid >= 16384 AND d.refobjid >= 16384 AND d.deptype IN ('n', 'a')
     AND (used.relkind IN ('r', 'p', 'v', 'm') OR d.refclassid = 'pg_proc'::regclass)
     AND (f.oid IS NULL OR g.attgenerated <> '' OR d.deptype = 'n')  -- a view's defaults come with the view
-    AND NOT EXISTS (SELECT FROM pg_depend p WHERE p.classid = d.classid AND p.objid = d.objid AND p.deptype = 'P')  -- a partition's copy
+    AND NOT EXISTS (SELECT FROM pg_depend p WHERE p.classid = d.classid
+      AND p.objid = d.objid AND p.deptype = 'P')  -- a partition's copy
     AND tg.tgisinternal IS NOT TRUE
 ), edge AS (
   SELECT user_key, label,
@@ -46,7 +50,8 @@ WITH dependency AS (
      -- A row type stands in the way only where it is stored.
      OR refclassid = 'pg_type'::regclass AND user_kind IN ('r', 'p', 'm')
      -- ALTER TABLE rebuilds indexes, statistics and constraints by itself.
-     OR refobjsubid > 0 AND (user_generated OR classid::regclass::text NOT IN ('pg_class', 'pg_constraint', 'pg_statistic_ext'))
+     OR refobjsubid > 0 AND (user_generated
+       OR classid::regclass::text NOT IN ('pg_class', 'pg_constraint', 'pg_statistic_ext'))
 )
 SELECT user_key, used_key, label FROM edge WHERE user_key <> used_key GROUP BY 1, 2, 3
 -- Generated columns are dropped last to first, and so come back in their order.

@@ -11,46 +11,60 @@ WITH relation AS (
             ' AS', rtrim(pg_get_viewdef(c.oid), ';'), CASE c.relkind WHEN 'm' THEN ' WITH NO DATA' END),
           format('ALTER %s%s OWNER TO %s', k.word, c.name, c.relowner::regrole),
           CASE WHEN c.relkind = 'm' AND c.relispopulated THEN 'REFRESH MATERIALIZED VIEW ' || c.name END]
-    || ARRAY(SELECT format('ALTER VIEW %s ALTER COLUMN %I SET DEFAULT %s', c.name, a.attname, pg_get_expr(d.adbin, d.adrelid))
-             FROM pg_attrdef d JOIN pg_attribute a ON a.attrelid = d.adrelid AND a.attnum = d.adnum WHERE d.adrelid = c.oid ORDER BY a.attnum)
+    || ARRAY(SELECT format('ALTER VIEW %s ALTER COLUMN %I SET DEFAULT %s',
+      c.name, a.attname, pg_get_expr(d.adbin, d.adrelid))
+             FROM pg_attrdef d JOIN pg_attribute a ON a.attrelid = d.adrelid AND a.attnum = d.adnum
+               WHERE d.adrelid = c.oid ORDER BY a.attnum)
     || ARRAY(SELECT format('ALTER TABLE %s ALTER COLUMN %I SET STATISTICS %s', c.name, attname, attstattarget)
              FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND attstattarget >= 0 ORDER BY attnum)
     || ARRAY(SELECT format('COMMENT ON COLUMN %s.%I IS %L', c.name, attname, col_description(c.oid, attnum))
              FROM pg_attribute WHERE attrelid = c.oid AND col_description(c.oid, attnum) IS NOT NULL ORDER BY attnum)
-  FROM relation c, LATERAL (SELECT CASE c.relkind WHEN 'v' THEN 'VIEW ' ELSE 'MATERIALIZED VIEW ' END AS word) k WHERE c.relkind IN ('v', 'm')
+  FROM relation c, LATERAL (SELECT CASE c.relkind WHEN 'v' THEN 'VIEW ' ELSE 'MATERIALIZED VIEW ' END AS word) k
+    WHERE c.relkind IN ('v', 'm')
 UNION ALL
   SELECT 'pg_proc', p.oid, 0, p.proname, 'function',
-    pg_has_role(p.proowner, 'USAGE') AND has_schema_privilege(p.pronamespace, 'CREATE'), 'ROUTINE ' || p.oid::regprocedure, NULL,
-    ARRAY[rtrim(pg_get_functiondef(p.oid), E'\n'), format('ALTER ROUTINE %s OWNER TO %s', p.oid::regprocedure, p.proowner::regrole)]
+    pg_has_role(p.proowner, 'USAGE') AND has_schema_privilege(p.pronamespace, 'CREATE'),
+      'ROUTINE ' || p.oid::regprocedure, NULL,
+    ARRAY[rtrim(pg_get_functiondef(p.oid), E'\n'),
+      format('ALTER ROUTINE %s OWNER TO %s', p.oid::regprocedure, p.proowner::regrole)]
   FROM pg_proc p WHERE p.oid >= 16384 AND p.prokind IN ('f', 'p')
 UNION ALL
   SELECT 'pg_rewrite', w.oid, 0, w.rulename, 'rule', c.owned, format('RULE %I ON %s', w.rulename, c.name), NULL,
     ARRAY[rtrim(pg_get_ruledef(w.oid), ';'), 'ALTER TABLE ' || c.name || ' ' ||
-          CASE w.ev_enabled WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA' WHEN 'A' THEN 'ENABLE ALWAYS' END || ' RULE ' || quote_ident(w.rulename)]
+          CASE w.ev_enabled WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA'
+            WHEN 'A' THEN 'ENABLE ALWAYS' END || ' RULE ' || quote_ident(w.rulename)]
   FROM pg_rewrite w JOIN relation c ON c.oid = w.ev_class WHERE w.rulename <> '_RETURN'
 UNION ALL
   SELECT 'pg_trigger', g.oid, 0, g.tgname, 'trigger', c.owned, format('TRIGGER %I ON %s', g.tgname, c.name), NULL,
     ARRAY[pg_get_triggerdef(g.oid), 'ALTER TABLE ' || c.name || ' ' ||
-          CASE g.tgenabled WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA' WHEN 'A' THEN 'ENABLE ALWAYS' END || ' TRIGGER ' || quote_ident(g.tgname)]
+          CASE g.tgenabled WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA'
+            WHEN 'A' THEN 'ENABLE ALWAYS' END || ' TRIGGER ' || quote_ident(g.tgname)]
   FROM pg_trigger g JOIN relation c ON c.oid = g.tgrelid WHERE NOT g.tgisinternal
 UNION ALL
   SELECT 'pg_policy', p.oid, 0, p.polname, 'policy', c.owned, format('POLICY %I ON %s', p.polname, c.name), NULL,
-    ARRAY[concat(format('CREATE POLICY %I ON %s', p.polname, c.name), CASE WHEN NOT p.polpermissive THEN ' AS RESTRICTIVE' END,
-          ' FOR ', CASE p.polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE' WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
-          ' TO ', (SELECT string_agg(CASE r WHEN 0 THEN 'PUBLIC' ELSE r::regrole::text END, ', ') FROM unnest(p.polroles) r),
-          ' USING (' || pg_get_expr(p.polqual, p.polrelid) || ')', ' WITH CHECK (' || pg_get_expr(p.polwithcheck, p.polrelid) || ')')]
+    ARRAY[concat(format('CREATE POLICY %I ON %s', p.polname, c.name),
+      CASE WHEN NOT p.polpermissive THEN ' AS RESTRICTIVE' END,
+          ' FOR ', CASE p.polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT'
+            WHEN 'w' THEN 'UPDATE' WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
+          ' TO ', (SELECT string_agg(CASE r WHEN 0 THEN 'PUBLIC' ELSE r::regrole::text END, ', ')
+            FROM unnest(p.polroles) r),
+          ' USING (' || pg_get_expr(p.polqual, p.polrelid) || ')',
+            ' WITH CHECK (' || pg_get_expr(p.polwithcheck, p.polrelid) || ')')]
   FROM pg_policy p JOIN relation c ON c.oid = p.polrelid
 UNION ALL
   SELECT 'pg_class', x.oid, 0, x.relname, 'index', c.owned, 'INDEX ' || x.name, NULL,
     ARRAY[pg_get_indexdef(x.oid),
-          (SELECT format('ALTER INDEX %s SET TABLESPACE %I', x.name, spcname) FROM pg_tablespace WHERE oid = x.reltablespace),
+          (SELECT format('ALTER INDEX %s SET TABLESPACE %I', x.name, spcname)
+            FROM pg_tablespace WHERE oid = x.reltablespace),
           CASE WHEN i.indisclustered THEN format('ALTER TABLE %s CLUSTER ON %I', c.name, x.relname) END,
-          CASE WHEN i.indisreplident THEN format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', c.name, x.relname) END]
+          CASE WHEN i.indisreplident
+            THEN format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', c.name, x.relname) END]
   FROM pg_index i JOIN relation x ON x.oid = i.indexrelid JOIN relation c ON c.oid = i.indrelid WHERE x.relkind = 'i'
 UNION ALL
   SELECT 'pg_statistic_ext', s.oid, 0, s.stxname, 'statistics', pg_has_role(s.stxowner, 'USAGE'), k.target, NULL,
     ARRAY[pg_get_statisticsobjdef(s.oid), format('ALTER %s OWNER TO %s', k.target, s.stxowner::regrole)]
-  FROM pg_statistic_ext s, LATERAL (SELECT format('STATISTICS %s.%I', s.stxnamespace::regnamespace, s.stxname) AS target) k
+  FROM pg_statistic_ext s,
+    LATERAL (SELECT format('STATISTICS %s.%I', s.stxnamespace::regnamespace, s.stxname) AS target) k
 UNION ALL
   -- Those that other objects can rest on, such as a primary key, are left out.
   SELECT 'pg_constraint', k.oid, 0, k.conname, 'constraint', c.owned, format('CONSTRAINT %I ON %s', k.conname, c.name),
@@ -64,16 +78,22 @@ UNION ALL
   SELECT 'pg_class', c.oid, a.attnum, a.attname, 'generated', c.owned, format('COLUMN %s.%I', c.name, a.attname),
     format('ALTER TABLE %s DROP COLUMN %I', c.name, a.attname),
     ARRAY[concat(format('ALTER TABLE %s ADD COLUMN %I %s', c.name, a.attname, format_type(a.atttypid, a.atttypmod)),
-          (SELECT ' COLLATE ' || a.attcollation::regcollation FROM pg_type WHERE oid = a.atttypid AND typcollation <> a.attcollation),
-          ' GENERATED ALWAYS AS (', pg_get_expr(d.adbin, d.adrelid), CASE a.attgenerated WHEN 's' THEN ') STORED' ELSE ') VIRTUAL' END,
+          (SELECT ' COLLATE ' || a.attcollation::regcollation FROM pg_type
+            WHERE oid = a.atttypid AND typcollation <> a.attcollation),
+          ' GENERATED ALWAYS AS (', pg_get_expr(d.adbin, d.adrelid),
+            CASE a.attgenerated WHEN 's' THEN ') STORED' ELSE ') VIRTUAL' END,
           CASE WHEN a.attnotnull THEN ' NOT NULL' END),
-          CASE WHEN a.attstattarget >= 0 THEN format('ALTER TABLE %s ALTER COLUMN %I SET STATISTICS %s', c.name, a.attname, a.attstattarget) END]
-  FROM pg_attribute a JOIN relation c ON c.oid = a.attrelid JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
+          CASE WHEN a.attstattarget >= 0
+            THEN format('ALTER TABLE %s ALTER COLUMN %I SET STATISTICS %s', c.name, a.attname, a.attstattarget) END]
+  FROM pg_attribute a JOIN relation c ON c.oid = a.attrelid
+    JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
   WHERE a.attgenerated <> '' AND NOT EXISTS (SELECT FROM pg_inherits WHERE c.oid IN (inhrelid, inhparent))
 ), secured (catalog, oid, target, owner, acl, standard, type) AS (
-  SELECT 'pg_class', oid, 'TABLE ' || name, relowner, relacl, acldefault('r', relowner), 'r' FROM relation WHERE relkind IN ('v', 'm')
+  SELECT 'pg_class', oid, 'TABLE ' || name, relowner, relacl, acldefault('r', relowner), 'r'
+    FROM relation WHERE relkind IN ('v', 'm')
   UNION ALL
-  SELECT 'pg_proc', oid, 'ROUTINE ' || oid::regprocedure, proowner, proacl, acldefault('f', proowner), 'f' FROM pg_proc WHERE oid >= 16384
+  SELECT 'pg_proc', oid, 'ROUTINE ' || oid::regprocedure, proowner,
+    proacl, acldefault('f', proowner), 'f' FROM pg_proc WHERE oid >= 16384
 )
 SELECT CASE WHEN o.number > 0 THEN 'column:' || o.oid || ':' || o.number ELSE o.catalog || ':' || o.oid END,
   o.name, o.kind, o.owned, COALESCE(o.removal, 'DROP ' || o.target),
@@ -83,15 +103,20 @@ SELECT CASE WHEN o.number > 0 THEN 'column:' || o.oid || ':' || o.number ELSE o.
     -- A new object has its creator's default privileges, which the old one may not have had.
     || CASE WHEN s.acl IS NOT NULL OR EXISTS (SELECT FROM pg_default_acl WHERE defaclobjtype::text = s.type) THEN
          format('REVOKE ALL ON %s FROM PUBLIC, %s', s.target, (SELECT string_agg(DISTINCT r::regrole::text, ', ') FROM (
-           SELECT (aclexplode(defaclacl)).grantee FROM pg_default_acl WHERE defaclobjtype::text = s.type UNION SELECT s.owner) x (r) WHERE r <> 0))
+           SELECT (aclexplode(defaclacl)).grantee FROM pg_default_acl
+             WHERE defaclobjtype::text = s.type UNION SELECT s.owner) x (r) WHERE r <> 0))
          || ARRAY(SELECT format('GRANT %s ON %s TO %s%s', string_agg(privilege_type, ', ' ORDER BY n), s.target,
-                    CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
-                  FROM aclexplode(COALESCE(s.acl, s.standard)) WITH ORDINALITY x (grantor, grantee, privilege_type, is_grantable, n)
+                    CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+                      CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+                  FROM aclexplode(COALESCE(s.acl, s.standard)) WITH ORDINALITY x (grantor,
+                    grantee, privilege_type, is_grantable, n)
                   GROUP BY grantee, is_grantable ORDER BY MIN(n))
        END
     || ARRAY(SELECT format('GRANT %s (%I) ON %s TO %s%s', x.privilege_type, a.attname, a.attrelid::regclass,
-               CASE x.grantee WHEN 0 THEN 'PUBLIC' ELSE x.grantee::regrole::text END, CASE WHEN x.is_grantable THEN ' WITH GRANT OPTION' END)
-             FROM pg_attribute a, aclexplode(a.attacl) x WHERE o.catalog = 'pg_class' AND a.attrelid = o.oid AND o.number IN (0, a.attnum)),
+               CASE x.grantee WHEN 0 THEN 'PUBLIC' ELSE x.grantee::regrole::text END,
+                 CASE WHEN x.is_grantable THEN ' WITH GRANT OPTION' END)
+             FROM pg_attribute a, aclexplode(a.attacl) x
+               WHERE o.catalog = 'pg_class' AND a.attrelid = o.oid AND o.number IN (0, a.attnum)),
     NULL))::text
 FROM object o LEFT JOIN secured s ON s.catalog = o.catalog AND s.oid = o.oid
 WHERE NOT EXISTS (SELECT FROM pg_depend WHERE classid = o.catalog::regclass AND objid = o.oid AND deptype = 'e')
