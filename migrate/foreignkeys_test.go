@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate/internal/migratetest"
 )
@@ -113,4 +114,30 @@ CREATE TABLE items (order_id int, k int, other int, FOREIGN KEY (order_id, k) RE
 			assert.ErrorContains(t, err, "violates foreign key constraint")
 		})
 	}
+}
+
+// pgDatabase loads a script as the owner of a new database, who is a superuser or a plain role.
+// It returns the database as that user reaches it.
+func pgDatabase(t *testing.T, owner, script string) *testdb.DB {
+	t.Helper()
+	db := *testdb.New(t, dialect.Postgres)
+	if owner != "" {
+		db.Run(t, "ALTER DATABASE "+db.Name+" OWNER TO "+owner, "ALTER SCHEMA public OWNER TO "+owner)
+		db.Source += "&role=" + owner
+		db.DB = db.Connect(t, "")
+	}
+	load(t, &db, script)
+	return &db
+}
+
+// pgRole creates a role that outlasts the databases which the test creates after it.
+func pgRole(t *testing.T) string {
+	t.Helper()
+	db := testdb.New(t, dialect.Postgres)
+	db.Run(t, "CREATE ROLE "+db.Name)
+	t.Cleanup(func() {
+		_, err := db.Exec("DROP ROLE " + db.Name)
+		assert.NoError(t, err)
+	})
+	return db.Name
 }

@@ -1,4 +1,6 @@
-//go:build unix
+// The migration runs in a command that is built without the race detector, so that would find nothing.
+
+//go:build unix && !race
 
 package proof
 

@@ -60,7 +60,8 @@ func identities(t *testing.T, db *testdb.DB, tables, parts, rows string) []strin
 		dialect.MySQL:   "SELECT table_id FROM information_schema.innodb_tables" + tables,
 		dialect.MariaDB: "SELECT table_id FROM information_schema.innodb_sys_tables" + tables,
 		dialect.Postgres: `SELECT concat('column ', attnum, ' of ', attrelid::regclass) FROM pg_attribute
-				WHERE attrelid IN ('orders'::regclass, 'items'::regclass) AND NOT attisdropped AND attname ~ '` + parts + `'
+				WHERE attrelid IN ('orders'::regclass, 'items'::regclass)
+				AND NOT attisdropped AND attname ~ '` + parts + `'
 			UNION ALL SELECT concat('index ', oid) FROM pg_class WHERE relkind = 'i' AND relname ~ '` + parts + `'
 			UNION ALL SELECT concat('order ', id, ' at ', ctid) FROM orders o WHERE to_jsonb(o)::text ~ '` + rows + `'`,
 	}[db.Engine])...)

@@ -1,4 +1,4 @@
-package migrate_test
+package onlinetest_test
 
 import (
 	"context"
@@ -116,8 +116,9 @@ func TestPostgresOnlineEqualsBlocking(t *testing.T) {
 			assert.Contains(t, warningsOf(plan), "to the end of the table")
 			assert.Equal(t, pgSchema(t, blocking), pgSchema(t, online))
 			assert.Equal(t, rows, migratetest.Rows(t, online))
-			assert.Equal(t, legacyID(t, blocking), legacyID(t, online))
-			insertOrder(t, online, nextID(t, online))
+			const insertLegacy = "INSERT INTO orders (note) VALUES ('legacy') RETURNING id"
+			assert.Equal(t, blocking.Int(t, insertLegacy), online.Int(t, insertLegacy))
+			insertSnowflake(t, online)
 		})
 	}
 }

@@ -1,4 +1,4 @@
-package migrate_test
+package onlinetest_test
 
 import (
 	"cmp"
