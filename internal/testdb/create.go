@@ -17,7 +17,7 @@ import (
 // empty folder, which the caller removes.
 func Create(engine dialect.Engine, server string) (db *DB, drop func() error, err error) {
 	remove := func() error { return nil }
-	if engine == dialect.SQLite {
+	if setups[engine].inFile {
 		path := filepath.Join(server, "test.db")
 		db = &DB{
 			Engine: engine, Name: path, URL: "sqlite:" + path,
@@ -44,16 +44,16 @@ func createOnServer(engine dialect.Engine, server string) (db *DB, remove func()
 	if err != nil {
 		return nil, nil, err
 	}
-	admin, option, force := withDatabase(server, "information_schema"), "parseTime=true", ""
-	if engine == dialect.Postgres {
-		admin, option, force = server, "application_name=gormflake_test", " WITH (FORCE)"
+	admin, setup := server, setups[engine]
+	if setup.adminDatabase != "" {
+		admin = withDatabase(server, setup.adminDatabase)
 	}
 	separator := "?"
 	if strings.Contains(target.Source[strings.LastIndex(target.Source, db.Name):], "?") {
 		separator = "&"
 	}
-	db.Driver, db.Source = target.Driver, target.Source+separator+option
-	remove = func() error { return execute(admin, "DROP DATABASE IF EXISTS "+db.Name+force) }
+	db.Driver, db.Source = target.Driver, target.Source+separator+setup.driverOption
+	remove = func() error { return execute(admin, "DROP DATABASE IF EXISTS "+db.Name+setup.dropOption) }
 	return db, remove, execute(admin, "CREATE DATABASE "+db.Name)
 }
 

@@ -57,7 +57,7 @@ func Each(t *testing.T, test func(t *testing.T, db *DB), engines ...dialect.Engi
 // New creates a database, or skips the test if the engine has no server.
 func New(t testing.TB, engine dialect.Engine) *DB {
 	t.Helper()
-	if engine == dialect.SQLite {
+	if setups[engine].inFile {
 		return On(t, engine, t.TempDir())
 	}
 	return On(t, engine, Env(t, string(engine)))
@@ -82,15 +82,29 @@ func (db *DB) Connect(t testing.TB, options string) *sql.DB {
 	return pool
 }
 
+// setup is what differs between the engines.
+type setup struct {
+	dialector func(*sql.DB) gorm.Dialector
+	inFile    bool
+	// adminDatabase, if set, is where CREATE and DROP DATABASE run, in place of the one in the server's DSN.
+	adminDatabase, driverOption, dropOption string
+}
+
+var setups = map[dialect.Engine]setup{dialect.MySQL: mysqlSetup, dialect.MariaDB: mysqlSetup, dialect.Postgres: {
+	dialector:    func(pool *sql.DB) gorm.Dialector { return postgres.New(postgres.Config{Conn: pool}) },
+	driverOption: "application_name=gormflake_test", dropOption: " WITH (FORCE)",
+}, dialect.SQLite: {
+	dialector: func(pool *sql.DB) gorm.Dialector { return sqlite.New(sqlite.Config{Conn: pool}) }, inFile: true,
+}}
+
+var mysqlSetup = setup{
+	dialector:     func(pool *sql.DB) gorm.Dialector { return mysql.New(mysql.Config{Conn: pool}) },
+	adminDatabase: "information_schema", driverOption: "parseTime=true",
+}
+
 // Dialector returns GORM's dialector for the engine, on the given pool.
 func Dialector(engine dialect.Engine, pool *sql.DB) gorm.Dialector {
-	switch {
-	case engine == dialect.SQLite:
-		return sqlite.New(sqlite.Config{Conn: pool})
-	case engine.MySQLFamily():
-		return mysql.New(mysql.Config{Conn: pool})
-	}
-	return postgres.New(postgres.Config{Conn: pool})
+	return setups[engine].dialector(pool)
 }
 
 // Run executes statements, and fails the test on an error.
