@@ -25,14 +25,15 @@ func (SnowflakeID) GormDBDataType(db *gorm.DB, f *schema.Field) string {
 	if tagged["TYPE"] != "" || tagged["GENERATED"] != "" || f.AutoIncrement && tagged["AUTOINCREMENT"] != "" {
 		return ""
 	}
-	switch engine := model.EngineOf(db); {
-	case engine.HasOneIntegerType(): // SQLite rebuilds the table for any change, and dropping the old one cascades
-		if column, _ := existingColumn(db, f); strings.Contains(column.Type, "int") {
+	engine, sqlType := model.EngineOf(db), "bigint"
+	if engine.HasOneIntegerType() { // SQLite rebuilds the table for any change, and dropping the old one cascades
+		column, _ := existingColumn(db, f)
+		if strings.Contains(column.Type, "int") {
 			return column.Type
 		}
 		return "integer"
-	case engine.HasUnsignedIntegers():
-		sqlType := "bigint"
+	}
+	if engine.HasUnsignedIntegers() {
 		if unsigned(db, f, nil) {
 			sqlType += " unsigned"
 		}
@@ -42,10 +43,8 @@ func (SnowflakeID) GormDBDataType(db *gorm.DB, f *schema.Field) string {
 		if column, _ := existingColumn(db, f); column.AutoIncrement {
 			sqlType += " AUTO_INCREMENT"
 		}
-		return sqlType
-	default:
-		return "bigint"
 	}
+	return sqlType
 }
 
 func existingColumn(db *gorm.DB, f *schema.Field) (catalog.Column, bool) {

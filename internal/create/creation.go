@@ -42,19 +42,6 @@ type Creation struct {
 // Build lets a Creation be stored as a clause. GORM never calls it.
 func (*Creation) Build(clause.Builder) {}
 
-func attach(c *Creation) {
-	stmt := c.stmt
-	c.drawn = map[*model.Field][]int64{}
-	stmt.Clauses[creationKey] = clause.Clause{Expression: c}
-	if _, upsert := stmt.Clauses["ON CONFLICT"]; upsert { // GORM saves every association with an upsert
-		inherited, _ := stmt.Settings.Load(creationKey)
-		c.parent, _ = inherited.(*Creation)
-	}
-	if len(c.model.Associations) > 0 {
-		stmt.Settings.Store(creationKey, c)
-	}
-}
-
 // Of returns the statement's Creation, or nil if the plugin leaves it alone.
 func Of(stmt *gorm.Statement) *Creation {
 	if c, ok := stmt.Clauses[creationKey].Expression.(*Creation); ok && c.stmt == stmt {

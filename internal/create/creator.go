@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/tablestate"
@@ -30,9 +31,8 @@ type Creator struct {
 	Routed    atomic.Bool // dbresolver may send a statement to another
 	Members   tablestate.Members
 
-	ready   sync.Map // the set of checkIDs that passed
+	events  sync.Map // the set of tableEvents that have happened
 	keys    sync.Map // tableID to tableKey
-	warned  sync.Map // the set of warningIDs that were logged
 	batches batches
 }
 
@@ -41,14 +41,11 @@ type tableID struct {
 	pool       *sql.DB // with dbresolver, one name is a table in each source
 }
 
-type checkID struct {
+// tableEvent is something that happens once for a table: a model passes its check, or a warning is logged.
+type tableEvent struct {
 	tableID
-	model *model.Model
-}
-
-type warningID struct {
-	tableID
-	text string
+	checked *model.Model
+	warning string
 }
 
 // tableKey is the key of a table that receives maps before GORM has parsed a model of it.
@@ -107,7 +104,17 @@ func (cr *Creator) open(r rows, m *model.Model) error {
 	if err := cr.joinSource(r.stmt); err != nil {
 		return err
 	}
-	attach(&Creation{rows: r, creator: cr, model: m, Fields: m.Fields, schema: r.stmt.Schema})
+	stmt := r.stmt
+	c := &Creation{rows: r, creator: cr, model: m, Fields: m.Fields, schema: stmt.Schema}
+	c.drawn = map[*model.Field][]int64{}
+	stmt.Clauses[creationKey] = clause.Clause{Expression: c}
+	if _, upsert := stmt.Clauses["ON CONFLICT"]; upsert { // GORM saves every association with an upsert
+		inherited, _ := stmt.Settings.Load(creationKey)
+		c.parent, _ = inherited.(*Creation)
+	}
+	if len(m.Associations) > 0 {
+		stmt.Settings.Store(creationKey, c)
+	}
 	return nil
 }
 
@@ -180,8 +187,8 @@ func (c *Creation) CheckTable() error {
 	if len(c.Fields) == 0 || stmt.DryRun || cr.MayBeMock {
 		return nil
 	}
-	id := checkID{cr.tableID(stmt), c.model}
-	if _, ready := cr.ready.Load(id); ready || model.EngineOf(stmt.DB) == "" {
+	id := tableEvent{tableID: cr.tableID(stmt), checked: c.model}
+	if _, ready := cr.events.Load(id); ready || model.EngineOf(stmt.DB) == "" {
 		return nil
 	}
 	var columns []tablestate.Column
@@ -196,7 +203,7 @@ func (c *Creation) CheckTable() error {
 		cr.warnOnce(stmt, state.Warning)
 	}
 	if state.Ready {
-		cr.ready.Store(id, true)
+		cr.events.Store(id, true)
 	}
 	return err
 }
@@ -226,7 +233,7 @@ func (cr *Creator) WarnOfChosenKey(stmt *gorm.Statement) {
 
 func (cr *Creator) warnOnce(stmt *gorm.Statement, text string) {
 	table := tableID{name: model.TableOf(stmt).Name, pool: cr.routedPool(stmt)}
-	_, logged := cr.warned.LoadOrStore(warningID{table, text}, true)
+	_, logged := cr.events.LoadOrStore(tableEvent{tableID: table, warning: text}, true)
 	if !logged {
 		cr.Logger.WarnContext(stmt.Context, "gormflake: "+text, "table", table.name)
 	}

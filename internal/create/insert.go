@@ -22,16 +22,13 @@ type insert struct {
 	sent      []int         // the rows that are in the INSERT
 	returning []string      // the columns that the INSERT returns into scratch
 	scratch   reflect.Value
+	original  gorm.Statement // the fields of the statement that are changed
 
-	conflict clause.OnConflict // as the caller gave it
-	table    catalog.Table     // set if the IDs must be read back
-	pending  []int             // the rows whose stored IDs are not known yet
-
-	original struct {
-		dest    any
-		value   reflect.Value
-		clauses map[string]clause.Clause
-	}
+	// These are set after the INSERT, to find the stored IDs.
+	returned rows
+	conflict clause.OnConflict
+	table    catalog.Table
+	pending  []int // the rows whose stored IDs are not known yet
 }
 
 // isUpsert reports whether a row may end up as one that is stored already.
@@ -43,7 +40,7 @@ func isUpsert(stmt *gorm.Statement) bool {
 // intercept makes GORM call buildValues when it builds the statement.
 func intercept(c *Creation) *insert {
 	in, stmt := &insert{Creation: c}, c.stmt
-	in.original.dest, in.original.value, in.original.clauses = stmt.Dest, stmt.ReflectValue, maps.Clone(stmt.Clauses)
+	in.original = gorm.Statement{Dest: stmt.Dest, ReflectValue: stmt.ReflectValue, Clauses: maps.Clone(stmt.Clauses)}
 	values := stmt.Clauses["VALUES"]
 	values.Builder = in.buildValues
 	stmt.Clauses["VALUES"] = values
@@ -53,10 +50,10 @@ func intercept(c *Creation) *insert {
 // restoreStatement undoes the changes to the statement, which the caller may use again.
 func (in *insert) restoreStatement() {
 	stmt := in.stmt
-	stmt.Dest, stmt.ReflectValue = in.original.dest, in.original.value
+	stmt.Dest, stmt.ReflectValue = in.original.Dest, in.original.ReflectValue
 	for _, name := range []string{"VALUES", "ON CONFLICT", "RETURNING"} {
 		delete(stmt.Clauses, name)
-		if given, ok := in.original.clauses[name]; ok {
+		if given, ok := in.original.Clauses[name]; ok {
 			stmt.Clauses[name] = given
 		}
 	}
@@ -64,7 +61,7 @@ func (in *insert) restoreStatement() {
 
 // buildValues writes the VALUES clause, and changes the clauses that GORM builds after it.
 func (in *insert) buildValues(c clause.Clause, builder clause.Builder) {
-	c.Builder = in.original.clauses["VALUES"].Builder
+	c.Builder = in.original.Clauses["VALUES"].Builder
 	if values, ok := c.Expression.(clause.Values); ok && len(values.Values) == in.count {
 		in.values = values
 		c.Expression = in.chooseRows()
@@ -112,7 +109,7 @@ func (in *insert) keepStoredIDs() {
 		}
 		var proposed any = clause.Column{Table: "excluded", Name: update.Column.Name}
 		source, _ := update.Value.(clause.Column)
-		copies := proposed == source
+		copies := proposed == source // the update stores the new row's value
 		if len(drawn) == 0 || !copies && !f.PrimaryKey {
 			continue
 		}
@@ -145,7 +142,7 @@ func (in *insert) redirectResult() {
 	}
 	switch {
 	case in.maps != nil && (returns || in.Fields[0].IsKey()):
-		in.scratch = reflect.ValueOf(&[]map[string]any{}).Elem()
+		in.scratch = reflect.ValueOf(&in.returned.maps).Elem()
 	case returns:
 		in.scratch = stmt.Schema.MakeSlice().Elem()
 	default:
@@ -172,21 +169,10 @@ func (in *insert) returnFilled(returning clause.Returning) clause.Returning {
 	return returning
 }
 
-// returned are the rows that the INSERT returned.
-func (in *insert) returned() rows {
-	if !in.scratch.IsValid() {
-		return rows{}
-	}
-	if list, ok := in.scratch.Interface().([]map[string]any); ok {
-		return rows{stmt: in.stmt, maps: list, count: len(list)}
-	}
-	return structRows(in.stmt, in.scratch)
-}
-
-// copyDefaults gives row i the values that came back for it, other than its IDs.
-func (in *insert) copyDefaults(i int, returned *rows, j int) {
+// copyDefaults gives row i the values of returned row j, other than its IDs.
+func (in *insert) copyDefaults(i, j int) {
 	if in.maps != nil {
-		for column, value := range returned.maps[j] {
+		for column, value := range in.returned.maps[j] {
 			if in.filledField(column) == nil {
 				in.maps[i][column] = value
 			}
@@ -196,7 +182,7 @@ func (in *insert) copyDefaults(i int, returned *rows, j int) {
 	for _, column := range in.returning {
 		f := in.stmt.Schema.LookUpField(column)
 		if f != nil && f.Readable && in.filledField(column) == nil && in.settable() {
-			f.ReflectValueOf(in.stmt.Context, in.at(i)).Set(f.ReflectValueOf(in.stmt.Context, returned.at(j)))
+			f.ReflectValueOf(in.stmt.Context, in.at(i)).Set(f.ReflectValueOf(in.stmt.Context, in.returned.at(j)))
 		}
 	}
 }

@@ -21,13 +21,13 @@ const (
 // query builds SQL in which a question mark in a name or expression stays text.
 type query struct{ gorm.Statement }
 
-func (in *insert) newQuery() *query {
-	return &query{gorm.Statement{DB: in.stmt.DB, Context: in.stmt.Context}}
-}
-
 func (q *query) text(parts ...string) { q.SQL.WriteString(strings.Join(parts, "")) }
 
 func (q *query) values(values ...any) { q.AddVar(&q.Statement, values...) }
+
+func (in *insert) newQuery() *query {
+	return &query{gorm.Statement{DB: in.stmt.DB, Context: in.stmt.Context}}
+}
 
 // selectIDs starts a SELECT of a label and the filled columns, up to its condition.
 func (in *insert) selectIDs(q *query, label string) {
@@ -63,7 +63,9 @@ func (in *insert) findByID(rows []int) error {
 // latest also finds rows that are newer than the snapshot of the transaction.
 func (in *insert) findByKey(rows []int, key catalog.Key, latest bool) error {
 	opening, closing := in.table.Engine.UnionBranch(latest)
-	rows = slices.DeleteFunc(slices.Clone(rows), func(row int) bool { return in.sentNoneOf(row, key) })
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row int) bool { // skip a row that sent nothing to compare
+		return !slices.ContainsFunc(key.Parts, func(part catalog.Part) bool { return in.inputs(row, part) != nil })
+	})
 	for chunk := range slices.Chunk(rows, rowsPerQuery) {
 		q, labels := in.newQuery(), map[int]int64{}
 		for i, row := range chunk {
@@ -95,17 +97,12 @@ func (in *insert) inputs(row int, part catalog.Part) (places []int) {
 	return places
 }
 
-// sentNoneOf reports whether the database supplied all of a row's values in key.
-func (in *insert) sentNoneOf(row int, key catalog.Key) bool {
-	return !slices.ContainsFunc(key.Parts, func(part catalog.Part) bool { return in.inputs(row, part) != nil })
-}
-
 // matchKey writes the condition under which a stored row collides with row in key.
 func (in *insert) matchKey(q *query, row int, key catalog.Key) {
 	q.text("1 = 1")
 	for _, part := range key.Parts {
-		switch known := in.inputs(row, part) != nil; {
-		case known:
+		switch {
+		case in.inputs(row, part) != nil:
 			q.text(" AND (")
 			in.compare(q, row, part, " = ")
 			if key.NullsCollide { // IS NOT DISTINCT FROM alone would not use the index
@@ -152,7 +149,7 @@ func (in *insert) evaluate(q *query, row int, part catalog.Part) {
 	q.text(") AS proposed)")
 }
 
-// resolveFound runs q, and resolves each row whose label it returns exactly once.
+// resolveFound runs q, whose first column is a label, and resolves each row whose label comes back exactly once.
 func (in *insert) resolveFound(q *query, labels map[int]int64) error {
 	result, err := in.table.DB.QueryContext(in.stmt.Context, q.SQL.String(), q.Vars...)
 	if err != nil {

@@ -170,7 +170,7 @@ func (r *rows) mapKey(i int, f *model.Field) string {
 	if _, ok := r.maps[i][f.DBName]; !ok {
 		for key := range r.maps[i] {
 			s := r.stmt.Schema
-			if strings.EqualFold(key, f.DBName) && s == nil || s != nil && s.LookUpField(key) == f.Field {
+			if s == nil && strings.EqualFold(key, f.DBName) || s != nil && s.LookUpField(key) == f.Field {
 				return key
 			}
 		}
@@ -196,16 +196,12 @@ func (r *rows) holdAny(fields []*schema.Field) bool {
 // toID reads an ID of any type that a driver accepts.
 func toID(value any) (id int64, empty bool) {
 	value, err := driver.DefaultParameterConverter.ConvertValue(value)
-	if bytes, ok := value.([]byte); ok && len(bytes) > 0 {
-		value = string(bytes)
+	switch v := value.(type) {
+	case int64:
+		return v, v == 0
+	case string, []byte:
+		id, err := idtext.Parse(fmt.Sprintf("%s", v))
+		return id, v == "" || err == nil && id == 0
 	}
-	if err != nil || value == nil || value == "" || value == 0.0 { // decoded forms and JSON have "" and 0.0
-		return 0, err == nil
-	}
-	id, ok := value.(int64)
-	if text, isText := value.(string); isText {
-		id, err = idtext.Parse(text)
-		ok = err == nil
-	}
-	return id, ok && id == 0
+	return 0, err == nil && (value == nil || value == 0.0) // decoded JSON has 0.0
 }

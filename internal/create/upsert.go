@@ -16,46 +16,41 @@ import (
 // resolveIDs gives each row of a finished INSERT the IDs of the stored row that it became or
 // collided with. It asks the database only for what the INSERT did not return.
 func (in *insert) resolveIDs() error {
-	in.pending = slices.Clone(in.sent)
 	in.conflict, _ = in.stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
-	returned := in.returned()
+	in.returned.stmt, in.returned.count = in.stmt, len(in.returned.maps)
+	if in.maps == nil {
+		in.returned = structRows(in.stmt, in.scratch)
+	}
 	readable := !slices.ContainsFunc(in.Fields, func(f *model.Field) bool { return !f.Readable })
-	if readable && returned.count == len(in.sent) {
+	if readable && in.returned.count == len(in.sent) { // every row came back, in order
 		ids := make([]int64, len(in.Fields))
 		for j, i := range in.sent {
 			for k, f := range in.Fields {
-				ids[k] = returned.id(j, f)
+				ids[k] = in.returned.id(j, f)
 			}
 			in.setStoredIDs(i, ids)
-			in.copyDefaults(i, &returned, j)
+			in.copyDefaults(i, j)
 		}
 		return nil
 	}
+	first, returnedByID := in.Fields[0], map[int64]int{}
+	for j := range in.returned.count {
+		if !in.returned.empty(j, first) {
+			returnedByID[in.returned.id(j, first)] = j
+		}
+	}
 	if isUpsert(in.stmt) && !in.storedAsSent() {
-		if err := in.readBack(); err != nil {
+		if err := in.readBack(returnedByID); err != nil {
 			return err
 		}
 	}
-	unmatched := in.byID(&returned)
 	for _, i := range in.sent {
-		id := in.id(i, in.Fields[0])
-		if j, ok := unmatched[id]; ok {
-			in.copyDefaults(i, &returned, j)
-			delete(unmatched, id)
+		if j, ok := returnedByID[in.id(i, first)]; ok {
+			in.copyDefaults(i, j)
+			delete(returnedByID, in.id(i, first))
 		}
 	}
 	return nil
-}
-
-// byID indexes returned rows by the first filled field.
-func (in *insert) byID(returned *rows) map[int64]int {
-	index := make(map[int64]int, returned.count)
-	for j := range returned.count {
-		if !returned.empty(j, in.Fields[0]) {
-			index[returned.id(j, in.Fields[0])] = j
-		}
-	}
-	return index
 }
 
 // setStoredIDs gives a row one ID for each filled field.
@@ -106,10 +101,10 @@ func hasColumn(columns []clause.Column, name string) bool {
 	return slices.ContainsFunc(columns, func(c clause.Column) bool { return strings.EqualFold(c.Name, name) })
 }
 
-// readBack queries the table for the IDs of the pending rows.
-func (in *insert) readBack() error {
+// readBack queries the table for the IDs that the INSERT did not return.
+func (in *insert) readBack(returnedByID map[int64]int) error {
 	in.table = model.TableOf(in.stmt)
-	err := in.findInserted()
+	err := in.findInserted(returnedByID)
 	if err == nil && len(in.pending) > 0 {
 		err = in.findConflicting()
 	}
@@ -124,26 +119,22 @@ func (in *insert) readBack() error {
 	return nil
 }
 
-// findInserted resolves the rows that are stored under the IDs they were sent with.
-func (in *insert) findInserted() error {
-	first, returned := in.Fields[0], in.returned()
-	returnedIDs := in.byID(&returned)
+// findInserted resolves the rows that are stored under the IDs they were sent with. The others become pending.
+func (in *insert) findInserted(returnedByID map[int64]int) error {
+	first := in.Fields[0]
 	var toLookUp []int
-	in.pending = slices.DeleteFunc(in.pending, func(row int) bool {
-		id := in.id(row, first)
+	for _, row := range in.sent {
+		_, returned := returnedByID[in.id(row, first)]
 		drawn := in.drawnID(row, first) != 0
-		if _, ok := returnedIDs[id]; ok {
-			if drawn || len(in.Fields) == 1 {
-				return true
-			}
-		} else if drawn && in.returning != nil && first.Readable {
-			return false // it would have come back
+		if returned && (drawn || len(in.Fields) == 1) {
+			continue
 		}
-		if drawn || first.PrimaryKey {
+		in.pending = append(in.pending, row)
+		skipped := drawn && in.returning != nil && first.Readable // an inserted row would have come back
+		if !skipped && (drawn || first.PrimaryKey) {
 			toLookUp = append(toLookUp, row)
 		}
-		return false
-	})
+	}
 	// These reads take no lock: one on a missing new ID would block every other insert.
 	primaryKey := catalog.PlainKey(in.table.Engine, first.Schema.PrimaryFieldDBNames...)
 	if first.PrimaryKey && len(primaryKey.Parts) > 1 {
@@ -165,7 +156,7 @@ func (in *insert) findConflicting() error {
 	// MySQL updates the row of the first index that collides, whatever the target.
 	byTarget := !in.table.Engine.UsesOnDuplicateKey() || len(in.conflict.DoUpdates) == 0 && !in.conflict.UpdateAll
 	notSent := func(part catalog.Part) bool { return part.Column != "" && !hasColumn(in.values.Columns, part.Column) }
-	rank := func(key catalog.Key) int {
+	rank := func(key catalog.Key) int { // the target comes first, and a key with a column that was not sent last
 		switch {
 		case byTarget && in.targets(key):
 			return 0
