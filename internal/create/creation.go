@@ -71,8 +71,7 @@ func (c *Creation) Fill(f *model.Field, source model.Source) error {
 	}
 	drawn := c.drawn[f]
 	for i := 0; i < c.count && len(ids) > 0; i++ {
-		if c.empty(i, f) {
-			c.set(i, f, ids[0])
+		if c.setIfEmpty(i, f, ids[0]) {
 			drawn[i], ids = ids[0], ids[1:]
 		}
 	}

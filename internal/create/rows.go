@@ -114,11 +114,12 @@ func (r *rows) id(i int, f *model.Field) (id int64) {
 }
 
 func (r *rows) empty(i int, f *model.Field) bool {
-	if r.maps == nil {
-		return r.id(i, f) == 0
+	if r.maps != nil {
+		_, empty := toID(r.maps[i][r.mapKey(i, f)])
+		return empty
 	}
-	_, empty := toID(r.maps[i][r.mapKey(i, f)])
-	return empty
+	v := reflect.Indirect(model.FieldValue(r.at(i), f.Field))
+	return !v.IsValid() || v.IsZero()
 }
 
 func (r *rows) countEmpty(f *model.Field) (n int) {
@@ -138,6 +139,21 @@ func AnyEmpty(stmt *gorm.Statement, f *model.Field) bool {
 
 // settable reports whether the caller would see a change to the rows.
 func (r *rows) settable() bool { return r.maps != nil || r.at(0).CanAddr() }
+
+// setIfEmpty runs for every row of a batch, so it looks the usual kind of field up only once.
+func (r *rows) setIfEmpty(i int, f *model.Field, id int64) bool {
+	if r.maps == nil {
+		if v := model.FieldValue(r.at(i), f.Field); v.CanInt() && v.Int() == 0 {
+			v.SetInt(id)
+			return true
+		}
+	}
+	empty := r.empty(i, f)
+	if empty {
+		r.set(i, f, id)
+	}
+	return empty
+}
 
 // set with 0 empties the field. A pointer is replaced and not written through,
 // since rows may share it.
