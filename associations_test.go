@@ -81,7 +81,8 @@ func requireLoads(t *testing.T, db app, author *Author) {
 	}
 	require.NoError(t, query.First(&loaded, author.ID).Error)
 	require.Greater(t, author.ID, ID(lowestSnowflake))
-	require.Equal(t, []any{author.AgencyID, author.Agency, author.Profile, author.Passport}, []any{loaded.AgencyID, loaded.Agency, loaded.Profile, loaded.Passport})
+	require.Equal(t, []any{author.AgencyID, author.Agency, author.Profile, author.Passport},
+		[]any{loaded.AgencyID, loaded.Agency, loaded.Profile, loaded.Passport})
 	require.ElementsMatch(t, author.Pupils, loaded.Pupils)
 	require.ElementsMatch(t, author.Friends, loaded.Friends)
 	require.ElementsMatch(t, author.Topics, loaded.Topics)
@@ -96,8 +97,9 @@ func TestAssociations(t *testing.T) {
 		require.Empty(t, db.ddl(t, models...))
 		ann := &Author{
 			Name: "ann", Agency: &Agency{Name: "north"}, Profile: Profile{Bio: "bio"}, Passport: &Passport{},
-			Pupils: []Author{{Name: "pupil"}}, Friends: []*Author{{Name: "friend"}}, Topics: []*Topic{{Name: "go"}, {Name: "sql"}},
-			Clubs: []Club{{Name: "chess"}}, Photos: []Photo{{}, {}},
+			Pupils: []Author{{Name: "pupil"}}, Friends: []*Author{{Name: "friend"}},
+			Topics: []*Topic{{Name: "go"}, {Name: "sql"}},
+			Clubs:  []Club{{Name: "chess"}}, Photos: []Photo{{}, {}},
 		}
 
 		t.Run("of every kind", func(t *testing.T) {
@@ -123,7 +125,8 @@ func TestAssociations(t *testing.T) {
 		t.Run("shared by a batch", func(t *testing.T) {
 			for name, session := range map[string]gorm.Session{"default": {}, "full": {FullSaveAssociations: true}} {
 				agency, topic := &Agency{Name: name}, &Topic{Name: name}
-				authors := []*Author{{Agency: agency, Topics: []*Topic{topic}}, {Agency: agency, Topics: []*Topic{topic}}}
+				authors := []*Author{{Agency: agency, Topics: []*Topic{topic}},
+					{Agency: agency, Topics: []*Topic{topic}}}
 				require.NoError(t, db.Session(&session).Create(authors).Error)
 				requireLoads(t, db, authors[0])
 				requireLoads(t, db, authors[1])
@@ -206,7 +209,8 @@ func TestModelsAreFirstMetConcurrently(t *testing.T) {
 	t.Parallel()
 	raw, gen := testdb.New(t, dialect.SQLite), memoryGenerator(t)
 	for range 20 {
-		db := start(t, raw, gormflake.WithGenerator(gen)).Session(&gorm.Session{DryRun: true, SkipDefaultTransaction: true})
+		db := start(t, raw,
+			gormflake.WithGenerator(gen)).Session(&gorm.Session{DryRun: true, SkipDefaultTransaction: true})
 		var group sync.WaitGroup
 		for _, row := range []any{&Sign{}, &Sign{}, &Shop{}, &Brand{}, &PlainRefused{}, &Order{}} {
 			group.Go(func() { assert.NoError(t, db.Session(&gorm.Session{SkipHooks: true}).Create(row).Error) })

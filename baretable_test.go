@@ -47,7 +47,9 @@ func TestATableAloneIsFilledOnceItsModelIsKnown(t *testing.T) {
 
 func TestATableIsKnownUnderAnotherSpelling(t *testing.T) {
 	each(t, func(t *testing.T, db app) {
-		spellings := map[string]*gorm.DB{"clause": db.Table("other").Clauses(clause.Insert{Table: clause.Table{Name: "orders"}})}
+		spellings := map[string]*gorm.DB{
+			"clause": db.Table("other").Clauses(clause.Insert{Table: clause.Table{Name: "orders"}}),
+		}
 		if db.raw.Engine == dialect.Postgres { // the others take no alias, and SQLite no schema
 			spellings["alias"] = db.Table("public.orders AS o")
 		}
@@ -72,13 +74,15 @@ func TestAMigratedTableIsFilledWithoutAModel(t *testing.T) {
 		db = start(t, raw)
 		first, again := map[string]any{"shop_id": 1}, map[string]any{"shop_id": 1}
 		require.NoError(t, db.Table("shelves").Create(first).Error)
-		upsert := clause.OnConflict{Columns: []clause.Column{{Name: "shop_id"}}, DoUpdates: clause.AssignmentColumns([]string{"shop_id"})}
+		upsert := clause.OnConflict{Columns: []clause.Column{{Name: "shop_id"}},
+			DoUpdates: clause.AssignmentColumns([]string{"shop_id"})}
 		require.NoError(t, db.Table("shelves").Clauses(upsert).Create(again).Error)
 		db.requireRow(t, first["id"], "shelves WHERE shop_id = 1")
 		require.Equal(t, first["id"], again["id"])
 		band, _ := snowflake.Default().Band()
 		require.Less(t, first["id"], band)
-		require.Len(t, db.statements(t, func(db *gorm.DB) error { return db.Table("shelves").Create(map[string]any{"shop_id": nil}).Error }), 1)
+		require.Len(t, db.statements(t,
+			func(db *gorm.DB) error { return db.Table("shelves").Create(map[string]any{"shop_id": nil}).Error }), 1)
 		require.Empty(t, db.log.about(""))
 	})
 }

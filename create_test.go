@@ -44,13 +44,17 @@ func inSession(session gorm.Session) func(*gorm.DB, []Order) error {
 
 // writePaths each store five orders.
 var writePaths = map[string]func(db *gorm.DB, orders []Order) error{
-	"struct":        oneByOne(func(db *gorm.DB, o *Order) error { return db.Create(o).Error }),
-	"double ptr":    oneByOne(func(db *gorm.DB, o *Order) error { return db.Create(&o).Error }),
-	"Save":          oneByOne(func(db *gorm.DB, o *Order) error { return db.Save(o).Error }),
-	"FirstOrCreate": oneByOne(func(db *gorm.DB, o *Order) error { return db.FirstOrCreate(o, Order{Code: o.Code}).Error }),
-	"generics":      oneByOne(func(db *gorm.DB, o *Order) error { return gorm.G[Order](db).Create(db.Statement.Context, o) }),
-	"slice":         func(db *gorm.DB, o []Order) error { return db.Create(o).Error },
-	"slice ptr":     func(db *gorm.DB, o []Order) error { return db.Create(&o).Error },
+	"struct":     oneByOne(func(db *gorm.DB, o *Order) error { return db.Create(o).Error }),
+	"double ptr": oneByOne(func(db *gorm.DB, o *Order) error { return db.Create(&o).Error }),
+	"Save":       oneByOne(func(db *gorm.DB, o *Order) error { return db.Save(o).Error }),
+	"FirstOrCreate": oneByOne(func(db *gorm.DB, o *Order) error {
+		return db.FirstOrCreate(o, Order{Code: o.Code}).Error
+	}),
+	"generics": oneByOne(func(db *gorm.DB, o *Order) error {
+		return gorm.G[Order](db).Create(db.Statement.Context, o)
+	}),
+	"slice":     func(db *gorm.DB, o []Order) error { return db.Create(o).Error },
+	"slice ptr": func(db *gorm.DB, o []Order) error { return db.Create(&o).Error },
 	"ptr slice": func(db *gorm.DB, o []Order) error {
 		return db.Create([]*Order{&o[0], &o[1], &o[2], &o[3], &o[4]}).Error
 	},
@@ -106,7 +110,8 @@ func TestMapsHoldTheirStoredIDs(t *testing.T) {
 		type row = map[string]any
 		shapes := map[string]func(db *gorm.DB, rows []row) error{
 			"map": func(db *gorm.DB, r []row) error {
-				return errors.Join(db.Create(r[0]).Error, db.Create(&r[1]).Error, db.Create(r[2]).Error, db.Create(r[3]).Error)
+				return errors.Join(db.Create(r[0]).Error, db.Create(&r[1]).Error, db.Create(r[2]).Error,
+					db.Create(r[3]).Error)
 			},
 			"slice":   func(db *gorm.DB, r []row) error { return db.Create(r).Error },
 			"batches": func(db *gorm.DB, r []row) error { return db.CreateInBatches(r, 3).Error },
@@ -123,7 +128,8 @@ func TestMapsHoldTheirStoredIDs(t *testing.T) {
 			for shape, create := range shapes {
 				preset++
 				name := way + " " + shape
-				rows := []row{{"code": name + "0"}, {"code": name + "1", "id": preset}, {"code": name + "2", "id": 0}, {"code": name + "3", "id": nil}}
+				rows := []row{{"code": name + "0"}, {"code": name + "1", "id": preset}, {"code": name + "2", "id": 0},
+					{"code": name + "3", "id": nil}}
 				require.NoError(t, create(session.Session(&gorm.Session{}), rows), name)
 				require.Equal(t, preset, rows[1]["id"])
 				for _, r := range rows {
@@ -157,7 +163,8 @@ func TestArgumentsThatCannotBeFilledAreErrors(t *testing.T) {
 		require.ErrorIs(t, db.Create((*Order)(nil)).Error, gorm.ErrInvalidValue)
 		require.ErrorIs(t, db.Model(&Order{}).Create([]map[string]any{{}, nil}).Error, gorm.ErrInvalidData)
 		require.ErrorIs(t, db.Model(&Order{}).Create(&Other{}).Error, gorm.ErrInvalidData)
-		require.ErrorContains(t, db.Omit("ID").Create(order).Error, "Order.ID: this key is filled, so Omit cannot leave it out")
+		require.ErrorContains(t, db.Omit("ID").Create(order).Error,
+			"Order.ID: this key is filled, so Omit cannot leave it out")
 		require.Zero(t, order.ID)
 		require.Zero(t, db.count(t, "orders"))
 	}, &Order{})
@@ -190,7 +197,8 @@ func TestOnlyTheFirstPlainInsertPaysForQueries(t *testing.T) {
 		}
 		require.Greater(t, len(create(&Order{Code: "first"})), 1)
 		require.Len(t, create(&Order{Code: "a"}), 1)
-		require.Regexp(t, `^\[INSERT INTO .orders. \(.id.,.code.,.note.\) VALUES [(),?$\d]+\]$`, create([]Order{{Code: "b"}, {Code: "c"}}))
+		require.Regexp(t, `^\[INSERT INTO .orders. \(.id.,.code.,.note.\) VALUES [(),?$\d]+\]$`,
+			create([]Order{{Code: "b"}, {Code: "c"}}))
 		require.Len(t, create(map[string]any{"code": "d"}), 1)
 	}, &Order{})
 }
@@ -198,7 +206,8 @@ func TestOnlyTheFirstPlainInsertPaysForQueries(t *testing.T) {
 func TestAFailedCreateEmptiesWhatItFilled(t *testing.T) {
 	each(t, func(t *testing.T, db app) {
 		require.NoError(t, db.Create(&Order{Code: "taken"}).Error)
-		for _, name := range []string{"slice", "ptr slice", "array", "batches", "generic batch", "batch size", "prepared", "no tx", "nested tx", "Returning"} {
+		for _, name := range []string{"slice", "ptr slice", "array", "batches", "generic batch", "batch size",
+			"prepared", "no tx", "nested tx", "Returning"} {
 			fresh := func() []Order {
 				orders := newOrders(name, 5)
 				orders[1].ID, orders[1].Items[0].OrderID, orders[1].Items[1].OrderID, orders[4].Code = 7, 7, 7, "taken"
@@ -249,7 +258,8 @@ func TestABatchWithNothingFilledUndoesTheEarlierOnes(t *testing.T) {
 func TestAFailedCommitEmptiesWhatWasFilled(t *testing.T) {
 	t.Parallel()
 	testdb.Each(t, func(t *testing.T, raw *testdb.DB) {
-		raw.Run(t, "CREATE TABLE items (id bigint PRIMARY KEY, name text, order_id bigint REFERENCES items (id) DEFERRABLE INITIALLY DEFERRED)")
+		raw.Run(t, "CREATE TABLE items (id bigint PRIMARY KEY, name text, order_id bigint REFERENCES items (id) "+
+			"DEFERRABLE INITIALLY DEFERRED)")
 		item := Item{OrderID: 1}
 		require.ErrorContains(t, start(t, raw).Create(&item).Error, "constraint")
 		require.Equal(t, Item{OrderID: 1}, item)
@@ -304,7 +314,8 @@ func TestAFailureReachesTheAssociations(t *testing.T) {
 		require.Zero(t, plain.Order.ID)
 		require.Zero(t, plain.OrderID)
 
-		require.Error(t, db.Clauses(clause.Returning{}).Create(&[]PlainRefused{{ID: 1, Order: Order{Code: "a"}}, {ID: 1, Order: Order{Code: "b"}}}).Error)
+		require.Error(t, db.Clauses(clause.Returning{}).Create(&[]PlainRefused{{ID: 1, Order: Order{Code: "a"}},
+			{ID: 1, Order: Order{Code: "b"}}}).Error)
 
 		require.ErrorIs(t, db.Session(&gorm.Session{SkipDefaultTransaction: true}).Create(row).Error, errRefused)
 		db.requireRow(t, row.ID, "refuseds")

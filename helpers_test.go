@@ -68,7 +68,8 @@ func start(t testing.TB, raw *testdb.DB, options ...gormflake.Option) app {
 func startOn(t testing.TB, raw *testdb.DB, pool *sql.DB, options ...gormflake.Option) app {
 	t.Helper()
 	a := app{DB: openGORM(t, raw.Engine, pool), raw: raw, log: &recording{}}
-	a.plugin = gormflake.New(append(options, gormflake.WithLogger(slog.New(slog.NewTextHandler(a.log, &slog.HandlerOptions{Level: slog.LevelWarn}))))...)
+	a.plugin = gormflake.New(append(options,
+		gormflake.WithLogger(slog.New(slog.NewTextHandler(a.log, &slog.HandlerOptions{Level: slog.LevelWarn}))))...)
 	require.NoError(t, a.Use(a.plugin))
 	t.Cleanup(func() { _ = a.plugin.Close() })
 	return a
@@ -132,7 +133,8 @@ func (a app) statements(t *testing.T, run func(db *gorm.DB) error) []string {
 func (a app) ddl(t *testing.T, models ...any) (changes []string) {
 	t.Helper()
 	for _, statement := range a.statements(t, func(db *gorm.DB) error { return db.AutoMigrate(models...) }) {
-		if verb := strings.Fields(statement)[0]; !slices.Contains([]string{"SELECT", "SHOW", "PRAGMA"}, strings.ToUpper(verb)) {
+		verb := strings.Fields(statement)[0]
+		if !slices.Contains([]string{"SELECT", "SHOW", "PRAGMA"}, strings.ToUpper(verb)) {
 			changes = append(changes, statement)
 		}
 	}

@@ -22,7 +22,8 @@ func TestJSONRoundTrips(t *testing.T) {
 		None   *ID
 		ByID   map[ID]ID
 	}
-	const golden = `{"ID":"847230500160961395","Quoted":"847230500160961395","None":null,"ByID":{"847230500160961395":"0"}}`
+	const golden = `{"ID":"847230500160961395","Quoted":"847230500160961395",` +
+		`"None":null,"ByID":{"847230500160961395":"0"}}`
 	want := body{ID: oddID, Quoted: oddID, ByID: map[ID]ID{oddID: 0}}
 	text, err := json.Marshal(want)
 	require.NoError(t, err)
@@ -34,7 +35,8 @@ func TestJSONRoundTrips(t *testing.T) {
 
 func TestJSONReadsStringsIntegersAndNull(t *testing.T) {
 	for text, want := range map[string]ID{
-		`847230500160961395`: oddID, `"847230500160961395"`: oddID, `null`: 0, `-1`: -1, `"\u0031"`: 1, `9223372036854775807`: math.MaxInt64,
+		`847230500160961395`: oddID, `"847230500160961395"`: oddID, `null`: 0, `-1`: -1, `"\u0031"`: 1,
+		`9223372036854775807`: math.MaxInt64,
 	} {
 		var id ID
 		require.NoError(t, json.Unmarshal([]byte(text), &id), text)
@@ -43,7 +45,8 @@ func TestJSONReadsStringsIntegersAndNull(t *testing.T) {
 }
 
 func TestNoReaderRoundsOrGuesses(t *testing.T) {
-	for _, text := range []string{"1.6672E+17", "1e3", "1.0", "9223372036854775808", "0x10", "1_000", "+1", " 1", "12a", "true", "[1]", "１", "NaN"} {
+	for _, text := range []string{"1.6672E+17", "1e3", "1.0", "9223372036854775808", "0x10", "1_000", "+1", " 1",
+		"12a", "true", "[1]", "１", "NaN"} {
 		id := oddID
 		_, err := gormflake.ParseID(text)
 		for _, err := range []error{
@@ -78,7 +81,8 @@ func TestScanAndValue(t *testing.T) {
 
 // FuzzSnowflakeID checks that whatever is accepted is read exactly.
 func FuzzSnowflakeID(f *testing.F) {
-	for _, seed := range []string{"1", `"847230500160961395"`, "null", "1e3", `"\u0031"`, "-0", "9223372036854775808", `"`} {
+	for _, seed := range []string{"1", `"847230500160961395"`, "null", "1e3", `"\u0031"`, "-0", "9223372036854775808",
+		`"`} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -66,8 +66,10 @@ func TestANarrowKeyIsRefusedUntilItIsMigrated(t *testing.T) {
 		}
 		db := startOn(t, raw, raw.Connect(t, lenient))
 		var shop Shop
-		for _, session := range []*gorm.DB{db.DB, db.Session(&gorm.Session{SkipDefaultTransaction: true}), db.Session(&gorm.Session{PrepareStmt: true})} {
-			require.Regexp(t, "Shop.ID: the column shops.id is int.*, too narrow for a 64-bit ID: run `gormflake migrate apply --dsn DSN shops`",
+		for _, session := range []*gorm.DB{db.DB, db.Session(&gorm.Session{SkipDefaultTransaction: true}),
+			db.Session(&gorm.Session{PrepareStmt: true})} {
+			require.Regexp(t, "Shop.ID: the column shops.id is int.*, too narrow for a 64-bit ID: "+
+				"run `gormflake migrate apply --dsn DSN shops`",
 				session.Create(&shop).Error)
 			require.Zero(t, shop.ID)
 		}
@@ -93,7 +95,8 @@ func TestTablesInOtherSchemasAreChecked(t *testing.T) {
 		other := "other"
 		if raw.Engine == dialect.Postgres {
 			raw.Run(t, "CREATE SCHEMA other", "CREATE TABLE identities (id bigint GENERATED ALWAYS AS IDENTITY)")
-			require.ErrorContains(t, start(t, raw).Table("identities AS i").Create(&Shop{}).Error, "identities.id is GENERATED ALWAYS")
+			require.ErrorContains(t, start(t, raw).Table("identities AS i").Create(&Shop{}).Error,
+				"identities.id is GENERATED ALWAYS")
 		} else {
 			other = testdb.New(t, raw.Engine).Name
 		}
@@ -117,14 +120,16 @@ func TestAKeyFromTheFutureIsRefused(t *testing.T) {
 		nextYear, _ := layout.Range(time.Now().AddDate(1, 0, 0), layout.End())
 		db.raw.Run(t, fmt.Sprintf("INSERT INTO shops VALUES (%d), (%d)", nextYear, band))
 		for range 2 {
-			require.ErrorContains(t, db.Create(&Shop{}).Error, "new IDs would sort below rows of shops, and could collide with them: run `gormflake migrate apply")
+			require.ErrorContains(t, db.Create(&Shop{}).Error,
+				"new IDs would sort below rows of shops, and could collide with them: run `gormflake migrate apply")
 		}
 		db.raw.Run(t, fmt.Sprint("DELETE FROM shops WHERE id = ", nextYear))
 
 		// A restarted fixed worker starts above its old ceiling, ahead of the clock.
 		var ahead *snowflake.Generator
 		for range 3 {
-			gen, err := snowflake.New(t.Context(), db.plugin.Generator().Store(), snowflake.WithFixedWorker((db.plugin.Generator().Stats().Worker+1)%1024), quiet)
+			gen, err := snowflake.New(t.Context(), db.plugin.Generator().Store(),
+				snowflake.WithFixedWorker((db.plugin.Generator().Stats().Worker+1)%1024), quiet)
 			require.NoError(t, err)
 			defer gen.Close()
 			ahead = gen
@@ -237,15 +242,18 @@ func TestAutoMigrateLeavesAMigratedTableAlone(t *testing.T) {
 			require.Empty(t, db.ddl(t, &Shop{}, &Shelf{}))
 
 			models := []any{&Shop{}, &Shelf{}, &Sign{}, &Brand{}, &Door{}, &Till{}}
-			require.NoError(t, errors.Join(db.Migrator().CreateTable(&Till{}), db.AutoMigrate(&Door{}), db.AutoMigrate(models...)))
+			require.NoError(t,
+				errors.Join(db.Migrator().CreateTable(&Till{}), db.AutoMigrate(&Door{}), db.AutoMigrate(models...)))
 			require.Empty(t, db.ddl(t, models...))
 			require.Equal(t, 1, db.count(t, "shelves WHERE shop_id = 1"))
 
 			sign := Sign{Shop: &Shop{Shelves: []Shelf{{}}}}
 			require.NoError(t, db.Create(&sign).Error)
 			require.NoError(t, db.Create(&Brand{Shops: []Shop{*sign.Shop}}).Error)
-			db.requireRow(t, sign.Shop.Shelves[0].ID, "shelves WHERE shop_id IN (SELECT shop_id FROM signs) AND shop_id IN (SELECT shop_id FROM brand_shops)")
-			require.NoError(t, errors.Join(db.Create(&Door{Shop: sign.Shop}).Error, db.Create(&Till{Shelf: sign.Shop.Shelves[0]}).Error))
+			db.requireRow(t, sign.Shop.Shelves[0].ID,
+				"shelves WHERE shop_id IN (SELECT shop_id FROM signs) AND shop_id IN (SELECT shop_id FROM brand_shops)")
+			require.NoError(t, errors.Join(db.Create(&Door{Shop: sign.Shop}).Error,
+				db.Create(&Till{Shelf: sign.Shop.Shelves[0]}).Error))
 			db.requireRow(t, sign.Shop.ID, "shops WHERE id IN (SELECT shop_id FROM doors)")
 			require.Error(t, db.Create(&Sign{ShopID: 2}).Error, "the new table has its foreign key")
 			require.Empty(t, db.log.about(""))
@@ -301,7 +309,8 @@ func TestAutoMigrateChoosesTheColumnTypes(t *testing.T) {
 			sqlType, _ := column.ColumnType()
 			counts, _ := column.AutoIncrement()
 			require.False(t, counts, column.Name())
-			types = append(types, strings.NewReplacer("bigint(20)", "bigint", "numeric", "decimal", ",0", "").Replace(sqlType))
+			types = append(types,
+				strings.NewReplacer("bigint(20)", "bigint", "numeric", "decimal", ",0", "").Replace(sqlType))
 		}
 		require.Equal(t, map[dialect.Engine]string{
 			dialect.SQLite:   "integer, integer, decimal(20), integer",

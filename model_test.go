@@ -63,7 +63,8 @@ func TestModelsThatOptIn(t *testing.T) {
 			untouched Untouched
 			beside    = Beside{Name: "n"}
 		)
-		models := []any{&embedded, &behind, &standard, &pointer, &signed, &unsigned, &word, &renamed, &composite, &untouched, &beside}
+		models := []any{&embedded, &behind, &standard, &pointer, &signed, &unsigned, &word, &renamed, &composite,
+			&untouched, &beside}
 		require.NoError(t, db.AutoMigrate(models...))
 		for _, model := range models {
 			require.NoError(t, db.Create(model).Error, "%T", model)
@@ -117,7 +118,8 @@ func TestFillingTouchesOnlyTheFilledFields(t *testing.T) {
 		}
 		require.Greater(t, rows[1].ID, ID(1<<53), name)
 		require.Greater(t, rows[1].Code, rows[0].Code, name)
-		require.Equal(t, [2]Row{{Inner: Inner{ID: 7}, Far: rows[0].Far}, {Inner: Inner{ID: rows[1].ID}, Far: rows[1].Far}}, rows, name)
+		require.Equal(t, [2]Row{{Inner: Inner{ID: 7}, Far: rows[0].Far},
+			{Inner: Inner{ID: rows[1].ID}, Far: rows[1].Far}}, rows, name)
 	}
 }
 
@@ -220,7 +222,8 @@ func TestWrongModelsNameTheFieldAndTheFix(t *testing.T) {
 		`WrongLate.ID: snowflakeAfterHooks cannot be "yes"`:                                        &WrongLate{},
 	} {
 		require.ErrorContains(t, db.Create(model).Error, want)
-		require.ErrorContains(t, openGORM(t, raw.Engine, raw.DB).Use(gormflake.New(invoices, gormflake.WithModels(model))), want)
+		require.ErrorContains(t,
+			openGORM(t, raw.Engine, raw.DB).Use(gormflake.New(invoices, gormflake.WithModels(model))), want)
 	}
 }
 
@@ -233,7 +236,8 @@ func TestAKeyThatNoPluginFillsIsAnError(t *testing.T) {
 		db := openGORM(t, raw.Engine, raw.DB)
 		require.NoError(t, db.AutoMigrate(&Order{}, &OptedOut{}))
 		for _, rows := range []any{&Order{}, []Order{{ID: 1}, {}}, map[string]any{"code": "a"}} {
-			require.ErrorContains(t, db.Model(&Order{}).Create(rows).Error, "Order.ID: nothing fills this SnowflakeID: call db.Use(gormflake.New())")
+			require.ErrorContains(t, db.Model(&Order{}).Create(rows).Error,
+				"Order.ID: nothing fills this SnowflakeID: call db.Use(gormflake.New())")
 		}
 		require.Zero(t, raw.Int(t, "SELECT COUNT(*) FROM orders"))
 		require.NoError(t, db.Create(&Order{ID: 1}).Error)
@@ -267,9 +271,10 @@ func TestASourceMayUseTheOnlyConnection(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, raw *testdb.DB) {
 		pool := raw.Connect(t, "")
 		pool.SetMaxOpenConns(1)
-		db := startOn(t, raw, pool, gormflake.WithSource("bills", sourceFunc(func(ctx context.Context, ids []int64) error {
-			return pool.QueryRowContext(ctx, "SELECT 42").Scan(&ids[0])
-		})))
+		db := startOn(t, raw, pool,
+			gormflake.WithSource("bills", sourceFunc(func(ctx context.Context, ids []int64) error {
+				return pool.QueryRowContext(ctx, "SELECT 42").Scan(&ids[0])
+			})))
 		var bill Bill
 		require.NoError(t, errors.Join(db.AutoMigrate(&bill), db.WithContext(bounded(t)).Create(&bill).Error))
 		db.requireRow(t, bill.ID, "bills WHERE number = 42")
@@ -280,8 +285,14 @@ func TestASourceThatFailsStopsTheCreate(t *testing.T) {
 	t.Parallel()
 	raw := testdb.New(t, dialect.SQLite)
 	for want, source := range map[string]sourceFunc{
-		"Bill.Number: cannot draw an ID: refused": func(_ context.Context, ids []int64) error { ids[0] = 1; return errRefused },
-		`the source "bills" gave the ID 0`:        func(_ context.Context, ids []int64) error { ids[0] = 1; return nil },
+		"Bill.Number: cannot draw an ID: refused": func(_ context.Context, ids []int64) error {
+			ids[0] = 1
+			return errRefused
+		},
+		`the source "bills" gave the ID 0`: func(_ context.Context, ids []int64) error {
+			ids[0] = 1
+			return nil
+		},
 	} {
 		db := start(t, raw, gormflake.WithSource("bills", source))
 		require.NoError(t, db.AutoMigrate(&Bill{}))

@@ -101,7 +101,10 @@ func TestAnInMemoryDatabaseLastsThroughRenewals(t *testing.T) {
 		require.NoError(t, db.AutoMigrate(&Order{}, &Item{}))
 		orders := newOrders("o", 20)
 		require.NoError(t, db.Transaction(func(tx *gorm.DB) error {
-			return oneByOne(func(tx *gorm.DB, o *Order) error { time.Sleep(time.Minute); return tx.Create(o).Error })(tx, orders)
+			return oneByOne(func(tx *gorm.DB, o *Order) error {
+				time.Sleep(time.Minute)
+				return tx.Create(o).Error
+			})(tx, orders)
 		}))
 		db.requireStored(t, orders...)
 		require.Equal(t, 1, pool.Stats().OpenConnections)
@@ -168,7 +171,10 @@ func TestInsertsGoOnForHoursWithTheStoreDown(t *testing.T) {
 		db, orders := start(t, testdb.New(t, dialect.SQLite), gormflake.WithGenerator(gen)), newOrders("o", 12)
 		require.NoError(t, db.AutoMigrate(&Order{}, &Item{}))
 		store.down.Store(true)
-		require.NoError(t, oneByOne(func(db *gorm.DB, o *Order) error { time.Sleep(10 * time.Minute); return db.Create(o).Error })(db.DB, orders))
+		require.NoError(t, oneByOne(func(db *gorm.DB, o *Order) error {
+			time.Sleep(10 * time.Minute)
+			return db.Create(o).Error
+		})(db.DB, orders))
 		require.ErrorContains(t, gen.Stats().Err, "the store is down")
 		db.requireStored(t, orders...)
 	})
@@ -195,7 +201,8 @@ func TestDatabasesShareOneGenerator(t *testing.T) {
 
 		foreign := start(t, testdb.New(t, dialect.SQLite)).plugin.Generator()
 		for _, db := range []app{home, member} {
-			require.ErrorContains(t, openGORM(t, raw.Engine, db.raw.DB).Use(gormflake.New(gormflake.WithGenerator(foreign))), "belongs to the ID space")
+			require.ErrorContains(t, openGORM(t, raw.Engine, db.raw.DB).Use(gormflake.New(gormflake.WithGenerator(foreign))),
+				"belongs to the ID space")
 		}
 
 		require.NoError(t, member.plugin.Close())
@@ -259,13 +266,14 @@ func TestWrongOptionsChangeNothing(t *testing.T) {
 	type Keyless struct{ Name string }
 	raw, source := testdb.New(t, dialect.SQLite), &counter{}
 	for want, options := range map[string][]gormflake.Option{
-		`"False" is reserved`:           {gormflake.WithSource("False", source)},
-		`"snowflake" is reserved`:       {gormflake.WithSource("snowflake", source)},
-		"cannot be written in a tag":    {gormflake.WithSource("a;b", source)},
-		`the source "a" is nil`:         {gormflake.WithSource("a", nil)},
-		"is given twice":                {gormflake.WithSource("a", source), gormflake.WithSource("a", source)},
-		"WithGenerator was given nil":   {gormflake.WithGenerator(nil)},
-		"leave WithLayout out":          {gormflake.WithGenerator(memoryGenerator(t)), gormflake.WithLayout(snowflake.JSSafe())},
+		`"False" is reserved`:         {gormflake.WithSource("False", source)},
+		`"snowflake" is reserved`:     {gormflake.WithSource("snowflake", source)},
+		"cannot be written in a tag":  {gormflake.WithSource("a;b", source)},
+		`the source "a" is nil`:       {gormflake.WithSource("a", nil)},
+		"is given twice":              {gormflake.WithSource("a", source), gormflake.WithSource("a", source)},
+		"WithGenerator was given nil": {gormflake.WithGenerator(nil)},
+		"leave WithLayout out": {gormflake.WithGenerator(memoryGenerator(t)),
+			gormflake.WithLayout(snowflake.JSSafe())},
 		"invalid layout":                {gormflake.WithLayout(snowflake.Layout{})},
 		"string is not a model":         {gormflake.WithModels("orders")},
 		"<nil> is not a model":          {gormflake.WithModels(nil)},
@@ -283,7 +291,8 @@ func TestTheLayoutIsRecorded(t *testing.T) {
 	id, err := start(t, raw).plugin.Next(t.Context())
 	require.NoError(t, err)
 	require.Less(t, id, ID(1<<53))
-	require.ErrorContains(t, openGORM(t, raw.Engine, raw.DB).Use(gormflake.New(gormflake.WithLayout(snowflake.Default()))), "could collide")
+	require.ErrorContains(t,
+		openGORM(t, raw.Engine, raw.DB).Use(gormflake.New(gormflake.WithLayout(snowflake.Default()))), "could collide")
 }
 
 func TestCreatedBetween(t *testing.T) {
@@ -292,7 +301,8 @@ func TestCreatedBetween(t *testing.T) {
 		may, june := time.Date(2024, 5, 1, 0, 0, 0, 0, time.UTC), time.Date(2024, 6, 1, 0, 0, 0, 0, time.UTC)
 		lo, hi := layout.Range(may, june)
 		band, _ := layout.Band()
-		for code, id := range map[string]int64{"legacy": 1, "april": lo - 1, "may 1": lo, "may 31": hi - 1, "june": hi, "now": 0, "band": band} {
+		for code, id := range map[string]int64{"legacy": 1, "april": lo - 1, "may 1": lo, "may 31": hi - 1, "june": hi,
+			"now": 0, "band": band} {
 			require.NoError(t, db.Create(&Order{ID: ID(id), Code: code}).Error)
 		}
 		between := func(from, to time.Time) (codes []string) {
@@ -304,7 +314,8 @@ func TestCreatedBetween(t *testing.T) {
 		require.Equal(t, []string{"legacy", "april"}, between(time.Time{}, may))
 		require.Equal(t, []string{"june", "now"}, between(june, time.Time{}))
 		require.Empty(t, between(june, may))
-		require.ErrorContains(t, db.Scopes(gormflake.New().CreatedBetween(may, june)).Find(&[]Order{}).Error, "call db.Use first")
+		require.ErrorContains(t, db.Scopes(gormflake.New().CreatedBetween(may, june)).Find(&[]Order{}).Error,
+			"call db.Use first")
 	}, &Order{}, &Item{})
 }
 
@@ -312,5 +323,6 @@ func TestThePackageImportsNoDriver(t *testing.T) {
 	t.Parallel()
 	modules, err := exec.Command("go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".").Output()
 	require.NoError(t, err)
-	require.Regexp(t, `^((gorm\.io/gorm|github\.com/(jinzhu/\w+|gormflake/gormflake)|golang\.org/x/text)\n)+$`, string(modules))
+	require.Regexp(t, `^((gorm\.io/gorm|github\.com/(jinzhu/\w+|gormflake/gormflake)|golang\.org/x/text)\n)+$`,
+		string(modules))
 }

@@ -26,12 +26,14 @@ func TestModelsThatDidNotOptInAllocateNothingMore(t *testing.T) {
 	without := openGORM(t, raw.Engine, raw.DB)
 	with := start(t, raw, gormflake.WithGenerator(memoryGenerator(t)), gormflake.WithSource("unused", &counter{}))
 	for name, write := range map[string]func(*gorm.DB) *gorm.DB{
-		"struct":      func(db *gorm.DB) *gorm.DB { return db.Create(&Untouched{}) },
-		"slice":       func(db *gorm.DB) *gorm.DB { return db.Create(make([]Untouched, 3)) },
-		"association": func(db *gorm.DB) *gorm.DB { return db.Session(&gorm.Session{SkipHooks: true}).Create(&PlainRefused{}) },
-		"map":         func(db *gorm.DB) *gorm.DB { return db.Model(&Untouched{}).Create(map[string]any{"name": "a"}) },
-		"table":       func(db *gorm.DB) *gorm.DB { return db.Table("untoucheds").Create(map[string]any{"name": "a"}) },
-		"update":      func(db *gorm.DB) *gorm.DB { return db.Save(&Untouched{Model: gorm.Model{ID: 1}}) },
+		"struct": func(db *gorm.DB) *gorm.DB { return db.Create(&Untouched{}) },
+		"slice":  func(db *gorm.DB) *gorm.DB { return db.Create(make([]Untouched, 3)) },
+		"association": func(db *gorm.DB) *gorm.DB {
+			return db.Session(&gorm.Session{SkipHooks: true}).Create(&PlainRefused{})
+		},
+		"map":    func(db *gorm.DB) *gorm.DB { return db.Model(&Untouched{}).Create(map[string]any{"name": "a"}) },
+		"table":  func(db *gorm.DB) *gorm.DB { return db.Table("untoucheds").Create(map[string]any{"name": "a"}) },
+		"update": func(db *gorm.DB) *gorm.DB { return db.Save(&Untouched{Model: gorm.Model{ID: 1}}) },
 	} {
 		allocations := func(db *gorm.DB) float64 {
 			db = db.Session(&gorm.Session{DryRun: true, SkipDefaultTransaction: true})
@@ -61,7 +63,9 @@ func BenchmarkCreate(b *testing.B) {
 	}
 	raw := testdb.New(b, dialect.SQLite)
 	for _, size := range []int{1, 1000} {
-		b.Run(fmt.Sprint("preset/", size), func(b *testing.B) { benchmarkCreate(b, openGORM(b, raw.Engine, raw.DB), size, Preset{ID: 1 << 60}) })
+		b.Run(fmt.Sprint("preset/", size), func(b *testing.B) {
+			benchmarkCreate(b, openGORM(b, raw.Engine, raw.DB), size, Preset{ID: 1 << 60})
+		})
 		b.Run(fmt.Sprint("filled/", size), func(b *testing.B) { benchmarkCreate(b, start(b, raw).DB, size, Filled{}) })
 	}
 }

@@ -46,7 +46,8 @@ func upserts(engine dialect.Engine, table string) map[string]clause.Expression {
 func TestUpsertsEndWithTheStoredIDs(t *testing.T) {
 	each(t, func(t *testing.T, db app) {
 		kinds := upserts(db.raw.Engine, "orders")
-		kinds["update id"] = clause.OnConflict{Columns: byCode, DoUpdates: clause.AssignmentColumns([]string{"id", "note"})}
+		kinds["update id"] = clause.OnConflict{Columns: byCode,
+			DoUpdates: clause.AssignmentColumns([]string{"id", "note"})}
 		for name, upsert := range kinds {
 			t.Run(name, func(t *testing.T) {
 				orders := newOrders(name+"/", 6)
@@ -68,7 +69,8 @@ func TestUpsertsEndWithTheStoredIDs(t *testing.T) {
 					if session.Statement.Model == nil && name != "update" && name != "ignore" {
 						continue // GORM needs a model for the others
 					}
-					rows := []map[string]any{{"code": stored[1].Code, "note": "n"}, {"code": name + session.Statement.Table, "note": "n"}}
+					rows := []map[string]any{{"code": stored[1].Code, "note": "n"},
+						{"code": name + session.Statement.Table, "note": "n"}}
 					require.NoError(t, session.Clauses(upsert).Create(&rows).Error)
 					require.Len(t, rows, 2)
 					for _, row := range rows {
@@ -89,12 +91,14 @@ type Defaulted[K ~int64] struct {
 	Seven int `gorm:"default:(3+4)"`
 }
 
-func upsertDefaulted[K ~int64](t *testing.T, db *gorm.DB, table, name string, upsert clause.Expression) (affected int64, rows []Defaulted[K]) {
+func upsertDefaulted[K ~int64](t *testing.T, db *gorm.DB, table, name string,
+	upsert clause.Expression) (affected int64, rows []Defaulted[K]) {
 	t.Helper()
 	for i := range 5 {
 		rows = append(rows, Defaulted[K]{Code: fmt.Sprint(name, "/", i), Note: "new"})
 	}
-	require.NoError(t, db.Table(table).Create([]Defaulted[K]{{Code: rows[0].Code, Seven: 8}, {Code: rows[3].Code, Seven: 8}}).Error)
+	require.NoError(t,
+		db.Table(table).Create([]Defaulted[K]{{Code: rows[0].Code, Seven: 8}, {Code: rows[3].Code, Seven: 8}}).Error)
 	result := db.Table(table).Clauses(upsert).Create(&rows)
 	require.NoError(t, result.Error)
 	return result.RowsAffected, rows
@@ -113,7 +117,8 @@ func TestUpsertsCountAndReturnDefaultsAsWithoutThePlugin(t *testing.T) {
 			var wantDefaults, defaults []int
 			for i, row := range rows {
 				wantDefaults, defaults = append(wantDefaults, plainRows[i].Seven), append(defaults, row.Seven)
-				db.requireRow(t, row.ID, "filled WHERE code = ? AND (seven = ? OR 0 = ?)", row.Code, row.Seven, row.Seven)
+				db.requireRow(t, row.ID, "filled WHERE code = ? AND (seven = ? OR 0 = ?)", row.Code, row.Seven,
+					row.Seven)
 			}
 			require.ElementsMatch(t, wantDefaults, defaults, name)
 		}
@@ -166,9 +171,11 @@ func TestUpsertsOfOtherModels(t *testing.T) {
 			upsert("entries", entries)
 			require.Equal(t, entry, entries[0], name)
 			for i := range 2 {
-				db.requireRow(t, invoices[i].ID, "invoices WHERE code = ? AND number = ?", invoices[i].Code, invoices[i].Number)
+				db.requireRow(t, invoices[i].ID, "invoices WHERE code = ? AND number = ?", invoices[i].Code,
+					invoices[i].Number)
 				db.requireRow(t, entries[i].ID, "entries WHERE code = ?", entries[i].Code)
-				require.Equal(t, 1, db.count(t, "receipts WHERE code = ? AND number = ?", receipts[i].Code, receipts[i].Number), name)
+				require.Equal(t, 1,
+					db.count(t, "receipts WHERE code = ? AND number = ?", receipts[i].Code, receipts[i].Number), name)
 			}
 
 			// Save updates every column: an empty number keeps the stored one, and a given one replaces it.
@@ -200,13 +207,16 @@ func TestUpsertsFindTheRowAsTheIndexDoes(t *testing.T) {
 			engines  string
 			met, new Member
 		}{
-			{"(email, day)", "sqlite mysql mariadb postgres", Member{Email: "ann", Day: day}, Member{Email: "ann", Day: day.Add(time.Hour)}},
+			{"(email, day)", "sqlite mysql mariadb postgres", Member{Email: "ann", Day: day},
+				Member{Email: "ann", Day: day.Add(time.Hour)}},
 			{"(phone)", "sqlite mysql mariadb postgres", Member{Phone: &phone, Day: day}, Member{Day: day}},
-			{"(tenant, email)", "sqlite mysql mariadb postgres", Member{Email: "ann", Day: day}, Member{Email: "bob", Day: day}},
+			{"(tenant, email)", "sqlite mysql mariadb postgres", Member{Email: "ann", Day: day},
+				Member{Email: "bob", Day: day}},
 			{"(email)", "mysql mariadb", Member{Email: "ANN", Day: day}, Member{Email: "bob", Day: day}},
 			{"(email(2))", "mysql mariadb", Member{Email: "anton", Day: day}, Member{Email: "bob", Day: day}},
 			{"(email COLLATE NOCASE)", "sqlite", Member{Email: "ANN"}, Member{Email: "bob"}},
-			{"((replace(email, '?', '')) DESC)", "sqlite mysql postgres", Member{Email: "ann?", Day: day}, Member{Email: "bob", Day: day}},
+			{"((replace(email, '?', '')) DESC)", "sqlite mysql postgres", Member{Email: "ann?", Day: day},
+				Member{Email: "bob", Day: day}},
 			{"(email) WHERE NOT gone", "sqlite postgres", Member{Email: "ann"}, Member{Email: "ann", Gone: true}},
 		} {
 			if !strings.Contains(c.engines, string(db.raw.Engine)) {
@@ -233,7 +243,8 @@ func TestUpsertsPassOverRowsThatANullKeepsOutOfTheIndex(t *testing.T) {
 		db.raw.Run(t, "CREATE TABLE orders (id bigint PRIMARY KEY, code varchar(40), note varchar(40), "+
 			"live int GENERATED ALWAYS AS (CASE WHEN note = '' THEN 1 END) STORED, UNIQUE (code, live))")
 		deleted, live, again := Order{Code: "a", Note: "deleted"}, Order{Code: "a"}, Order{Code: "a"}
-		require.NoError(t, errors.Join(db.Create([]*Order{&deleted, &live}).Error, db.Clauses(doNothing).Create(&again).Error))
+		require.NoError(t,
+			errors.Join(db.Create([]*Order{&deleted, &live}).Error, db.Clauses(doNothing).Create(&again).Error))
 		require.Equal(t, live.ID, again.ID)
 	})
 }
@@ -248,7 +259,8 @@ func TestUpsertsFindRoundedValuesAndCollidingNulls(t *testing.T) {
 	each(t, func(t *testing.T, db app) {
 		columns := "at datetime, amount decimal(8, 2), unit varchar(9), UNIQUE (at, amount)"
 		if db.raw.Engine == dialect.Postgres {
-			columns = "at timestamptz(0), amount decimal(8, 2), unit varchar(9), UNIQUE NULLS NOT DISTINCT (at, amount, unit)"
+			columns = "at timestamptz(0), amount decimal(8, 2), unit varchar(9), " +
+				"UNIQUE NULLS NOT DISTINCT (at, amount, unit)"
 		}
 		db.raw.Run(t, "CREATE TABLE readings (id bigint PRIMARY KEY, "+columns+")")
 		first := Reading{At: time.Date(2024, 5, 1, 12, 0, 0, 123456000, time.UTC), Amount: 1.2345}
@@ -262,8 +274,10 @@ func TestAChildThatMeetsAStoredOneOnMySQL(t *testing.T) {
 	t.Parallel()
 	testdb.Each(t, func(t *testing.T, raw *testdb.DB) {
 		db := start(t, raw)
-		first, second := Order{Code: "a", Items: []Item{{Name: "x"}}}, Order{Code: "b", Items: []Item{{Name: "y"}, {Name: "x"}}}
-		require.NoError(t, errors.Join(db.AutoMigrate(&Order{}, &Item{}), db.Create(&first).Error, db.Create(&second).Error))
+		first := Order{Code: "a", Items: []Item{{Name: "x"}}}
+		second := Order{Code: "b", Items: []Item{{Name: "y"}, {Name: "x"}}}
+		require.NoError(t,
+			errors.Join(db.AutoMigrate(&Order{}, &Item{}), db.Create(&first).Error, db.Create(&second).Error))
 		db.requireStored(t, second)
 		require.Equal(t, first.Items[0].ID, second.Items[1].ID)
 	}, mysqlFamily...)
@@ -301,7 +315,8 @@ func TestAnUpsertFindsARowNewerThanItsSnapshot(t *testing.T) {
 func TestUpsertsWhereTheCountMisleads(t *testing.T) {
 	t.Parallel()
 	testdb.Each(t, func(t *testing.T, raw *testdb.DB) {
-		for name, options := range map[string][]gormflake.Option{"leased": nil, "memory": {gormflake.WithGenerator(memoryGenerator(t))}} {
+		for name, options := range map[string][]gormflake.Option{"leased": nil,
+			"memory": {gormflake.WithGenerator(memoryGenerator(t))}} {
 			db := startOn(t, raw, raw.Connect(t, "clientFoundRows=true"), options...)
 			require.NoError(t, db.AutoMigrate(&Order{}))
 			for range 2 {
