@@ -2,7 +2,7 @@ package dialect
 
 // Storage is what the lease store and the sources of IDs need to know of an engine.
 type Storage struct {
-	// Embedded means that there is no server: the database is a file, or memory, with one writer at a time.
+	// Embedded means that there is no server: the database is a file, or in memory.
 	Embedded bool
 	// Tickets means that there are REPLACE and auto_increment_offset, which a ticket server needs.
 	Tickets bool

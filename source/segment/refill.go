@@ -95,7 +95,7 @@ func (s *Source) await(ctx context.Context, r *refill) error {
 // SQLite, a second connection's write fails every transaction that has read
 // and then writes, so a prefetch waits until the pool is idle.
 func (t *tag) blocksWriters() bool {
-	return t.pool.Engine.Storage().Embedded && t.pool.DB.Stats().MaxOpenConnections != 1
+	return t.pool.Engine.SingleWriter() && t.pool.DB.Stats().MaxOpenConnections != 1
 }
 
 // poolIsIdle reports whether such a write is harmless at this moment. The
@@ -109,7 +109,7 @@ func (t *tag) advice() string {
 	switch stats := t.pool.DB.Stats(); {
 	case stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections:
 		return "every connection of the pool is in use, perhaps by the caller's transaction" + remedy
-	case t.pool.Engine.Storage().Embedded:
+	case t.pool.Engine.SingleWriter():
 		return "SQLite has one writer at a time, perhaps the caller's transaction" + remedy
 	}
 	return "check that the database is up, and that no transaction has locked the tag's row"

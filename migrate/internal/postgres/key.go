@@ -9,7 +9,7 @@ import (
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
-// PlanKey implements engine.Engine. A primary key is NOT NULL, which is guard enough.
+// PlanKey implements engine.Engine. A primary key is NOT NULL, so an insert without a key fails unaided.
 func (e *Engine) PlanKey(_ context.Context, change engine.KeyChange) (engine.Step, error) {
 	table, have, want := change.Column.Table.Name, change.Column.Counter, change.Counter
 	step := engine.Step{Atomic: true, Tables: []schema.Name{table}, Locks: pgcatalog.BriefLock(table)}

@@ -31,8 +31,8 @@ type foreignKey struct {
 	partitioned         bool // its own table
 }
 
-// runRewrite runs the transaction. Left to the server, a foreign key is checked again
-// for each end that changes, and loses its place in the order in which cascades run.
+// runRewrite runs the transaction. If the server kept a foreign key, it would check it again
+// for each end that changes, and the key would lose its place in the order in which cascades run.
 // So the keys are dropped first, and added again in the order in which they were created.
 func (e *Engine) runRewrite(ctx context.Context, g *engine.Group, locked []schema.Name, r rewrite) error {
 	var invalid []string

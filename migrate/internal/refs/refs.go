@@ -226,8 +226,8 @@ func (f *Finder) carries(c, key *schema.Column) bool {
 	return c == key || !autoNumbered(c) || f.Source(c) != nil
 }
 
-// convincing is how many values must match before a vague name counts. Any few small numbers are keys of any table.
-const convincing = 10
+// minMatches is how many values must match before a vague name counts, since a few small numbers fit any key.
+const minMatches = 10
 
 // maxRivals bounds the samples of a name that fits many tables.
 const maxRivals = 3
@@ -257,13 +257,13 @@ func (f *Finder) weigh(ctx context.Context, g guess, key *schema.Column, skipped
 }
 
 // judge weighs a name against a sample. A needless widening is harmless and a
-// missed one is not, so doubt counts in favour.
+// missed one is not, so a doubtful column is widened.
 func judge(name strength, s Sample, key *schema.Column) (holds bool, evidence string) {
 	agrees := s.Found*10 >= s.Values*9
 	switch {
 	case name <= weak && !agrees:
 		return false, ""
-	case name == vague && s.Values < convincing:
+	case name == vague && s.Values < minMatches:
 		return false, "perhaps named like a reference, with too few values to tell; --ref adds it"
 	case name == likely && s.Values > 0 && s.Above == s.Values:
 		return false, fmt.Sprintf("named like a reference, but all %d sampled values are above %s; --ref adds it",

@@ -159,7 +159,7 @@ func (w *widening) shadowSQL(s *survey, t *shadowed) (statements []string) {
 				literal("BEGIN "+t.each("NEW.%s := NEW.%s;", " ")+" RETURN NEW; END"),
 			"CREATE TRIGGER "+name+" BEFORE INSERT OR UPDATE ON "+t.sql+
 				" FOR EACH ROW WHEN "+t.differs("NEW.")+" EXECUTE FUNCTION "+t.function+"()",
-			t.alter+"ENABLE ALWAYS TRIGGER "+name) // also for replication, and sessions that pose as it
+			t.alter+"ENABLE ALWAYS TRIGGER "+name) // so that it fires for replication too
 	}
 	if !w.state.Copies[t.shortHash()].Done {
 		statements = append(statements, all.excludeCopy(t)...)

@@ -21,10 +21,10 @@ import (
 )
 
 const (
-	// plainTries come first, since they usually do and need no more connections.
+	// plainTries is how many tries go without waiters. Those usually succeed, and need no more connections.
 	plainTries = 6
 	maxWaiters = 32
-	// ownConnections are the steps' and the migration lock's.
+	// ownConnections are in use already: one runs the steps, and one holds the migration's lock.
 	ownConnections = 2
 )
 

@@ -58,7 +58,7 @@ func (db *Database) QuoteAll(tables []schema.Name) string {
 const ThisDatabase = "database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())"
 
 // ShortWait starts a transaction whose lock waits queue the application only
-// briefly. It is below deadlock_timeout, so that we lose a deadlock and not they.
+// briefly. It is below deadlock_timeout, so that in a deadlock the migration gives way.
 const ShortWait = "SET LOCAL lock_timeout = '250ms'"
 
 // StaleStatements is the warning that goes with any change of a column's type.
@@ -85,7 +85,7 @@ func NotValidNote(constraints string) string {
 		": still enforced for new rows, and now marked NOT VALID"
 }
 
-// BriefLock says what a step blocks that only changes the catalog.
+// BriefLock is the Locks text of a step that only changes the catalog.
 func BriefLock(tables ...schema.Name) string {
 	return "reads and writes of " + engine.List(tables) + ", for a moment"
 }

@@ -46,7 +46,7 @@ func (db *Database) RoutinesOf(ctx context.Context, q dialect.Querier, g *engine
 	return Routines(found), err
 }
 
-// MayHaveRoutines spares most groups of a large schema the query of RoutinesOf.
+// MayHaveRoutines is a cheap test that lets most groups of a large schema skip RoutinesOf.
 func (db *Database) MayHaveRoutines(g *engine.Group) bool {
 	return len(db.DependantsOf(g)) > 0 || slices.ContainsFunc(g.Catalog.Routines, func(r schema.Routine) bool {
 		source := strings.ToLower(r.Source)
