@@ -1,186 +1,129 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/gormflake/gormflake/internal/await"
-	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/lock"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
-
-var typeName = regexp.MustCompile(`^(\w+)(\(\d+\))?`)
-
-// WideType implements engine.Engine. It keeps the sign, and a width that ZEROFILL shows.
-func (*Engine) WideType(c *schema.Column) string {
-	if c.Wide {
-		return c.Type
-	}
-	if strings.Contains(c.Type, "zerofill") {
-		return typeName.ReplaceAllString(c.Type, "bigint$2")
-	}
-	return typeName.ReplaceAllString(c.Type, "bigint")
-}
-
-// Bounds implements engine.Engine.
-func (*Engine) Bounds(integerType string) (lo, hi int64) {
-	var c schema.Column
-	c.SetInteger(cmp.Or(integerBits[strings.TrimRight(typeName.FindString(integerType), "(0123456789)")], 64), strings.Contains(integerType, "unsigned"))
-	return c.Min, c.Max
-}
-
-// TiesWidths implements engine.Engine.
-func (*Engine) TiesWidths() bool { return true }
 
 // PlanBlocking implements engine.Engine. Neither end of a foreign key can change
 // alone, so the keys are dropped and added again, under a lock that keeps orphans out.
 func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Proposal, error) {
 	p := new(engine.Proposal)
-	var drops, changes, adds []string
-	locked := g.Names()
-	keys := g.ForeignKeys()
+	locked, keys := g.Names(), g.ForeignKeys()
 	for _, fk := range keys {
-		for _, name := range []schema.Name{fk.Table, fk.Parent} {
-			if !slices.Contains(locked, name) && g.Catalog.Table(name) != nil {
-				locked = append(locked, name)
-			}
-		}
+		locked = withEnds(g.Catalog, locked, fk)
 	}
+	var drops, changes, adds []string
 	for _, name := range locked {
 		t := g.Catalog.Table(name)
-		var drop, change, add []string
+		var drop, add []string
 		for _, fk := range keys {
 			if fk.Table != name {
 				continue
 			}
-			owed, clauses, err := e.dropForeignKey(ctx, *fk)
+			defined, clauses, err := e.dropForeignKey(ctx, *fk)
 			if err != nil {
 				return nil, err
 			}
-			for _, clause := range clauses {
-				if !slices.Contains(drop, clause) {
-					drop = append(drop, clause)
-				}
-			}
-			p.Drops, add = append(p.Drops, owed), append(add, "ADD "+owed.Definition)
+			p.Drops = append(p.Drops, defined)
+			drop, add = ddl.AppendNew(drop, clauses...), append(add, "ADD "+defined.Definition)
 		}
-		for _, r := range g.RetypesOf(t) {
-			c := t.Column(r.Column)
-			clause, err := e.modify(ctx, c, r.Type, c.Counter != nil)
-			if err != nil {
-				return nil, err
-			}
-			change = append(change, clause)
-			p.ExtraBytes = max(p.ExtraBytes, t.Bytes*3/2)
+		change, err := e.definitions.Retype(ctx, g, t)
+		if err != nil {
+			return nil, err
 		}
 		if len(change) > 0 {
-			change = append(change, e.definitions[name].rebuildFunctional(g.RetypesOf(t))...)
+			p.ExtraBytes = max(p.ExtraBytes, t.Bytes*3/2)
 		}
-		drops, changes, adds = append(drops, e.alter(name, drop...)...), append(changes, e.alter(name, change...)...), append(adds, e.alter(name, add...)...)
+		drops = append(drops, ddl.AlterTable(name, drop...)...)
+		changes = append(changes, ddl.AlterTable(name, change...)...)
+		adds = append(adds, ddl.AlterTable(name, add...)...)
 	}
-	checks := "SET SESSION foreign_key_checks = %d"
-	if e.s.Dialect == dialect.MariaDB {
-		checks += ", check_constraint_checks = %[1]d" // rows that were loaded without them must come through too
+	neighbours := slices.Clone(locked)
+	for _, fk := range g.Catalog.ForeignKeys {
+		if slices.Contains(locked, fk.Table) || slices.Contains(locked, fk.Parent) {
+			neighbours = withEnds(g.Catalog, neighbours, fk)
+		}
 	}
-	first, wider := locked, withNeighbours(g.Catalog, locked)
-	begin := []string{fmt.Sprintf(checks, 0)}
-	// MySQL's ALTER also locks the tables at the far end of any foreign key. Waiting
-	// for one of those must come first, while it keeps the application from nothing.
-	if e.s.Dialect == dialect.MySQL && len(wider) > len(locked) {
-		first, begin = wider, append(begin, e.lockTables(wider))
+	// MySQL's ALTER also locks the tables at the far end of any foreign key. So those are locked once
+	// at the start, when a wait for them does not yet keep the application from the other tables.
+	first, locks := locked, []string{ddl.LockTables(locked)}
+	if !e.OnMariaDB() && len(neighbours) > len(locked) {
+		first, locks = neighbours, []string{ddl.LockTables(neighbours), locks[0]}
 	}
-	begin = append(begin, e.lockTables(locked))
-	step := engine.Step{
-		Summary: g.Summary(), Tables: wider,
-		Locks: "reads and writes of " + engine.List(locked) + ", until the copy is done",
-		SQL:   slices.Concat(begin, drops, changes, adds, []string{"UNLOCK TABLES", fmt.Sprintf(checks, 1)}),
-	}
-	step.Run = func(ctx context.Context) error {
+	checksOff, checksOn := setChecks(e.OnMariaDB()) // rows that were loaded without the checks must come through too
+	underLock := slices.Concat(drops, changes, adds, []string{"UNLOCK TABLES", checksOn})
+	run := func(ctx context.Context) error {
 		// If this host goes silent, the server should soon give the application its tables back.
-		if err := engine.Exec(ctx, e.s.Conn, "SET SESSION wait_timeout = 60", begin[0]); err != nil {
+		if err := engine.Exec(ctx, e.Conn, "SET SESSION wait_timeout = 60", checksOff); err != nil {
 			return err
 		}
-		if err := e.lockCalmly(ctx, first); err != nil {
+		if err := e.LockTables(ctx, first); err != nil {
 			return err
 		}
-		if err := e.s.ExecRetrying(ctx, wider, begin[2:]...); err != nil {
+		if err := e.ExecRetrying(ctx, neighbours, locks[1:]...); err != nil {
 			return err
 		}
-		if err := e.checkUnchanged(ctx, g.Tables); err != nil {
+		if err := e.definitions.CheckUnchanged(ctx, g.Names()); err != nil {
 			return err
 		}
-		for _, statement := range step.SQL[len(begin):] {
+		for _, statement := range underLock {
 			if slices.Contains(changes, statement) {
-				e.s.Note("copying: " + engine.Abridge(statement))
+				e.Note("copying: " + engine.Abridge(statement))
 			}
-			if err := e.s.ExecRetrying(ctx, wider, statement); err != nil {
-				return e.salvage(ctx, p.Drops, err)
+			if err := e.ExecRetrying(ctx, neighbours, statement); err != nil {
+				return e.restoreAfterFailure(ctx, p.Drops, err)
 			}
 		}
 		e.reportOrphans(ctx, keys)
-		return engine.Exec(ctx, e.s.Conn, "SET SESSION "+longIdle)
+		return engine.Exec(ctx, e.Conn, lock.LongWaitTimeout)
 	}
-	p.Steps = []engine.Step{step}
-	p.Warnings = []string{"A transaction that is under way as the tables are locked can get a deadlock error, as with any ALTER TABLE."}
+	p.Steps = []engine.Step{{
+		Summary: g.Summary(), Tables: neighbours, SQL: slices.Concat([]string{checksOff}, locks, underLock), Run: run,
+		Locks: "reads and writes of " + engine.List(locked) + ", until the copy is done",
+	}}
+	p.Warnings = []string{
+		"A transaction that is under way as the tables are locked can get a deadlock error, as with any ALTER TABLE.",
+	}
 	if slices.ContainsFunc(keys, func(fk *schema.ForeignKey) bool { return fk.Dropped }) {
-		p.Warnings = append(p.Warnings, "An interrupted run left foreign keys of "+engine.List(locked)+" dropped, and this one restores them. "+
-			"They were not enforced meanwhile, and nothing cascaded. This run counts the rows that have no parent, and leaves them to you.")
+		p.Warnings = append(p.Warnings, "An interrupted run left foreign keys of "+engine.List(locked)+
+			" dropped, and this one restores them. They were not enforced meanwhile, and nothing cascaded. "+
+			"This run counts the rows that have no parent, and leaves them to you.")
+	}
+	privileges := []string{"LOCK TABLES"}
+	if len(keys) > 0 && !e.OnMariaDB() {
+		privileges = append(privileges, "REFERENCES")
 	}
 	var err error
-	p.Missing, err = e.lockPrivileges(ctx, wider, keys)
+	p.Missing, err = e.lacks(ctx, neighbours, privileges...)
 	return p, err
 }
 
-func withNeighbours(c *schema.Catalog, tables []schema.Name) []schema.Name {
-	all := slices.Clone(tables)
-	for _, fk := range c.ForeignKeys {
-		for _, ends := range [][2]schema.Name{{fk.Table, fk.Parent}, {fk.Parent, fk.Table}} {
-			if slices.Contains(tables, ends[0]) && !slices.Contains(all, ends[1]) && c.Table(ends[1]) != nil {
-				all = append(all, ends[1])
-			}
-		}
+// setChecks returns the statements that turn foreign key checks off and on, and if asked MariaDB's CHECKs too.
+func setChecks(constraintsToo bool) (off, on string) {
+	statement := "SET SESSION foreign_key_checks = %d"
+	if constraintsToo {
+		statement += ", check_constraint_checks = %[1]d"
 	}
-	return all
+	return fmt.Sprintf(statement, 0), fmt.Sprintf(statement, 1)
 }
 
-func (e *Engine) lockTables(tables []schema.Name) string {
-	locks := make([]string, len(tables))
-	for i, name := range tables {
-		locks[i] = e.Quote(name) + " WRITE"
-	}
-	return "LOCK TABLES " + strings.Join(locks, ", ")
-}
-
-// checkUnchanged keeps a plan from undoing what somebody has altered since: the
-// wait for a lock, or the steps before, can take long.
-func (e *Engine) checkUnchanged(ctx context.Context, tables []*schema.Table) error {
-	for _, t := range tables {
-		planned := e.definitions[t.Name]
-		if planned == nil {
-			continue
-		}
-		now, err := e.readDefinition(ctx, t.Name)
-		if err != nil {
-			return err
-		}
-		if !slices.EqualFunc(planned.Items, now.Items, slices.Equal) {
-			return fmt.Errorf("%s was altered after the plan was made", t.Name)
+// withEnds adds both ends of a foreign key to the tables, as far as they exist.
+func withEnds(c *schema.Catalog, tables []schema.Name, fk *schema.ForeignKey) []schema.Name {
+	for _, name := range []schema.Name{fk.Table, fk.Parent} {
+		if c.Table(name) != nil {
+			tables = ddl.AppendNew(tables, name)
 		}
 	}
-	return nil
-}
-
-func (e *Engine) alter(table schema.Name, clauses ...string) []string {
-	if len(clauses) == 0 {
-		return nil
-	}
-	return []string{"ALTER TABLE " + e.Quote(table) + " " + strings.Join(clauses, ", ")}
+	return tables
 }
 
 // dropForeignKey returns the key with its definition, and the clauses that drop it.
@@ -188,74 +131,80 @@ func (e *Engine) dropForeignKey(ctx context.Context, fk schema.ForeignKey) (*sch
 	if fk.Dropped {
 		return &fk, nil, nil
 	}
-	d, err := e.definition(ctx, fk.Table)
+	d, err := e.definitions.Get(ctx, fk.Table)
 	if err != nil {
 		return nil, nil, err
 	}
-	if fk.Definition = d.find("CONSTRAINT " + quote(fk.Name) + " FOREIGN KEY ").String(); fk.Definition == "" {
-		return nil, nil, fmt.Errorf("the definition of %s lacks its foreign key %s: is the table being altered?", fk.Table, fk.Name)
-	}
-	clauses := []string{"DROP FOREIGN KEY " + quote(fk.Name)}
-	// Adding the key would replace an index that the server made for it, under
-	// another name. A rename, even to the same name, makes the index the user's.
-	columns := make([]string, len(fk.Columns))
-	for i, c := range fk.Columns {
-		columns[i] = quote(c)
-	}
-	for _, it := range d.Items {
-		if len(it) > 4 && it[0] == "KEY" && it[4:].String() == "("+strings.Join(columns, ",")+")" {
-			clauses = append(clauses, "RENAME INDEX "+it[2]+" TO "+it[2])
-		}
-	}
-	return &fk, clauses, nil
+	constraint, err := d.ForeignKey(&fk)
+	fk.Definition = "CONSTRAINT " + ddl.Quote(fk.Name) + " " + constraint.Clause.String()
+	return &fk, append([]string{"DROP FOREIGN KEY " + ddl.Quote(fk.Name)}, d.KeepIndexes(fk.Columns)...), err
 }
 
-// salvage follows a failed step. It releases the locks, puts back the foreign
-// keys whose ends still match, and adds the others to the error.
-func (e *Engine) salvage(ctx context.Context, keys []*schema.ForeignKey, cause error) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
-	defer cancel()
+// restoreAfterFailure puts back the foreign keys whose ends still match, and names the others in the error.
+func (e *Engine) restoreAfterFailure(ctx context.Context, keys []*schema.ForeignKey, cause error) error {
 	if len(keys) == 0 {
 		return cause
 	}
-	missing, err := e.restoreKeys(ctx, keys)
-	switch {
-	case err != nil:
-		return fmt.Errorf("%w. FOREIGN KEYS MAY BE MISSING until the migration is run again", cause)
-	case len(missing) > 0:
-		return fmt.Errorf("%w. FOREIGN KEYS ARE MISSING until the migration is run again or rolled back: %s", cause, engine.List(missing))
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	defer cancel()
+	var c *schema.Catalog
+	err := engine.Checkpoint(ctx, "restore the foreign keys")
+	if err == nil {
+		err = e.Reconnect(ctx)
 	}
-	return cause
-}
-
-func (e *Engine) restoreKeys(ctx context.Context, keys []*schema.ForeignKey) (missing []string, err error) {
-	if err := engine.Checkpoint(ctx, "restore the foreign keys"); err != nil {
-		return nil, err
+	if err == nil {
+		c, err = e.Inspect(ctx)
 	}
-	if e.conn.PingContext(ctx) != nil { // else the table locks still keep writers out
-		e.Interrupt(ctx)
-		engine.Discard(e.conn)
-		if _, err := e.Connect(ctx); err != nil {
-			return nil, err
-		}
-		for e.Lock(ctx) != nil {
-			if err := await.Sleep(ctx, 50*time.Millisecond); err != nil {
-				return nil, err
-			}
-		}
-	}
-	c, err := e.Inspect(ctx)
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("%w. FOREIGN KEYS MAY BE MISSING until the migration is run again", cause)
 	}
+	var missing []string
 	for _, fk := range keys {
-		if slices.ContainsFunc(c.ForeignKeys, func(o *schema.ForeignKey) bool { return o.Table == fk.Table && o.Name == fk.Name }) {
-			continue
-		}
-		differ := slices.ContainsFunc(c.Pairs(fk), func(p [2]*schema.Column) bool { return p[0].Wide != p[1].Wide })
-		if differ || e.s.ExecRetrying(ctx, nil, append([]string{"SET SESSION foreign_key_checks = 0"}, e.alter(fk.Table, "ADD "+fk.Definition)...)...) != nil {
+		if !e.restoreForeignKey(ctx, c, fk) {
 			missing = append(missing, fk.Name+" of "+fk.Table.String())
 		}
 	}
-	return missing, nil
+	if len(missing) == 0 {
+		return cause
+	}
+	return fmt.Errorf("%w. FOREIGN KEYS ARE MISSING until the migration is run again or rolled back: %s",
+		cause, engine.List(missing))
+}
+
+// restoreForeignKey adds a key if it is gone and both ends have one width. It reports whether the key exists now.
+func (e *Engine) restoreForeignKey(ctx context.Context, c *schema.Catalog, fk *schema.ForeignKey) bool {
+	same := func(o *schema.ForeignKey) bool { return o.Table == fk.Table && o.Name == fk.Name }
+	if slices.ContainsFunc(c.ForeignKeys, same) {
+		return true
+	}
+	if slices.ContainsFunc(c.Pairs(fk), func(p [2]*schema.Column) bool { return p[0].Wide != p[1].Wide }) {
+		return false
+	}
+	add := ddl.AlterTable(fk.Table, "ADD "+fk.Definition)[0]
+	return e.ExecRetrying(ctx, nil, "SET SESSION foreign_key_checks = 0", add) == nil
+}
+
+// reportOrphans counts the rows that break the foreign keys which an interrupted
+// run had left dropped. It runs after the locks are gone, and changes no row.
+func (e *Engine) reportOrphans(ctx context.Context, keys []*schema.ForeignKey) {
+	for _, fk := range keys {
+		if !fk.Dropped {
+			continue
+		}
+		var given, same []string
+		for i, column := range fk.Columns {
+			given = append(given, "c."+ddl.Quote(column)+" IS NOT NULL")
+			same = append(same, "p."+ddl.Quote(fk.ParentColumns[i])+" = c."+ddl.Quote(column))
+		}
+		from := fmt.Sprintf(" FROM %s c WHERE %s AND NOT EXISTS (SELECT 1 FROM %s p WHERE %s)",
+			e.Quote(fk.Table), strings.Join(given, " AND "), e.Quote(fk.Parent), strings.Join(same, " AND "))
+		var orphans int64
+		err := e.Conn.QueryRowContext(ctx, "SELECT COUNT(*)"+from).Scan(&orphans)
+		if err != nil {
+			e.Note(fmt.Sprintf("cannot look for orphans in %s (%v). This lists them: SELECT c.*%s", fk.Table, err, from))
+		} else if orphans > 0 {
+			e.Note(fmt.Sprintf("ORPHANS: %s is back, and %s has %s without a parent, perhaps from while it was gone. "+
+				"This lists them: SELECT c.*%s", fk.Name, fk.Table, engine.Count(orphans, "row"), from))
+		}
+	}
 }

@@ -4,26 +4,27 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/sqlscan"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
 // Inspect implements engine.Engine. It reads the connection's database, and
 // those that foreign keys tie to it.
 func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
-	e.definitions, e.rehearsed = map[schema.Name]*definition{}, map[*schema.Column]bool{}
+	e.definitions.Forget()
+	e.rehearsed = map[*schema.Column]bool{}
 	c, err := e.readCatalog(ctx)
-	// MariaDB lists tables by their files, and so misses one at the moment when an ALTER, such as
-	// a killed run's last, puts its copy in place. A schema that never rests gets its latest reading.
-	for try := 0; err == nil && e.s.Dialect == dialect.MariaDB && try < 5; try++ {
+	// MariaDB lists tables by their files, and so misses one at the moment when an ALTER, such as a killed
+	// run's last, puts its copy in place. So it is read until two readings agree, or the tries run out.
+	for try := 0; err == nil && e.OnMariaDB() && try < 5; try++ {
 		before := c.Fingerprint()
-		if c, err = e.readCatalog(ctx); err == nil && c.Fingerprint() == before {
+		c, err = e.readCatalog(ctx)
+		if err == nil && c.Fingerprint() == before {
 			break
 		}
 	}
@@ -35,16 +36,16 @@ func (e *Engine) readCatalog(ctx context.Context) (*schema.Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := reader{conn: e.s.Conn, Catalog: &schema.Catalog{Schema: e.database}}
+	r := reader{conn: e.Conn, definitions: e.definitions, Catalog: &schema.Catalog{Schema: e.Database}}
 	for _, database := range databases {
-		r.database, r.in = database, literal(database)
-		for _, read := range []func(context.Context) error{r.tables, r.columns, r.keys, r.guards, r.checks, r.others, r.partitions, r.routines, r.markSequenceUsers} {
+		r.database, r.in = database, ddl.Literal(database)
+		for _, read := range []func(context.Context) error{
+			r.tables, r.columns, r.keys, r.guards, r.checks, r.others, r.partitions, r.routines,
+			r.markSequenceUsers, r.markProxies,
+		} {
 			if err := read(ctx); err != nil {
 				return nil, err
 			}
-		}
-		if err := e.markProxies(ctx, &r); err != nil {
-			return nil, err
 		}
 	}
 	e.markDangling(r.Catalog)
@@ -54,17 +55,12 @@ func (e *Engine) readCatalog(ctx context.Context) (*schema.Catalog, error) {
 func (e *Engine) tiedDatabases(ctx context.Context) ([]string, error) {
 	ties := map[string][]string{}
 	var a, b string
-	err := engine.Query(ctx, e.s.Conn, `SELECT DISTINCT table_schema, referenced_table_schema FROM information_schema.key_column_usage
-		WHERE table_schema <> referenced_table_schema ORDER BY 1, 2`, []any{&a, &b}, func() {
-		ties[a], ties[b] = append(ties[a], b), append(ties[b], a)
-	})
-	databases := []string{e.database}
+	err := engine.Query(ctx, e.Conn, `SELECT DISTINCT table_schema, referenced_table_schema
+		FROM information_schema.key_column_usage WHERE table_schema <> referenced_table_schema ORDER BY 1, 2`,
+		[]any{&a, &b}, func() { ties[a], ties[b] = append(ties[a], b), append(ties[b], a) })
+	databases := []string{e.Database}
 	for i := 0; i < len(databases); i++ {
-		for _, other := range ties[databases[i]] {
-			if !slices.Contains(databases, other) {
-				databases = append(databases, other)
-			}
-		}
+		databases = ddl.AppendNew(databases, ties[databases[i]]...)
 	}
 	return databases, err
 }
@@ -72,115 +68,123 @@ func (e *Engine) tiedDatabases(ctx context.Context) ([]string, error) {
 // reader reads one database at a time into a catalog.
 type reader struct {
 	*schema.Catalog
-	conn     engine.Conn
-	database string
-	in       string                     // the database as a literal
-	counters map[string]uint64          // by table
-	owners   map[string][]*schema.Table // by constraint
+	conn        engine.Conn
+	definitions *ddl.Reader
+	database    string
+	in          string                     // the database as a literal
+	counters    map[*schema.Table]int64    // the next auto-increment values
+	owners      map[string][]*schema.Table // by constraint
 }
 
 func (r *reader) table(name string) *schema.Table { return r.Table(r.Name(r.database, name)) }
+
+// eachRow runs a query whose first column is a table's name, and skips the tables that the catalog lacks.
+func (r *reader) eachRow(ctx context.Context, query string, otherColumns []any, each func(*schema.Table)) error {
+	var name string
+	return engine.Query(ctx, r.conn, query, append([]any{&name}, otherColumns...), func() {
+		if t := r.table(name); t != nil {
+			each(t)
+		}
+	})
+}
 
 func (r *reader) tables(ctx context.Context) error {
 	var name string
 	var rows, bytes int64
 	var next uint64
-	r.counters = map[string]uint64{}
-	return engine.Query(ctx, r.conn, `SELECT table_name, COALESCE(table_rows, 0), COALESCE(data_length + index_length, 0), COALESCE(auto_increment, 1)
-		FROM information_schema.tables WHERE table_schema = `+r.in+` AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY table_name`,
-		[]any{&name, &rows, &bytes, &next}, func() {
-			if schema.Own(name) {
-				return
-			}
-			t := &schema.Table{Name: r.Name(r.database, name), Visible: r.database == r.Schema, Rows: rows, Bytes: bytes}
-			if !t.Visible {
-				t.Outside = "it is in another database"
-			}
-			r.Add(t)
-			r.counters[name] = next
-		})
+	r.counters = map[*schema.Table]int64{}
+	query := `SELECT table_name, COALESCE(table_rows, 0), COALESCE(data_length + index_length, 0),
+		COALESCE(auto_increment, 1) FROM information_schema.tables WHERE table_schema = ` + r.in + `
+		AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY table_name`
+	return engine.Query(ctx, r.conn, query, []any{&name, &rows, &bytes, &next}, func() {
+		if schema.Own(name) {
+			return
+		}
+		t := &schema.Table{Name: r.Name(r.database, name), Visible: r.database == r.Schema, Rows: rows, Bytes: bytes}
+		if !t.Visible {
+			t.Outside = "it is in another database"
+		}
+		r.Add(t)
+		r.counters[t] = int64(min(max(next, 1), math.MaxInt64))
+	})
 }
 
-var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
-
 func (r *reader) columns(ctx context.Context) error {
-	var table, name, base, full, extra, generated, rest string
+	var name, base, full, extra, generated, rest string
 	var nullable bool
 	var digits int64
-	return engine.Query(ctx, r.conn, `SELECT table_name, column_name, data_type, column_type, is_nullable = 'YES', extra, COALESCE(generation_expression, ''),
-		COALESCE(character_maximum_length, numeric_precision - numeric_scale, 0), CONCAT_WS(' ', HEX(column_default), HEX(column_comment))
-		FROM information_schema.columns WHERE table_schema = `+r.in+` ORDER BY table_name, ordinal_position`,
-		[]any{&table, &name, &base, &full, &nullable, &extra, &generated, &digits, &rest}, func() {
-			t := r.table(table)
-			if t == nil {
-				return
-			}
-			c := &schema.Column{Table: t, Name: name, Type: full, Kind: schema.Other, Nullable: nullable, Generated: generated}
-			switch {
-			case integerBits[base] != 0:
-				c.SetInteger(integerBits[base], strings.Contains(full, "unsigned"))
-			case base == "decimal":
-				c.Kind, c.Wide = schema.Decimal, digits >= 19
-			case base == "float" || base == "double":
-				c.Kind = schema.Float
-			case strings.HasSuffix(base, "char") || strings.HasSuffix(base, "text"):
-				c.Kind, c.Wide = schema.Text, digits >= 19
-			}
-			if strings.Contains(extra, "auto_increment") {
-				c.Counter = &schema.Counter{Kind: schema.Dragged, Next: int64(min(max(r.counters[table], 1), math.MaxInt64))}
-			}
-			t.Columns = append(t.Columns, c)
-			r.Others = append(r.Others, rest)
-		})
+	query := `SELECT table_name, column_name, data_type, column_type, is_nullable = 'YES', extra,
+		COALESCE(generation_expression, ''), COALESCE(character_maximum_length, numeric_precision - numeric_scale, 0),
+		CONCAT_WS(' ', HEX(column_default), HEX(column_comment))
+		FROM information_schema.columns WHERE table_schema = ` + r.in + ` ORDER BY table_name, ordinal_position`
+	targets := []any{&name, &base, &full, &nullable, &extra, &generated, &digits, &rest}
+	return r.eachRow(ctx, query, targets, func(t *schema.Table) {
+		c := &schema.Column{Table: t, Name: name, Type: full, Kind: schema.Other, Nullable: nullable, Generated: generated}
+		switch {
+		case integerBits[base] != 0:
+			c.SetInteger(integerBits[base], strings.Contains(full, "unsigned"))
+		case base == "decimal":
+			c.Kind, c.Wide = schema.Decimal, digits >= 19
+		case base == "float" || base == "double":
+			c.Kind = schema.Float
+		case strings.HasSuffix(base, "char") || strings.HasSuffix(base, "text"):
+			c.Kind, c.Wide = schema.Text, digits >= 19
+		}
+		if strings.Contains(extra, "auto_increment") {
+			c.Counter = &schema.Counter{Kind: schema.Dragged, Next: r.counters[t]}
+		}
+		t.Columns = append(t.Columns, c)
+		r.Others = append(r.Others, rest)
+	})
 }
 
 // keys reads primary and foreign keys. A join of the two views would be quadratic on MariaDB.
 func (r *reader) keys(ctx context.Context) error {
-	var table, name, column, parentDatabase, parent, parentColumn, onUpdate, onDelete string
+	var name, column, parentDatabase, parent, parentColumn, onUpdate, onDelete string
 	keys := map[[2]string]*schema.ForeignKey{}
-	err := engine.Query(ctx, r.conn, `SELECT table_name, constraint_name, column_name,
-		COALESCE(referenced_table_schema, ''), COALESCE(referenced_table_name, ''), COALESCE(referenced_column_name, '')
-		FROM information_schema.key_column_usage WHERE table_schema = `+r.in+` ORDER BY table_name, constraint_name, ordinal_position`,
-		[]any{&table, &name, &column, &parentDatabase, &parent, &parentColumn}, func() {
-			switch t := r.table(table); {
-			case t == nil:
-			case name == "PRIMARY" && t.Column(column) != nil: // MariaDB adds a hidden one for versioning
-				t.PrimaryKey = append(t.PrimaryKey, column)
-			case parent != "":
-				fk := keys[[2]string{table, name}]
-				if fk == nil {
-					fk = &schema.ForeignKey{Name: name, Table: t.Name, Parent: r.Name(parentDatabase, parent)}
-					keys[[2]string{table, name}] = fk
-					r.ForeignKeys = append(r.ForeignKeys, fk)
-				}
-				if p := r.Table(fk.Parent); p != nil { // a key may spell the column in any case
-					if i := slices.IndexFunc(p.Columns, func(c *schema.Column) bool { return strings.EqualFold(c.Name, parentColumn) }); i >= 0 {
-						parentColumn = p.Columns[i].Name
-					}
-				}
-				fk.Columns, fk.ParentColumns = append(fk.Columns, column), append(fk.ParentColumns, parentColumn)
+	query := `SELECT table_name, constraint_name, column_name, COALESCE(referenced_table_schema, ''),
+		COALESCE(referenced_table_name, ''), COALESCE(referenced_column_name, '')
+		FROM information_schema.key_column_usage WHERE table_schema = ` + r.in + `
+		ORDER BY table_name, constraint_name, ordinal_position`
+	err := r.eachRow(ctx, query, []any{&name, &column, &parentDatabase, &parent, &parentColumn}, func(t *schema.Table) {
+		switch {
+		case name == "PRIMARY" && t.Column(column) != nil: // MariaDB adds a hidden column for system versioning
+			t.PrimaryKey = append(t.PrimaryKey, column)
+		case parent != "":
+			fk := keys[[2]string{t.Name.Table, name}]
+			if fk == nil {
+				fk = &schema.ForeignKey{Name: name, Table: t.Name, Parent: r.Name(parentDatabase, parent)}
+				keys[[2]string{t.Name.Table, name}] = fk
+				r.ForeignKeys = append(r.ForeignKeys, fk)
 			}
-		})
+			if p := r.Table(fk.Parent); p != nil { // a key may spell the column in any case
+				i := slices.IndexFunc(p.Columns, func(c *schema.Column) bool { return strings.EqualFold(c.Name, parentColumn) })
+				if i >= 0 {
+					parentColumn = p.Columns[i].Name
+				}
+			}
+			fk.Columns, fk.ParentColumns = append(fk.Columns, column), append(fk.ParentColumns, parentColumn)
+		}
+	})
 	if err != nil {
 		return err
 	}
-	return engine.Query(ctx, r.conn, `SELECT table_name, constraint_name, update_rule, delete_rule
-		FROM information_schema.referential_constraints WHERE constraint_schema = `+r.in, []any{&table, &name, &onUpdate, &onDelete}, func() {
-		if fk := keys[[2]string{table, name}]; fk != nil {
+	query = `SELECT table_name, constraint_name, update_rule, delete_rule
+		FROM information_schema.referential_constraints WHERE constraint_schema = ` + r.in
+	return r.eachRow(ctx, query, []any{&name, &onUpdate, &onDelete}, func(t *schema.Table) {
+		if fk := keys[[2]string{t.Name.Table, name}]; fk != nil {
 			fk.OnUpdate, fk.OnDelete = onUpdate, onDelete
 		}
 	})
 }
 
 func (r *reader) guards(ctx context.Context) error {
-	var table, name string
+	var name string
 	r.owners = map[string][]*schema.Table{}
-	return engine.Query(ctx, r.conn, `SELECT table_name, constraint_name FROM information_schema.table_constraints
-		WHERE table_schema = `+r.in+` ORDER BY 1, 2`, []any{&table, &name}, func() {
-		if t := r.table(table); t != nil {
-			t.Guarded = t.Guarded || name == guardName(table)
-			r.owners[name] = append(r.owners[name], t)
-		}
+	return r.eachRow(ctx, `SELECT table_name, constraint_name FROM information_schema.table_constraints
+		WHERE table_schema = `+r.in+` ORDER BY 1, 2`, []any{&name}, func(t *schema.Table) {
+		t.Guarded = t.Guarded || name == guardName(t.Name.Table)
+		r.owners[name] = append(r.owners[name], t)
 	})
 }
 
@@ -188,19 +192,18 @@ func (r *reader) guards(ctx context.Context) error {
 // MariaDB two tables can share a name, and then get each other's checks too.
 func (r *reader) checks(ctx context.Context) error {
 	var name, condition string
-	return engine.Query(ctx, r.conn, "SELECT constraint_name, check_clause FROM information_schema.check_constraints WHERE constraint_schema = "+r.in+" ORDER BY 1, 2",
-		[]any{&name, &condition}, func() {
-			for _, t := range r.owners[name] {
-				if !slices.Contains(t.Checks, condition) {
-					t.Checks = append(t.Checks, condition)
-				}
-			}
-		})
+	return engine.Query(ctx, r.conn, `SELECT constraint_name, check_clause FROM information_schema.check_constraints
+		WHERE constraint_schema = `+r.in+` ORDER BY 1, 2`, []any{&name, &condition}, func() {
+		for _, t := range r.owners[name] {
+			t.Checks = ddl.AppendNew(t.Checks, condition)
+		}
+	})
 }
 
 func (r *reader) others(ctx context.Context) error {
 	for _, query := range []string{
-		"SELECT CONCAT_WS(' ', table_name, index_name, column_name) FROM information_schema.statistics WHERE table_schema = %s ORDER BY 1",
+		`SELECT CONCAT_WS(' ', table_name, index_name, column_name)
+			FROM information_schema.statistics WHERE table_schema = %s ORDER BY 1`,
 		"SELECT table_name FROM information_schema.tables WHERE table_schema = %s AND table_type = 'VIEW' ORDER BY 1",
 	} {
 		found, err := engine.Strings(ctx, r.conn, fmt.Sprintf(query, r.in))
@@ -212,49 +215,48 @@ func (r *reader) others(ctx context.Context) error {
 	return nil
 }
 
-// remainder matches a partitioning expression that stays small however large its column grows.
-var remainder = regexp.MustCompile(`(?i)%|\bmod\b`)
-
 func (r *reader) partitions(ctx context.Context) error {
-	var table, method, expression string
+	var method, expression string
 	var open bool
-	return engine.Query(ctx, r.conn, `SELECT table_name, partition_method, COALESCE(partition_expression, ''),
+	query := `SELECT table_name, partition_method, COALESCE(partition_expression, ''),
 		COALESCE(MAX(partition_description LIKE 'MAXVALUE%' OR partition_description = 'DEFAULT'), 0)
-		FROM information_schema.partitions WHERE table_schema = `+r.in+` AND partition_name IS NOT NULL GROUP BY 1, 2, 3 ORDER BY 1`,
-		[]any{&table, &method, &expression, &open}, func() {
-			t := r.table(table)
-			if t == nil {
-				return
+		FROM information_schema.partitions WHERE table_schema = ` + r.in + ` AND partition_name IS NOT NULL
+		GROUP BY 1, 2, 3 ORDER BY 1`
+	return r.eachRow(ctx, query, []any{&method, &expression, &open}, func(t *schema.Table) {
+		t.Partitioned = true
+		words := sqlscan.WordsOf(expression)
+		bounded := !open && (strings.HasPrefix(method, "RANGE") || strings.HasPrefix(method, "LIST"))
+		remainder := strings.Contains(expression, "%") || words.Has("mod") // it stays small however large the column grows
+		for _, c := range t.Columns {
+			if bounded && !remainder && words.Has(c.Name) {
+				c.Obstacle = fmt.Sprintf("its table is partitioned by %s (%s), and no partition would take a snowflake: "+
+					"add one for VALUES LESS THAN MAXVALUE, or partition by hash", method, expression)
 			}
-			t.Partitioned = true
-			bounded := strings.HasPrefix(method, "RANGE") || strings.HasPrefix(method, "LIST")
-			words := sqlscan.WordsOf(expression)
-			for _, c := range t.Columns {
-				if bounded && !open && words.Has(c.Name) && !remainder.MatchString(expression) {
-					c.Obstacle = fmt.Sprintf("its table is partitioned by %s (%s), and no partition would take a snowflake: "+
-						"add one for VALUES LESS THAN MAXVALUE, or partition by hash", method, expression)
-				}
-			}
-		})
+		}
+	})
 }
 
-// routines asks four views apart, since their collations differ.
+// routines queries four views one by one, since a UNION would fail on their different collations.
 func (r *reader) routines(ctx context.Context) error {
 	var kind, name, table, source string
 	index := map[[2]string]int{}
 	for _, query := range []string{
-		"SELECT 'trigger', trigger_name, event_object_table, COALESCE(action_statement, '') FROM information_schema.triggers WHERE trigger_schema = %s ORDER BY 2",
-		"SELECT 'event', event_name, '', COALESCE(event_definition, '') FROM information_schema.events WHERE event_schema = %s ORDER BY 2",
-		"SELECT LOWER(routine_type), routine_name, '', COALESCE(routine_definition, '') FROM information_schema.routines WHERE routine_schema = %s ORDER BY 1, 2",
-		"SELECT LOWER(routine_type), specific_name, '', CONCAT_WS(' ', parameter_name, data_type) FROM information_schema.parameters " +
-			"WHERE specific_schema = %s ORDER BY 1, 2, ordinal_position",
+		`SELECT 'trigger', trigger_name, event_object_table, COALESCE(action_statement, '')
+			FROM information_schema.triggers WHERE trigger_schema = %s ORDER BY 2`,
+		`SELECT 'event', event_name, '', COALESCE(event_definition, '')
+			FROM information_schema.events WHERE event_schema = %s ORDER BY 2`,
+		`SELECT LOWER(routine_type), routine_name, '', COALESCE(routine_definition, '')
+			FROM information_schema.routines WHERE routine_schema = %s ORDER BY 1, 2`,
+		`SELECT LOWER(routine_type), specific_name, '', CONCAT_WS(' ', parameter_name, data_type)
+			FROM information_schema.parameters WHERE specific_schema = %s ORDER BY 1, 2, ordinal_position`,
 	} {
 		err := engine.Query(ctx, r.conn, fmt.Sprintf(query, r.in), []any{&kind, &name, &table, &source}, func() {
 			if i, found := index[[2]string{kind, name}]; found {
 				r.Routines[i].Source += "\n" + source
 			} else if !schema.Own(name) {
 				index[[2]string{kind, name}] = len(r.Routines)
-				r.Routines = append(r.Routines, schema.Routine{Kind: kind, Name: name, Table: r.Name(r.database, table), Source: source})
+				routine := schema.Routine{Kind: kind, Name: name, Table: r.Name(r.database, table), Source: source}
+				r.Routines = append(r.Routines, routine)
 			}
 		})
 		if err != nil {

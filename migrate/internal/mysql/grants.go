@@ -7,9 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/journal"
+	"github.com/gormflake/gormflake/internal/sqlscan"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -23,29 +24,49 @@ func (e *Engine) Missing(ctx context.Context, tables []schema.Name) ([]string, e
 	return append(missing, own...), err
 }
 
-// lockPrivileges lists what a blocking change lacks beyond Missing.
-func (e *Engine) lockPrivileges(ctx context.Context, tables []schema.Name, keys []*schema.ForeignKey) ([]string, error) {
-	if len(keys) > 0 && e.s.Dialect == dialect.MySQL {
-		return e.lacks(ctx, tables, "LOCK TABLES", "REFERENCES")
+// MissingOnline implements online.Grants.
+func (e *Engine) MissingOnline(ctx context.Context, tables []schema.Name) ([]string, error) {
+	needed := []string{"SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "ALTER", "DROP", "TRIGGER", "LOCK TABLES"}
+	if !e.OnMariaDB() {
+		return e.lacks(ctx, tables, append(needed, "REFERENCES")...)
 	}
-	return e.lacks(ctx, tables, "LOCK TABLES")
+	missing, err := e.lacks(ctx, tables, needed...)
+	if err != nil || len(missing) > 0 {
+		return missing, err
+	}
+	// On MariaDB a trigger runs without its definer's roles, and would fail every write.
+	lines, err := engine.Strings(ctx, e.Conn, "SHOW GRANTS FOR CURRENT_USER")
+	own := parseGrants(lines)
+	for _, privilege := range []string{"TRIGGER", "SELECT", "INSERT"} {
+		if slices.ContainsFunc(tables, func(t schema.Name) bool { return !own.allow(privilege, e.Database, t.Table) }) {
+			missing = append(missing, privilege+" on "+e.Database+" as a grant of its own, not a role's")
+		}
+	}
+	return missing, err
+}
+
+// HasGlobal implements online.Grants.
+func (e *Engine) HasGlobal(privileges ...string) bool {
+	return slices.ContainsFunc(e.grants, func(g grant) bool {
+		return g.database == nil && slices.ContainsFunc(privileges, g.covers)
+	})
 }
 
 // lacks returns, as "PRIVILEGE on DATABASE", those of the privileges that the
-// user lacks on any of the tables. SHOW GRANTS alone includes those of roles.
+// user lacks on any of the tables. Only SHOW GRANTS includes the privileges of roles.
 func (e *Engine) lacks(ctx context.Context, tables []schema.Name, privileges ...string) (missing []string, err error) {
 	if e.grants == nil {
-		lines, err := engine.Strings(ctx, e.s.Conn, "SHOW GRANTS")
+		lines, err := engine.Strings(ctx, e.Conn, "SHOW GRANTS")
 		if err != nil {
 			return nil, err
 		}
 		e.grants = parseGrants(lines)
 	}
 	for _, t := range tables {
-		database := cmp.Or(t.Schema, e.database)
+		database := cmp.Or(t.Schema, e.Database)
 		for _, privilege := range privileges {
-			if text := privilege + " on " + database; !e.grants.allow(privilege, database, t.Table) && !slices.Contains(missing, text) {
-				missing = append(missing, text)
+			if !e.grants.allow(privilege, database, t.Table) {
+				missing = ddl.AppendNew(missing, privilege+" on "+database)
 			}
 		}
 	}
@@ -60,42 +81,42 @@ type grant struct {
 	table      string         // empty for all
 }
 
+func (g grant) covers(privilege string) bool {
+	return slices.Contains(g.privileges, privilege) || slices.Contains(g.privileges, "ALL PRIVILEGES")
+}
+
 type grants []grant
 
-var (
-	grantLine    = regexp.MustCompile("(?s)^(GRANT|REVOKE) (.+?) ON (\\*|`(?:[^`]|``)+`)\\.(\\*|`(?:[^`]|``)+`) (?:TO|FROM) ")
-	patternPiece = regexp.MustCompile(`(?s)\\?.`)
-)
-
-func unquote(name string) string { return strings.ReplaceAll(name[1:len(name)-1], "``", "`") }
-
+// parseGrants reads the lines "GRANT privileges ON database.table ...", and the like with REVOKE.
+// It leaves out those about roles, routines and proxies.
 func parseGrants(lines []string) grants {
 	all := grants{}
 	for _, line := range lines {
-		m := grantLine.FindStringSubmatch(strings.ToValidUTF8(line, "?"))
-		if m == nil {
+		tokens := ddl.Scan(strings.ToValidUTF8(line, "?"))
+		on := tokens.Index(" ", "ON", " ")
+		if on < 1 || on+5 >= len(tokens) || !tokens[on+4].Is(".") || !tokens[0].Is("GRANT") && !tokens[0].Is("REVOKE") {
 			continue
 		}
-		g := grant{revoked: m[1] == "REVOKE", privileges: strings.Split(m[2], ", ")}
-		if m[3] != "*" {
-			g.database = regexp.MustCompile("(?is)^" + patternPiece.ReplaceAllStringFunc(unquote(m[3]), func(piece string) string {
-				return cmp.Or(map[string]string{"%": ".*", "_": "."}[piece], regexp.QuoteMeta(strings.TrimPrefix(piece, `\`)))
-			}) + "$")
+		g := grant{revoked: tokens[0].Is("REVOKE"), privileges: ddl.Map(ddl.Split(tokens[1:on]), sqlscan.Tokens.String)}
+		if database := tokens[on+3]; !database.Is("*") {
+			g.database = likePattern(database.Value)
 		}
-		if m[4] != "*" {
-			g.table = unquote(m[4])
+		if table := tokens[on+5]; !table.Is("*") {
+			g.table = table.Value
 		}
 		all = append(all, g)
 	}
 	return all
 }
 
-// global reports whether the user has any of the privileges on the whole server.
-func (gs grants) global(privileges ...string) bool {
-	return slices.ContainsFunc(gs, func(g grant) bool {
-		names := splitCommas(strings.Join(g.privileges, ",")) // MySQL lists its dynamic privileges without spaces
-		return g.database == nil && slices.ContainsFunc(names, func(p string) bool { return p == "ALL PRIVILEGES" || slices.Contains(privileges, p) })
-	})
+// patternCharacter matches one character of a LIKE pattern, with the backslash that may escape it.
+var patternCharacter = regexp.MustCompile(`(?s)\\?.`)
+
+// likePattern translates the name of a database in a grant, which can have the wildcards of LIKE.
+func likePattern(name string) *regexp.Regexp {
+	return regexp.MustCompile("(?is)^" + patternCharacter.ReplaceAllStringFunc(name, func(c string) string {
+		return cmp.Or(map[string]string{"%": ".*", "_": "."}[c], regexp.QuoteMeta(strings.TrimPrefix(c, `\`)))
+	}) + "$")
 }
 
 // allow follows MySQL's partial revokes, which take back a global grant only.
@@ -103,7 +124,7 @@ func (gs grants) allow(privilege, database, table string) bool {
 	var global, revoked bool
 	for _, g := range gs {
 		switch {
-		case !slices.Contains(g.privileges, privilege) && !slices.Contains(g.privileges, "ALL PRIVILEGES"):
+		case !g.covers(privilege):
 		case g.database == nil:
 			global = true
 		case !g.database.MatchString(database) || g.table != "" && !strings.EqualFold(g.table, table):

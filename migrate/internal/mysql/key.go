@@ -5,8 +5,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 
-	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -19,26 +19,26 @@ func guardName(table string) string {
 // strict stores 0 for a missing key, so the guard is a CHECK against that.
 func (e *Engine) PlanKey(ctx context.Context, change engine.KeyChange) (engine.Step, error) {
 	key, table := change.Column, change.Column.Table
-	step := engine.Step{Tables: []schema.Name{table.Name}, Locks: "reads and writes of " + table.Name.String() + ", for a moment"}
+	name := table.Name
+	step := engine.Step{Tables: []schema.Name{name}, Locks: "reads and writes of " + name.String() + ", for a moment"}
 	var clauses []string
 	if auto := change.Counter != nil; auto != (key.Counter != nil) {
-		clause, err := e.modify(ctx, key, change.Type, auto)
+		clause, err := e.definitions.Modify(ctx, key, change.Type, auto)
 		if err != nil {
 			return step, err
 		}
 		clauses = append(clauses, clause)
 	}
-	switch guard := quote(guardName(table.Name.Table)); {
+	switch guard := ddl.Quote(guardName(name.Table)); {
 	case change.Guard && !table.Guarded:
-		var taken bool // then the primary key refuses a second 0
-		err := e.s.Retry(ctx, step.Tables, func() error {
-			return e.s.Conn.QueryRowContext(ctx, fmt.Sprintf("SELECT EXISTS (SELECT 1 FROM %s WHERE %s = 0)", e.Quote(table.Name), quote(key.Name))).Scan(&taken)
-		})
+		var hasZero bool // then the primary key refuses a second 0
+		query := fmt.Sprintf("SELECT EXISTS (SELECT 1 FROM %s WHERE %s = 0)", e.Quote(name), ddl.Quote(key.Name))
+		err := e.Retry(ctx, step.Tables, func() error { return e.Conn.QueryRowContext(ctx, query).Scan(&hasZero) })
 		if err != nil {
 			return step, err
 		}
-		if !taken {
-			clauses = append(clauses, fmt.Sprintf("ADD CONSTRAINT %s CHECK (%s <> 0)", guard, quote(key.Name)))
+		if !hasZero {
+			clauses = append(clauses, fmt.Sprintf("ADD CONSTRAINT %s CHECK (%s <> 0)", guard, ddl.Quote(key.Name)))
 		}
 	case !change.Guard && table.Guarded:
 		clauses = append(clauses, "DROP CONSTRAINT "+guard)
@@ -47,19 +47,22 @@ func (e *Engine) PlanKey(ctx context.Context, change engine.KeyChange) (engine.S
 	if change.Next != 0 {
 		clauses = append(clauses, fmt.Sprintf("AUTO_INCREMENT = %d", change.Next))
 	}
-	step.SQL = e.alter(table.Name, clauses...)
-	if !redefined && len(step.SQL) > 0 {
-		step.Run = e.gently(step.SQL[0], table.Name)
-	}
-	if redefined {
-		// With its checks on, the server refuses to touch a column that a foreign key refers to.
-		checks := "SET SESSION foreign_key_checks = %d"
-		if e.s.Dialect == dialect.MariaDB && change.Counter == nil {
-			checks += ", check_constraint_checks = %[1]d" // spares the copy
-		} else {
-			step.Locks = "writes of " + table.Name.String() + ", while the server copies it"
+	alter := ddl.AlterTable(name, clauses...)
+	step.SQL = alter
+	switch {
+	case redefined:
+		// With foreign key checks on, the server refuses to touch a column that a foreign key refers to.
+		// With CHECK constraints off as well, MariaDB removes a counter without a copy.
+		inPlace := e.OnMariaDB() && change.Counter == nil
+		if !inPlace {
+			step.Locks = "writes of " + name.String() + ", while the server copies it"
 		}
-		step.SQL = []string{fmt.Sprintf(checks, 0), step.SQL[0], fmt.Sprintf(checks, 1)}
+		checksOff, checksOn := setChecks(inPlace)
+		step.SQL = []string{checksOff, alter[0], checksOn}
+	case len(alter) > 0 && name.Schema == "":
+		step.Run = func(ctx context.Context) error {
+			return e.WithMonitor(ctx, func() error { return e.ExecDDL(ctx, alter[0], name) })
+		}
 	}
 	return step, nil
 }

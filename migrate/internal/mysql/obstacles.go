@@ -3,18 +3,18 @@ package mysql
 import (
 	"context"
 	"fmt"
-	"regexp"
-	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
-// obstruct says why a column cannot be widened, if it would have to be.
-func obstruct(c *schema.Column, why string) {
-	if c != nil && c.Kind == schema.Integer && !c.Wide {
-		c.Obstacle = why
+func isNarrowInteger(c *schema.Column) bool { return c != nil && c.Kind == schema.Integer && !c.Wide }
+
+// setObstacle records why columns cannot be widened, on those that would have to be.
+func setObstacle(why string, columns ...*schema.Column) {
+	for _, c := range columns {
+		if isNarrowInteger(c) {
+			c.Obstacle = why
+		}
 	}
 }
 
@@ -22,61 +22,50 @@ func obstruct(c *schema.Column, why string) {
 // hidden from this user. Only MySQL can widen one, and only if the table is really gone.
 func (e *Engine) markDangling(c *schema.Catalog) {
 	for _, fk := range c.ForeignKeys {
-		if c.Table(fk.Parent) != nil || schema.Own(fk.Parent.Table) || e.s.Dialect == dialect.MySQL && fk.Parent.Schema == "" {
+		if c.Table(fk.Parent) != nil || schema.Own(fk.Parent.Table) || !e.OnMariaDB() && fk.Parent.Schema == "" {
 			continue
 		}
+		why := fmt.Sprintf("its foreign key %s refers to %s, which does not exist or is hidden from this user: "+
+			"drop that key, or grant privileges on the table", fk.Name, fk.Parent)
 		for _, name := range fk.Columns {
-			obstruct(c.Column(schema.ColumnName{Name: fk.Table, Column: name}), fmt.Sprintf(
-				"its foreign key %s refers to %s, which does not exist or is hidden from this user: drop that key, or grant privileges on the table",
-				fk.Name, fk.Parent))
+			setObstacle(why, c.Column(schema.ColumnName{Name: fk.Table, Column: name}))
 		}
 	}
 }
 
 // markSequenceUsers finds the tables that MariaDB cannot alter under LOCK TABLES, even with the sequence locked.
 func (r *reader) markSequenceUsers(ctx context.Context) error {
-	var table, column string
-	return engine.Query(ctx, r.conn, "SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = "+r.in+
-		" AND column_default REGEXP '(next|last|set)val[(]`'", []any{&table, &column}, func() {
-		if t := r.table(table); t != nil {
-			for _, c := range t.Columns {
-				obstruct(c, fmt.Sprintf("the default of %s.%s uses a sequence, and MariaDB cannot alter such a table while it is locked: "+
-					"drop that default, migrate, and set it again", t.Name, column))
-			}
-		}
+	var column string
+	query := "SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = " + r.in +
+		" AND column_default REGEXP '(next|last|set)val[(]`'"
+	return r.eachRow(ctx, query, []any{&column}, func(t *schema.Table) {
+		setObstacle(fmt.Sprintf("the default of %s.%s uses a sequence, and MariaDB cannot alter such a table "+
+			"while it is locked: drop that default, migrate, and set it again", t.Name, column), t.Columns...)
 	})
 }
 
-var unionMember = regexp.MustCompile("(?:(`(?:[^`]|``)+`)\\.)?(`(?:[^`]|``)+`)")
-
 // markProxies finds the tables that only stand for others, and the members of
 // MERGE tables. To change one side alone would break the other.
-func (e *Engine) markProxies(ctx context.Context, r *reader) error {
-	var name, storage string
+func (r *reader) markProxies(ctx context.Context) error {
+	var storage string
 	proxies := map[*schema.Table]string{}
-	err := engine.Query(ctx, r.conn, "SELECT table_name, UPPER(engine) FROM information_schema.tables WHERE table_schema = "+r.in+
-		" AND UPPER(engine) IN ('MRG_MYISAM', 'FEDERATED', 'SPIDER', 'CONNECT')", []any{&name, &storage}, func() {
-		if t := r.table(name); t != nil {
-			proxies[t] = storage
-		}
-	})
+	err := r.eachRow(ctx, "SELECT table_name, UPPER(engine) FROM information_schema.tables WHERE table_schema = "+r.in+
+		" AND UPPER(engine) IN ('MRG_MYISAM', 'FEDERATED', 'SPIDER', 'CONNECT')",
+		[]any{&storage}, func(t *schema.Table) { proxies[t] = storage })
 	for _, t := range r.Tables {
 		if proxies[t] == "" {
 			continue
 		}
-		tables := []*schema.Table{t}
-		why := fmt.Sprintf("%s is a %s table, which must match the tables behind it: drop it, migrate those, and create it again with BIGINT", t.Name, proxies[t])
-		if d, err := e.definition(ctx, t.Name); err == nil { // else it is broken already
-			_, union, _ := strings.Cut(d.Tail, " UNION=(")
-			for _, m := range unionMember.FindAllStringSubmatch(union, -1) {
-				if member := r.table(unquote(m[2])); member != nil && m[1] == "" {
-					tables = append(tables, member)
-				}
-			}
+		why := fmt.Sprintf("%s is a %s table, which must match the tables behind it: "+
+			"drop it, migrate those, and create it again with BIGINT", t.Name, proxies[t])
+		setObstacle(why, t.Columns...)
+		d, err := r.definitions.Get(ctx, t.Name)
+		if err != nil {
+			continue // the table is broken already
 		}
-		for _, table := range tables {
-			for _, c := range table.Columns {
-				obstruct(c, why)
+		for _, name := range d.MergedTables() {
+			if member := r.table(name); member != nil {
+				setObstacle(why, member.Columns...)
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package mysql
+package online
 
 import (
 	"encoding/json"
@@ -33,34 +33,36 @@ func releasedLayout() layout {
 			{
 				Name: "items", Shadow: "p_new_1", Old: "p_old_1", Digest: "bb",
 				Columns: []string{"n"}, Terms: []string{"CRC32(n)"}, Changes: []string{"MODIFY n bigint"},
-				Links: []link{{
+				ForeignKeys: []foreignKey{{
 					Name: "fk", Interim: "p_new_1_fk_0", Clause: "to orders", ShadowClause: "to p_new_0",
-					Anchor: &anchor{Columns: []string{"n"}, Parent: 0, ParentColumns: []string{"id"}},
+					ParentCheck: &parentCheck{Columns: []string{"n"}, Parent: 0, ParentColumns: []string{"id"}},
 				}},
 				Triggers: []userTrigger{{
-					Name: "audit", StandIn: "p_new_1_for_0", Definer: "u@%", When: "AFTER INSERT",
+					Name: "audit", Interim: "p_new_1_for_0", Definer: "u@%", When: "AFTER INSERT",
 					Head: "CREATE", Body: " DO 1 < 2", Mode: "ANSI", Charset: "latin1", Collation: "latin1_bin",
 				}},
 			},
 		},
 		Parents: []string{"shops"},
 		Scopes:  []scope{{Table: 1, Columns: []keyColumn{{"n", formNumber}, {"day", formPlain}}}},
-		Watches: []watch{{Table: "orders", Columns: []string{"id"}, Scope: 1, OnDelete: true, OnUpdate: true, Deep: true}},
+		Cascades: []cascade{
+			{Table: "orders", Columns: []string{"id"}, Scope: 1, OnDelete: true, OnUpdate: true, Chained: true},
+		},
 	}
 }
 
 func TestTheReleasedStateIsReadAndWrittenUnchanged(t *testing.T) {
-	var state onlineState
-	require.NoError(t, json.Unmarshal([]byte(releasedState), &state))
-	assert.Equal(t, copied, state.Phase)
-	assert.True(t, state.Layout.same(releasedLayout()))
+	var read state
+	require.NoError(t, json.Unmarshal([]byte(releasedState), &read))
+	assert.Equal(t, copied, read.Phase)
+	assert.True(t, read.Layout.same(releasedLayout()))
 
-	written, err := json.Marshal(onlineState{Phase: copied, Layout: releasedLayout()})
+	written, err := json.Marshal(state{Phase: copied, Layout: releasedLayout()})
 	require.NoError(t, err)
 	assert.JSONEq(t, releasedState, string(written))
 
-	state.Layout.Tables[1].Links[0].Anchor.Parent = 1
-	assert.False(t, state.Layout.same(releasedLayout()))
+	read.Layout.Tables[1].ForeignKeys[0].ParentCheck.Parent = 1
+	assert.False(t, read.Layout.same(releasedLayout()))
 }
 
 func TestTheReleasedPrefixIsKept(t *testing.T) {

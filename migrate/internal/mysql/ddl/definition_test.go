@@ -1,4 +1,4 @@
-package mysql
+package ddl
 
 import (
 	"strings"
@@ -16,10 +16,10 @@ const awkward = "CREATE TABLE `t(` (\n" +
 	") ENGINE=InnoDB COMMENT='('"
 
 func TestAColumnKeepsAllButItsType(t *testing.T) {
-	d, err := parseDefinition(awkward)
+	d, err := parse(awkward)
 	require.NoError(t, err)
-	assert.Len(t, d.Items, 4)
-	assert.Equal(t, ") ENGINE=InnoDB COMMENT='('", d.Tail)
+	assert.Len(t, d.items, 4)
+	assert.Equal(t, ") ENGINE=InnoDB COMMENT='('", d.tail)
 
 	got, err := d.column("a`, b", "bigint unsigned", false)
 	require.NoError(t, err)
@@ -33,7 +33,7 @@ func TestAColumnKeepsAllButItsType(t *testing.T) {
 		assert.ErrorContains(t, err, "no integer column")
 	}
 	for _, broken := range []string{"", "CREATE TABLE t (a int", "CREATE TABLE t (a int COMMENT 'x)", ") ("} {
-		_, err = parseDefinition(broken)
+		_, err = parse(broken)
 		assert.Error(t, err, broken)
 	}
 }
@@ -42,59 +42,32 @@ func FuzzDefinition(f *testing.F) {
 	f.Add(awkward, "a")
 	f.Add(awkward, "a`, b")
 	f.Fuzz(func(t *testing.T, text, name string) {
-		d, err := parseDefinition(text)
+		d, err := parse(text)
 		if err != nil {
 			return
 		}
-		items := make([]string, len(d.Items))
-		for i, it := range d.Items {
+		items := make([]string, len(d.items))
+		for i, it := range d.items {
 			items[i] = it.String()
 		}
 		squeeze := func(s string) string { return strings.Join(strings.Fields(s), "") }
-		require.Equal(t, squeeze(text), squeeze(d.Head+strings.Join(items, ",")+d.Tail), "nothing is lost")
+		require.Equal(t, squeeze(text), squeeze(d.head+strings.Join(items, ",")+d.tail), "nothing is lost")
 
 		column, err := d.column(name, "bigint", false)
 		if err != nil {
 			return
 		}
-		again, err := parseDefinition("(" + column + ")")
+		again, err := parse("(" + column + ")")
 		require.NoError(t, err)
-		require.Len(t, again.Items, 1, "a definition cannot reach into the next clause")
-		require.Equal(t, quote(name), again.Items[0][0])
-	})
-}
-
-func TestGrants(t *testing.T) {
-	g := parseGrants([]string{
-		"GRANT SELECT, INSERT ON *.* TO `u`@`%`",
-		"REVOKE INSERT ON `locked`.* FROM `u`@`%`",
-		"GRANT ALL PRIVILEGES ON `shop\\_%`.* TO `u`@`%`",
-		"GRANT ALTER, UPDATE (`a`, `b`) ON `crm`.`o``t` TO `u`@`%`",
-		"GRANT `role`@`%` TO `u`@`%`",
-	})
-	for want, questions := range map[bool][][3]string{
-		true:  {{"SELECT", "locked", "t"}, {"INSERT", "any", "t"}, {"ALTER", "shop_1", "t"}, {"ALTER", "crm", "o`t"}},
-		false: {{"INSERT", "locked", "t"}, {"ALTER", "shopx1", "t"}, {"ALTER", "crm", "t"}, {"UPDATE", "crm", "o`t"}},
-	} {
-		for _, q := range questions {
-			assert.Equal(t, want, g.allow(q[0], q[1], q[2]), q)
-		}
-	}
-}
-
-func FuzzGrants(f *testing.F) {
-	f.Add("GRANT ALTER ON `a\\_%`.`t` TO u")
-	f.Fuzz(func(t *testing.T, line string) {
-		if parseGrants([]string{line}).allow("ALTER", "a", "t") {
-			assert.Regexp(t, "ALTER|ALL PRIVILEGES", line)
-		}
+		require.Len(t, again.items, 1, "a definition cannot reach into the next clause")
+		require.Equal(t, Quote(name), again.items[0][0].Text)
 	})
 }
 
 // The journal stores digests, so another one would restart a copy that the first release began.
 func TestTheReleasedDigestIsKept(t *testing.T) {
-	d, err := parseDefinition(strings.Replace(awkward, "InnoDB", "InnoDB AUTO_INCREMENT=42", 1))
+	d, err := parse(strings.Replace(awkward, "InnoDB", "InnoDB AUTO_INCREMENT=42", 1))
 	require.NoError(t, err)
-	assert.Equal(t, "42", d.counter())
-	assert.Equal(t, "5d047eb434911f0940aec3768783e355df1326e6064cff4e7a7614900755e86f", d.digest())
+	assert.Equal(t, "42", d.AutoIncrement())
+	assert.Equal(t, "5d047eb434911f0940aec3768783e355df1326e6064cff4e7a7614900755e86f", d.Digest())
 }

@@ -1,4 +1,4 @@
-package mysql
+package online
 
 import (
 	"regexp"
@@ -28,12 +28,12 @@ func FuzzTriggerHead(f *testing.F) {
 	f.Add("a`b'c", "/* */ DO 1")
 	f.Fuzz(func(t *testing.T, name, body string) {
 		head := "CREATE TRIGGER " + quote(name) + " /* for each row */ BEFORE INSERT ON t FOR\nEACH ROW"
-		require.Equal(t, head, triggerHead.FindString(head+" "+body))
+		require.Equal(t, head, triggerHead(head+" "+body))
 	})
 }
 
 func TestOnlyAFreshListChangesWhatTheSwapWaitsFor(t *testing.T) {
-	var older elders
+	var older oldTransactions
 	assert.Contains(t, older.narrow(nil, false)[0], "too often")
 	assert.Equal(t, []string{"dump", "short"}, older.narrow([]string{"dump", "short"}, true))
 	assert.Equal(t, []string{"dump", "short"}, older.narrow(nil, false))

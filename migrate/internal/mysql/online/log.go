@@ -1,0 +1,239 @@
+package online
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/lock"
+)
+
+// logEntry is a row of the log without its id.
+type logEntry struct {
+	scope  int
+	values string
+}
+
+// logTrigger is a trigger that writes the log.
+type logTrigger struct{ name, table, create string }
+
+// logTriggers returns the triggers of the shadowed tables and of the parents whose cascades reach them.
+//
+// Each also mentions all tables that the swap locks, in code that never runs. The server then takes a
+// transaction's metadata locks on all of them at its first write, where it can still back off without an error.
+// Taken one by one, those locks could end in a deadlock with the swap, which the application would lose.
+func (l *layout) logTriggers() (all []logTrigger) {
+	tables := l.locked()
+	for i, table := range tables {
+		var mentions string
+		for _, other := range tables {
+			if other != table {
+				mentions += "DO (SELECT 1 FROM " + quote(other.Table) + " FOR UPDATE); "
+			}
+		}
+		if mentions != "" {
+			mentions = "IF FALSE THEN " + mentions + "END IF; "
+		}
+		for _, event := range []string{"INSERT", "UPDATE", "DELETE"} {
+			if body := l.logStatements(table.Table, event); body != "" {
+				name := fmt.Sprint(l.Prefix, strings.ToLower(event), "_", i)
+				create := fmt.Sprintf("CREATE TRIGGER %s AFTER %s ON %s FOR EACH ROW BEGIN %s%sEND",
+					quote(name), event, quote(table.Table), body, mentions)
+				all = append(all, logTrigger{name, table.Table, create})
+			}
+		}
+	}
+	return all
+}
+
+// logStatements returns a trigger's statements, which log the row's primary key and the values that cascade.
+func (l *layout) logStatements(table, event string) (body string) {
+	add := func(c cascade, always bool) {
+		before, after := entryOf("OLD.", c.Columns), entryOf("NEW.", c.Columns)
+		log := func(entry string) string {
+			return fmt.Sprintf("INSERT INTO %s VALUES (UUID_SHORT(), %d, %s); ", quote(l.log()), c.Scope, entry)
+		}
+		changed := "IF NOT (" + before + " <=> " + after + ") THEN "
+		switch {
+		case event == "INSERT" && (always || c.Chained):
+			body += log(after)
+		case event == "DELETE" && (always || c.OnDelete):
+			body += log(before)
+		case event == "UPDATE" && always:
+			body += log(after) + changed + log(before) + "END IF; "
+		case event == "UPDATE" && (c.OnUpdate || c.Chained):
+			body += changed + log(before) + log(after) + "END IF; "
+		}
+	}
+	if i := l.index(table); i >= 0 {
+		add(cascade{Columns: l.Scopes[i].names(), Scope: i}, true)
+	}
+	for _, c := range l.Cascades {
+		if c.Table == table {
+			add(c, false)
+		}
+	}
+	return body
+}
+
+const (
+	replayBatch = 1000 // how many entries one round takes
+	followUps   = 4    // how many short rounds catchUp spends on the entries that rounds log themselves
+)
+
+// catchUp replays the log until only the writes of the last moment are left.
+func (w *widening) catchUp(ctx context.Context) error {
+	for rounds := 0; rounds < followUps; rounds++ {
+		var taken, logged int64
+		err := w.Retry(ctx, w.names(), func() error {
+			return w.atomically(ctx, func() (err error) {
+				taken, logged, err = w.replay(ctx)
+				return err
+			})
+		})
+		switch {
+		case err != nil || taken < replayBatch/10 && logged == 0:
+			return err
+		case taken == replayBatch:
+			rounds = 0
+		}
+	}
+	return nil
+}
+
+// atomically runs f in a transaction that, unlike one from BEGIN, keeps table locks.
+func (w *widening) atomically(ctx context.Context, f func() error) error {
+	err := w.ExecTransient(ctx, "SET autocommit = 0")
+	if err == nil {
+		err = f()
+	}
+	if err == nil {
+		return w.ExecTransient(ctx, "SET autocommit = 1") // which commits
+	}
+	rollbackErr := w.ExecTransient(ctx, "ROLLBACK AND NO CHAIN NO RELEASE", "SET autocommit = 1")
+	if rollbackErr != nil {
+		w.Close() // or a later statement could commit the half that was done
+	}
+	return err
+}
+
+// replay takes a batch of entries off the log, and reports how many new ones it logged. It needs a transaction.
+func (w *widening) replay(ctx context.Context) (taken, logged int64, err error) {
+	var id string
+	var entry logEntry
+	var null bool
+	var ids []string
+	log, entries := quote(w.log()), map[logEntry]bool{}
+	query := fmt.Sprintf("SELECT id, scope, COALESCE(entry, ''), entry IS NULL FROM %s ORDER BY id LIMIT %d", log, replayBatch)
+	err = engine.Query(ctx, w.Conn, query, []any{&id, &entry.scope, &entry.values, &null}, func() {
+		ids = append(ids, id)
+		if !null {
+			entries[entry] = true
+		}
+	})
+	if err != nil || len(ids) == 0 {
+		return 0, 0, err
+	}
+	keys := map[int][]key{}
+	for entry := range entries {
+		if entry.scope < 0 || entry.scope >= len(w.Scopes) {
+			return 0, 0, fmt.Errorf("%s is damaged: %w", w.log(), errStartOver)
+		}
+		k, err := w.Scopes[entry.scope].parse(entry.values)
+		if err != nil {
+			return 0, 0, err
+		}
+		keys[entry.scope] = append(keys[entry.scope], k)
+	}
+	for _, i := range slices.Sorted(maps.Keys(keys)) {
+		apply := w.logRowsOfBoth
+		if i < len(w.Tables) { // the scope is a primary key
+			apply = w.recopy
+		}
+		n, err := apply(ctx, w.Scopes[i].Table, w.Scopes[i].among(keys[i]))
+		if err != nil {
+			return 0, 0, err
+		}
+		logged += n
+	}
+	// Without the index, a scan would wait for the entries that are not committed yet.
+	_, err = w.write(ctx, "DELETE "+log+" FROM "+log+" FORCE INDEX (PRIMARY) WHERE id IN ("+strings.Join(ids, ", ")+")")
+	return int64(len(ids)), logged, err
+}
+
+// logRowsOfBoth logs the primary keys of the rows that meet a condition, in a table or its shadow.
+func (w *widening) logRowsOfBoth(ctx context.Context, table int, where string) (int64, error) {
+	stale, err := w.logRows(ctx, table, quote(w.Tables[table].Shadow), where)
+	if err != nil {
+		return 0, err
+	}
+	fresh, err := w.logRows(ctx, table, quote(w.Tables[table].Name), where)
+	return stale + fresh, err
+}
+
+// logRows logs the primary keys of some rows. Under the swap's lock it backs off from a large number.
+func (w *widening) logRows(ctx context.Context, table int, from, where string) (int64, error) {
+	statement := fmt.Sprintf("INSERT INTO %s SELECT UUID_SHORT(), %d, %s FROM %s WHERE %s",
+		quote(w.log()), table, entryOf("", w.Scopes[table].names()), from, where)
+	if !w.HoldsTables() {
+		return w.write(ctx, statement)
+	}
+	n, err := w.write(ctx, fmt.Sprint(statement, " LIMIT ", replayBatch))
+	if n == replayBatch {
+		return 0, lock.ErrBackedOff
+	}
+	return n, err
+}
+
+// recopy makes some rows of a shadow equal to the table's, and reports how many entries it logged.
+func (w *widening) recopy(ctx context.Context, table int, where string) (int64, error) {
+	before, err := w.chainedEntries(ctx, table, where)
+	if err != nil {
+		return 0, err
+	}
+	if _, err := w.write(ctx, "DELETE FROM "+quote(w.Tables[table].Shadow)+" WHERE "+where); err != nil {
+		return 0, err
+	}
+	_, logged, err := w.copyRows(ctx, table, where)
+	if err != nil {
+		return 0, err
+	}
+	after, err := w.chainedEntries(ctx, table, where)
+	if err != nil {
+		return 0, err
+	}
+	// Values that appear count too: after a kill during the swap, the server's own
+	// cascades can have run through stale rows of the shadows.
+	var rows []string
+	for _, entry := range slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after)) {
+		if before[entry] != after[entry] {
+			rows = append(rows, fmt.Sprintf("(UUID_SHORT(), %d, %s)", entry.scope, ddl.Literal(entry.values)))
+		}
+	}
+	if len(rows) > 0 {
+		if _, err := w.write(ctx, "INSERT INTO "+quote(w.log())+" VALUES "+strings.Join(rows, ", ")); err != nil {
+			return 0, err
+		}
+	}
+	var waiting int64
+	if !w.HoldsTables() { // under the lock, no cascade can come before the log is empty
+		waiting, err = w.logRowsWithoutParent(ctx, table, where)
+	}
+	return logged + int64(len(rows)) + waiting, err
+}
+
+// write runs a statement, after a checkpoint, and returns how many rows it changed.
+func (w *widening) write(ctx context.Context, statement string) (int64, error) {
+	if err := engine.Checkpoint(ctx, statement); err != nil {
+		return 0, err
+	}
+	result, err := w.Conn.ExecContext(ctx, statement)
+	if err != nil {
+		return 0, fmt.Errorf("%w (in: %s)", err, engine.Abridge(statement))
+	}
+	return result.RowsAffected()
+}
