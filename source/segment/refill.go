@@ -41,7 +41,7 @@ func (s *Source) startRefill(need int64) {
 }
 
 func (s *Source) fetch(r *refill, need int64) span {
-	for s.tag.blocksWriters() && !s.tag.poolIsIdle() && !r.awaited.Load() {
+	for s.tag.blocksWriters() && !s.tag.atSafeMoment() && !r.awaited.Load() {
 		if await.Sleep(s.life, firstRetry) != nil {
 			return span{}
 		}
@@ -98,9 +98,9 @@ func (t *tag) blocksWriters() bool {
 	return t.pool.Engine.SingleWriter() && t.pool.DB.Stats().MaxOpenConnections != 1
 }
 
-// poolIsIdle reports whether such a write is harmless at this moment. The
+// atSafeMoment reports whether such a write is harmless at this moment. The
 // caller who finds that out waits for it, and so starts no transaction meanwhile.
-func (t *tag) poolIsIdle() bool { return t.blocksWriters() && t.pool.DB.Stats().InUse == 0 }
+func (t *tag) atSafeMoment() bool { return t.blocksWriters() && t.pool.DB.Stats().InUse == 0 }
 
 // advice names the likely reason for a refill that does not end.
 func (t *tag) advice() string {

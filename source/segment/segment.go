@@ -206,7 +206,7 @@ func (s *Source) advance(n int64) (got span, awaited *refill, err error) {
 	if s.refill == nil && s.spare == (span{}) {
 		s.startRefill(n - (got.to - got.from))
 	}
-	if s.refill == nil || ok && !s.tag.poolIsIdle() {
+	if s.refill == nil || ok && !s.tag.atSafeMoment() {
 		return got, nil, nil
 	}
 	s.refill.awaited.Store(true)
