@@ -54,6 +54,7 @@ type reader struct {
 // List scans a JSON array, which every driver can deliver.
 type List[T any] []T
 
+// Scan implements sql.Scanner.
 func (l *List[T]) Scan(value any) error {
 	var text sql.NullString
 	*l = nil
