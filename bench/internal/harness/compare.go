@@ -44,8 +44,13 @@ type Source interface {
 func (b *Bench) NextAndFill(name string, s Source) (next, fill Contender) {
 	b.Cleanup(s.Close)
 	ids := make([]int64, Chunk)
-	return OneByOne(name, func() error { _, err := s.Next(b.Ctx); return err }),
-		Contender{name, func() error { return s.Fill(b.Ctx, ids) }}
+	next = Contender{name, func() (err error) { // OneByOne's extra call would weigh on a source that takes 5 ns
+		for i := 0; i < Chunk && err == nil; i++ {
+			_, err = s.Next(b.Ctx)
+		}
+		return err
+	}}
+	return next, Contender{name, func() error { return s.Fill(b.Ctx, ids) }}
 }
 
 // Repeat calls each function on a goroutine of its own, at least once and until span is over. It counts the calls.
@@ -102,6 +107,21 @@ func (b *Bench) Compare(title string, prepare, run Workload, contenders ...Conte
 			1e9/wall, wall, wall/Median(turns[0].wall), cpu, cpu/Median(turns[0].cpu), Median(t.allocations))
 	}
 	return table.Flush()
+}
+
+// Median returns the middle value, or the mean of the two in the middle.
+func Median[N ~int64 | ~float64](values []N) N {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+}
+
+// MedianRatio compares two contenders within each round, so that the machine's drift cancels out.
+func MedianRatio[N ~int64 | ~float64](a, b []N) float64 {
+	ratios := make([]float64, len(a))
+	for round := range ratios {
+		ratios[round] = float64(a[round]) / float64(b[round])
+	}
+	return Median(ratios)
 }
 
 // Mallocs returns how many allocations the process has made.
