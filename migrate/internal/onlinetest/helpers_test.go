@@ -25,8 +25,9 @@ INSERT INTO orders (note) VALUES ('a'), ('b'), ('c');
 INSERT INTO items VALUES (1, 1), (2, 3);`
 
 var (
-	mysqls = []dialect.Engine{dialect.MySQL, dialect.MariaDB}
-	orders = migrate.Request{Tables: []string{"orders"}}
+	mysqls   = []dialect.Engine{dialect.MySQL, dialect.MariaDB}
+	orders   = migrate.Request{Tables: []string{"orders"}}
+	rollback = migrate.Request{Tables: orders.Tables, Action: migrate.Rollback}
 )
 
 // parallel runs a test on the engines side by side.
@@ -80,10 +81,6 @@ func apply(t *testing.T, request migrate.Request, db *testdb.DB) *migrate.Plan {
 	again := planOf(t, request, db)
 	require.True(t, again.Empty(), again)
 	return plan
-}
-
-func as(action migrate.Action, request migrate.Request) migrate.Request {
-	return migrate.Request{Action: action, Tables: request.Tables, All: request.All}
 }
 
 // refuses checks that a request fails with the given words, having changed and created nothing.

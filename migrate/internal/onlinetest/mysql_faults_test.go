@@ -109,13 +109,13 @@ func TestMySQLOnlineRollback(t *testing.T) {
 			myTrade(t, db, n)
 			myTrade(t, twin, n)
 			cut := myBefore(t.Context(), "DROP TABLE", func() error { return migratetest.ErrKilled })
-			require.ErrorIs(t, migratorOf(db).Run(cut, as(migrate.Rollback, myOnline)), migratetest.ErrKilled)
-			require.NoError(t, migratorOf(db).Run(t.Context(), as(migrate.Rollback, myOnline)))
+			require.ErrorIs(t, migratorOf(db).Run(cut, rollback), migratetest.ErrKilled)
+			require.NoError(t, migratorOf(db).Run(t.Context(), rollback))
 			assert.Equal(t, migratetest.Schema(t, twin), migratetest.Schema(t, db))
 			assert.Equal(t, migratetest.Rows(t, twin), migratetest.Rows(t, db))
 		}
 		myStopBefore(t, db, "Drop the old")
-		refuses(t, db, as(migrate.Rollback, myOnline), "run apply to finish")
+		refuses(t, db, rollback, "run apply to finish")
 	}, mysqls...)
 }
 

@@ -65,7 +65,7 @@ func TestPostgresOnlineSurvivesEveryCut(t *testing.T) {
 		require.ErrorIs(t, err, migratetest.ErrKilled)
 		pgWrite(t, db)
 		if n%3 == 0 {
-			if err := migratorOf(db).Run(t.Context(), as(migrate.Rollback, pgOnline)); err != nil {
+			if err := migratorOf(db).Run(t.Context(), rollback); err != nil {
 				require.ErrorContains(t, err, "past its swap", at)
 			} else {
 				require.Equal(t, original, pgSchema(t, db), at)

@@ -334,7 +334,7 @@ CREATE TRIGGER label BEFORE INSERT ON orders FOR EACH ROW EXECUTE FUNCTION label
 	app := *db
 	app.DB = db.Connect(t, "")
 	app.SetMaxOpenConns(1)
-	for _, request := range []migrate.Request{orders, as(migrate.Rollback, orders), pgOnline} {
+	for _, request := range []migrate.Request{orders, rollback, pgOnline} {
 		app.Run(t, "INSERT INTO orders DEFAULT VALUES")
 		apply(t, request, db)
 	}
