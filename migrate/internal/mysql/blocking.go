@@ -29,12 +29,16 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 			if fk.Table != name {
 				continue
 			}
-			defined, clauses, err := e.dropForeignKey(ctx, *fk)
-			if err != nil {
-				return nil, err
+			defined := *fk
+			if !fk.Dropped { // or else the journal has its definition
+				constraint, keepIndexes, err := e.definitions.ForeignKey(ctx, fk)
+				if err != nil {
+					return nil, err
+				}
+				defined.Definition = "CONSTRAINT " + ddl.Quote(fk.Name) + " " + constraint.Clause.String()
+				drop = ddl.AppendNew(append(drop, "DROP FOREIGN KEY "+ddl.Quote(fk.Name)), keepIndexes...)
 			}
-			p.Drops = append(p.Drops, defined)
-			drop, add = ddl.AppendNew(drop, clauses...), append(add, "ADD "+defined.Definition)
+			p.Drops, add = append(p.Drops, &defined), append(add, "ADD "+defined.Definition)
 		}
 		change, err := e.definitions.Retype(ctx, g, t)
 		if err != nil {
@@ -126,20 +130,6 @@ func withEnds(c *schema.Catalog, tables []schema.Name, fk *schema.ForeignKey) []
 	return tables
 }
 
-// dropForeignKey returns the key with its definition, and the clauses that drop it.
-func (e *Engine) dropForeignKey(ctx context.Context, fk schema.ForeignKey) (*schema.ForeignKey, []string, error) {
-	if fk.Dropped {
-		return &fk, nil, nil
-	}
-	d, err := e.definitions.Get(ctx, fk.Table)
-	if err != nil {
-		return nil, nil, err
-	}
-	constraint, err := d.ForeignKey(&fk)
-	fk.Definition = "CONSTRAINT " + ddl.Quote(fk.Name) + " " + constraint.Clause.String()
-	return &fk, append([]string{"DROP FOREIGN KEY " + ddl.Quote(fk.Name)}, d.KeepIndexes(fk.Columns)...), err
-}
-
 // restoreAfterFailure puts back the foreign keys whose ends still match, and names the others in the error.
 func (e *Engine) restoreAfterFailure(ctx context.Context, keys []*schema.ForeignKey, cause error) error {
 	if len(keys) == 0 {
@@ -160,7 +150,16 @@ func (e *Engine) restoreAfterFailure(ctx context.Context, keys []*schema.Foreign
 	}
 	var missing []string
 	for _, fk := range keys {
-		if !e.restoreForeignKey(ctx, c, fk) {
+		same := func(o *schema.ForeignKey) bool { return o.Table == fk.Table && o.Name == fk.Name }
+		if slices.ContainsFunc(c.ForeignKeys, same) {
+			continue
+		}
+		mismatch := slices.ContainsFunc(c.Pairs(fk), func(p [2]*schema.Column) bool { return p[0].Wide != p[1].Wide })
+		if !mismatch {
+			add := ddl.AlterTable(fk.Table, "ADD "+fk.Definition)[0]
+			err = e.ExecRetrying(ctx, nil, "SET SESSION foreign_key_checks = 0", add)
+		}
+		if mismatch || err != nil {
 			missing = append(missing, fk.Name+" of "+fk.Table.String())
 		}
 	}
@@ -169,19 +168,6 @@ func (e *Engine) restoreAfterFailure(ctx context.Context, keys []*schema.Foreign
 	}
 	return fmt.Errorf("%w. FOREIGN KEYS ARE MISSING until the migration is run again or rolled back: %s",
 		cause, engine.List(missing))
-}
-
-// restoreForeignKey adds a key if it is gone and both ends have one width. It reports whether the key exists now.
-func (e *Engine) restoreForeignKey(ctx context.Context, c *schema.Catalog, fk *schema.ForeignKey) bool {
-	same := func(o *schema.ForeignKey) bool { return o.Table == fk.Table && o.Name == fk.Name }
-	if slices.ContainsFunc(c.ForeignKeys, same) {
-		return true
-	}
-	if slices.ContainsFunc(c.Pairs(fk), func(p [2]*schema.Column) bool { return p[0].Wide != p[1].Wide }) {
-		return false
-	}
-	add := ddl.AlterTable(fk.Table, "ADD "+fk.Definition)[0]
-	return e.ExecRetrying(ctx, nil, "SET SESSION foreign_key_checks = 0", add) == nil
 }
 
 // reportOrphans counts the rows that break the foreign keys which an interrupted
@@ -200,11 +186,12 @@ func (e *Engine) reportOrphans(ctx context.Context, keys []*schema.ForeignKey) {
 			e.Quote(fk.Table), strings.Join(given, " AND "), e.Quote(fk.Parent), strings.Join(same, " AND "))
 		var orphans int64
 		err := e.Conn.QueryRowContext(ctx, "SELECT COUNT(*)"+from).Scan(&orphans)
+		hint := "This lists them: SELECT c.*" + from
 		if err != nil {
-			e.Note(fmt.Sprintf("cannot look for orphans in %s (%v). This lists them: SELECT c.*%s", fk.Table, err, from))
+			e.Note(fmt.Sprintf("cannot look for orphans in %s (%v). %s", fk.Table, err, hint))
 		} else if orphans > 0 {
-			e.Note(fmt.Sprintf("ORPHANS: %s is back, and %s has %s without a parent, perhaps from while it was gone. "+
-				"This lists them: SELECT c.*%s", fk.Name, fk.Table, engine.Count(orphans, "row"), from))
+			e.Note(fmt.Sprintf("ORPHANS: %s is back, and %s has %s without a parent, perhaps from while it was gone."+
+				" %s", fk.Name, fk.Table, engine.Count(orphans, "row"), hint))
 		}
 	}
 }

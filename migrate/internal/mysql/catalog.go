@@ -119,7 +119,8 @@ func (r *reader) columns(ctx context.Context) error {
 		FROM information_schema.columns WHERE table_schema = ` + r.in + ` ORDER BY table_name, ordinal_position`
 	targets := []any{&name, &base, &full, &nullable, &extra, &generated, &digits, &rest}
 	return r.eachRow(ctx, query, targets, func(t *schema.Table) {
-		c := &schema.Column{Table: t, Name: name, Type: full, Kind: schema.Other, Nullable: nullable, Generated: generated}
+		c := &schema.Column{Table: t, Name: name, Type: full, Kind: schema.Other}
+		c.Nullable, c.Generated = nullable, generated
 		switch {
 		case integerBits[base] != 0:
 			c.SetInteger(integerBits[base], strings.Contains(full, "unsigned"))
@@ -158,8 +159,8 @@ func (r *reader) keys(ctx context.Context) error {
 				r.ForeignKeys = append(r.ForeignKeys, fk)
 			}
 			if p := r.Table(fk.Parent); p != nil { // a key may spell the column in any case
-				i := slices.IndexFunc(p.Columns, func(c *schema.Column) bool { return strings.EqualFold(c.Name, parentColumn) })
-				if i >= 0 {
+				same := func(c *schema.Column) bool { return strings.EqualFold(c.Name, parentColumn) }
+				if i := slices.IndexFunc(p.Columns, same); i >= 0 {
 					parentColumn = p.Columns[i].Name
 				}
 			}
@@ -226,11 +227,11 @@ func (r *reader) partitions(ctx context.Context) error {
 		t.Partitioned = true
 		words := sqlscan.WordsOf(expression)
 		bounded := !open && (strings.HasPrefix(method, "RANGE") || strings.HasPrefix(method, "LIST"))
-		remainder := strings.Contains(expression, "%") || words.Has("mod") // it stays small however large the column grows
+		remainder := strings.Contains(expression, "%") || words.Has("mod") // which stays small for any key
 		for _, c := range t.Columns {
 			if bounded && !remainder && words.Has(c.Name) {
-				c.Obstacle = fmt.Sprintf("its table is partitioned by %s (%s), and no partition would take a snowflake: "+
-					"add one for VALUES LESS THAN MAXVALUE, or partition by hash", method, expression)
+				c.Obstacle = fmt.Sprintf("its table is partitioned by %s (%s), and no partition would take "+
+					"a snowflake: add one for VALUES LESS THAN MAXVALUE, or partition by hash", method, expression)
 			}
 		}
 	})

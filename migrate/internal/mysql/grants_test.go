@@ -32,3 +32,15 @@ func FuzzGrants(f *testing.F) {
 		}
 	})
 }
+
+func TestGlobalPrivileges(t *testing.T) {
+	e := &Engine{grants: parseGrants([]string{
+		"GRANT SELECT, SET USER ON *.* TO `u`@`%`",
+		"GRANT AUDIT_ADMIN,SET_ANY_DEFINER ON *.* TO `u`@`%`",
+		"GRANT ALL PRIVILEGES ON `shop`.* TO `u`@`%`",
+		"GRANT PROXY ON ``@`` TO `u`@`%`",
+	})}
+	assert.True(t, e.HasGlobal("SET USER"))
+	assert.True(t, e.HasGlobal("SUPER", "SET_ANY_DEFINER"))
+	assert.False(t, e.HasGlobal("SUPER", "PROCESS", "PROXY"))
+}

@@ -4,7 +4,6 @@ package mysql
 
 import (
 	"cmp"
-	"context"
 	"regexp"
 	"strings"
 
@@ -18,6 +17,7 @@ import (
 // Engine is MySQL or MariaDB.
 type Engine struct {
 	*lock.Locker
+	engine.Online
 	definitions *ddl.Reader             // as of the latest Inspect
 	rehearsed   map[*schema.Column]bool // what Rehearse has accepted since the latest Inspect
 	grants      grants                  // read once
@@ -25,7 +25,9 @@ type Engine struct {
 
 // New returns the engine of a session.
 func New(s *engine.Session) *Engine {
-	return &Engine{Locker: &lock.Locker{Session: s}, definitions: ddl.NewReader(s)}
+	e := &Engine{Locker: &lock.Locker{Session: s}, definitions: ddl.NewReader(s)}
+	e.Online = online.Server{Locker: e.Locker, Definitions: e.definitions, Grants: e}
+	return e
 }
 
 // Quote implements engine.Engine.
@@ -57,13 +59,3 @@ func (*Engine) Bounds(integerType string) (lo, hi int64) {
 
 // TiesWidths implements engine.Engine.
 func (*Engine) TiesWidths() bool { return true }
-
-// PlanOnline implements engine.Online.
-func (e *Engine) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Proposal, error) {
-	return online.Plan(ctx, online.Server{Locker: e.Locker, Definitions: e.definitions, Grants: e}, g)
-}
-
-// PlanAbort implements engine.Online.
-func (e *Engine) PlanAbort(ctx context.Context, g *engine.Group) ([]engine.Step, error) {
-	return online.PlanAbort(ctx, online.Server{Locker: e.Locker, Definitions: e.definitions, Grants: e}, g)
-}

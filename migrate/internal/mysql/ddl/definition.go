@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/sqlscan"
-	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
 // Definition is the output of SHOW CREATE TABLE. MODIFY drops every attribute of a
@@ -82,10 +81,10 @@ func (d *Definition) rebuildFunctionalIndexes(columns []string) (clauses []strin
 	return clauses
 }
 
-// KeepIndexes returns the clauses that keep the indexes on a foreign key's columns as they are. Adding
+// keepIndexes returns the clauses that keep the indexes on a foreign key's columns as they are. Adding
 // the key again would replace an index that the server made for it, under another name. A rename, even
 // to the same name, makes the server treat the index as the user's.
-func (d *Definition) KeepIndexes(columns []string) (clauses []string) {
+func (d *Definition) keepIndexes(columns []string) (clauses []string) {
 	for _, item := range d.items {
 		if len(item) > 4 && item[0].Is("KEY") && item[4:].String() == "("+Join(columns, ",", Quote)+")" {
 			clauses = append(clauses, "RENAME INDEX "+item[2].Text+" TO "+item[2].Text)
@@ -108,17 +107,6 @@ func (d *Definition) Constraints(kind string) (all []Constraint) {
 		}
 	}
 	return all
-}
-
-// ForeignKey returns the constraint that the catalog describes.
-func (d *Definition) ForeignKey(fk *schema.ForeignKey) (Constraint, error) {
-	for _, c := range d.Constraints("FOREIGN") {
-		if c.Name == fk.Name {
-			return c, nil
-		}
-	}
-	const lacks = "the definition of %s lacks its foreign key %s: is the table being altered?"
-	return Constraint{}, fmt.Errorf(lacks, fk.Table, fk.Name)
 }
 
 // Parent returns the table that a foreign key refers to, if both are in one database.

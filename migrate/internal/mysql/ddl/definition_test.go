@@ -71,3 +71,30 @@ func TestTheReleasedDigestIsKept(t *testing.T) {
 	assert.Equal(t, "42", d.AutoIncrement())
 	assert.Equal(t, "5d047eb434911f0940aec3768783e355df1326e6064cff4e7a7614900755e86f", d.Digest())
 }
+
+func TestIndexesThatAChangeTouches(t *testing.T) {
+	d, err := parse("CREATE TABLE `t` (\n  `a` int,\n  `s` text,\n  PRIMARY KEY (`a`,`s`(5)),\n  KEY `a` (`a`),\n" +
+		"  UNIQUE KEY `f` (((`a` + 1))),\n  CONSTRAINT `k` FOREIGN KEY (`a`) REFERENCES `p``q` (`id`),\n" +
+		"  CONSTRAINT `c` CHECK ((`a` > 0))\n) ENGINE=InnoDB")
+	require.NoError(t, err)
+	assert.True(t, d.HasPrefixInPrimaryKey())
+	assert.Equal(t, []string{"RENAME INDEX `a` TO `a`"}, d.keepIndexes([]string{"a"}))
+	assert.Equal(t, []string{"DROP INDEX `f`", "ADD UNIQUE KEY `f` (((`a` + 1)))"},
+		d.rebuildFunctionalIndexes([]string{"a"}))
+
+	keys := d.Constraints("FOREIGN")
+	require.Len(t, keys, 1)
+	assert.Equal(t, "p`q", keys[0].Parent())
+	assert.Equal(t, "FOREIGN KEY (`a`) REFERENCES `new` (`id`)", keys[0].WithParent("new"))
+}
+
+func TestTableOptions(t *testing.T) {
+	d, err := parse("CREATE TABLE `m` (`a` int) ENGINE=MRG_MyISAM COMMENT=' UNION=(`no`)' UNION=(`x`,`db`.`y`,`z,`)")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"x", "z,"}, d.MergedTables())
+
+	d, err = parse("CREATE TABLE `t` (`a` int NOT NULL AUTO_INCREMENT, CONSTRAINT `c` CHECK (1)) ENGINE=InnoDB\n" +
+		"/*!50100 PARTITION BY HASH (`a`)\nPARTITIONS 2 */")
+	require.NoError(t, err)
+	assert.Equal(t, "(`a` bigint NOT NULL) ENGINE=InnoDB", d.TemporaryBody(map[string]string{"a": "bigint"}))
+}

@@ -97,3 +97,18 @@ func (r *Reader) Retype(ctx context.Context, g *engine.Group, t *schema.Table) (
 	}
 	return append(clauses, r.known[t.Name].rebuildFunctionalIndexes(columns)...), nil
 }
+
+// ForeignKey returns a key's constraint, and the clauses that keep its indexes as they are when it is added again.
+func (r *Reader) ForeignKey(ctx context.Context, fk *schema.ForeignKey) (c Constraint, clauses []string, err error) {
+	d, err := r.Get(ctx, fk.Table)
+	if err != nil {
+		return c, nil, err
+	}
+	for _, c := range d.Constraints("FOREIGN") {
+		if c.Name == fk.Name {
+			return c, d.keepIndexes(fk.Columns), nil
+		}
+	}
+	const lacks = "the definition of %s lacks its foreign key %s: is the table being altered?"
+	return c, nil, fmt.Errorf(lacks, fk.Table, fk.Name)
+}

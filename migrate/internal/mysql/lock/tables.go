@@ -121,9 +121,8 @@ func (l *Locker) attempt(ctx context.Context, spent time.Duration, statement str
 
 // waitForGap returns in a gap, or with errNoGap. MariaDB does not show who holds a lock, but it allows a
 // timeout of 0. So there the way to find a gap is to run the statement, and ran says that this was done.
-func (l *Locker) waitForGap(
-	ctx context.Context, within time.Duration, statement string, tables []schema.Name,
-) (ran bool, err error) {
+func (l *Locker) waitForGap(ctx context.Context, within time.Duration, statement string,
+	tables []schema.Name) (ran bool, err error) {
 	for start := time.Now(); ; time.Sleep(200 * time.Microsecond) {
 		if l.OnMariaDB() {
 			// SET STATEMENT would be shorter, but it would become part of a trigger's text.
@@ -162,9 +161,8 @@ func (l *Locker) inGap(ctx context.Context, tables []schema.Name) bool {
 
 // Queue starts a statement on another connection, and returns once that waits for a table or has ended.
 // Whatever else it returns, call finish, which allows a further lock wait and returns the statement's result.
-func (l *Locker) Queue(
-	ctx context.Context, c Connection, statement string,
-) (finish func(wait time.Duration) error, queued bool, err error) {
+func (l *Locker) Queue(ctx context.Context, c Connection,
+	statement string) (finish func(wait time.Duration) error, queued bool, err error) {
 	result := make(chan error, 1)
 	go func() {
 		_, err := c.ExecContext(ctx, statement)

@@ -103,9 +103,8 @@ func (l *layout) addCascades(c *schema.Catalog, types keyTypes) error {
 
 // addCascade adds a cascade that reaches the given columns through a path of foreign keys.
 // Where further keys refer to those columns, an update carries the same values on.
-func (l *layout) addCascade(
-	c *schema.Catalog, types keyTypes, added cascade, columns []string, path ...*schema.ForeignKey,
-) (err error) {
+func (l *layout) addCascade(c *schema.Catalog, types keyTypes, added cascade, columns []string,
+	path ...*schema.ForeignKey) (err error) {
 	fk := path[len(path)-1]
 	added.Scope, err = l.addScope(types, l.index(fk.Table.Table), columns)
 	if err != nil {
@@ -150,10 +149,10 @@ func (w *widening) chainedEntries(ctx context.Context, table int, where string) 
 	t, entries := w.Tables[table], map[rowEntry]bool{}
 	for _, c := range w.Cascades {
 		if c.Chained && c.Table == t.Name {
-			entry := rowEntry{logEntry: logEntry{scope: c.Scope}}
+			e := rowEntry{logEntry: logEntry{scope: c.Scope}}
 			query := fmt.Sprintf("SELECT %s, %s FROM %s WHERE %s AND %[1]s IS NOT NULL",
 				entryOf("", c.Columns), entryOf("", w.Scopes[table].names()), quote(t.Shadow), where)
-			err := engine.Query(ctx, w.Conn, query, []any{&entry.values, &entry.primaryKey}, func() { entries[entry] = true })
+			err := engine.Query(ctx, w.Conn, query, []any{&e.values, &e.primaryKey}, func() { entries[e] = true })
 			if err != nil {
 				return nil, err
 			}
@@ -167,18 +166,20 @@ func (w *widening) chainedEntries(ctx context.Context, table int, where string) 
 func (w *widening) logRowsWithoutParent(ctx context.Context, table int, where string) (logged int64, err error) {
 	t, primary := w.Tables[table], w.Scopes[table].names()
 	for _, k := range t.ForeignKeys {
-		if p := k.ParentCheck; p != nil {
-			parent, own := w.Tables[p.Parent], slices.Concat(primary, p.Columns)
-			n, err := w.logRows(ctx, table, quote(t.Shadow)+" c", fmt.Sprintf(
-				"%s AND %s IS NOT NULL AND NOT EXISTS (SELECT 1 FROM %s p WHERE %s) "+
-					"AND NOT EXISTS (SELECT 1 FROM %s o WHERE %s AND NOT EXISTS (SELECT 1 FROM %s q WHERE %s))",
-				where, entryOf("c.", p.Columns), quote(parent.Shadow), equal("p", p.ParentColumns, "c", p.Columns),
-				quote(t.Name), equal("o", own, "c", own), quote(parent.Name), equal("q", p.ParentColumns, "o", p.Columns)))
-			if err != nil {
-				return 0, err
-			}
-			logged += n
+		p := k.ParentCheck
+		if p == nil {
+			continue
 		}
+		parent, own := w.Tables[p.Parent], slices.Concat(primary, p.Columns)
+		n, err := w.logRows(ctx, table, quote(t.Shadow)+" c", fmt.Sprintf(
+			"%s AND %s IS NOT NULL AND NOT EXISTS (SELECT 1 FROM %s p WHERE %s) "+
+				"AND NOT EXISTS (SELECT 1 FROM %s o WHERE %s AND NOT EXISTS (SELECT 1 FROM %s q WHERE %s))",
+			where, entryOf("c.", p.Columns), quote(parent.Shadow), equal("p", p.ParentColumns, "c", p.Columns),
+			quote(t.Name), equal("o", own, "c", own), quote(parent.Name), equal("q", p.ParentColumns, "o", p.Columns)))
+		if err != nil {
+			return 0, err
+		}
+		logged += n
 	}
 	return logged, nil
 }

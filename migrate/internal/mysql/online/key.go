@@ -1,9 +1,11 @@
 package online
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,34 +30,28 @@ type keyColumn struct {
 
 const formNumber, formPlain = "number", "plain"
 
-// keyType is a column's data type and character set.
-type keyType struct{ name, charset string }
-
-// form returns the keyColumn.Form of the type, or "" if it has none.
-func (t keyType) form() string {
-	switch t.name {
-	case "tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "year":
-		return formNumber
-	case "date", "datetime", "time", "uuid", "inet4", "inet6":
-		return formPlain
-	case "binary", "varbinary":
-		return "binary"
-	case "char", "varchar":
-		return t.charset
-	}
-	return ""
+// keyForms has the form of each type whose form is not its character set.
+var keyForms = map[string]string{
+	"tinyint": formNumber, "smallint": formNumber, "mediumint": formNumber, "int": formNumber, "bigint": formNumber,
+	"decimal": formNumber, "year": formNumber, "date": formPlain, "datetime": formPlain, "time": formPlain,
+	"uuid": formPlain, "inet4": formPlain, "inet6": formPlain, "binary": "binary", "varbinary": "binary",
 }
+
+// keyType is a column's type, and its keyColumn.Form if it has one.
+type keyType struct{ name, form string }
 
 type keyTypes map[[2]string]keyType // by table and column
 
 func (s Server) keyTypes(ctx context.Context, l layout) (keyTypes, error) {
 	types := keyTypes{}
-	var table, column string
-	var t keyType
-	tables := ddl.Join(l.Tables, ", ", func(t shadowed) string { return ddl.Literal(t.Name) })
-	err := engine.Query(ctx, s.Conn, `SELECT table_name, column_name, data_type, COALESCE(character_set_name, '')
-		FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name IN (`+tables+")",
-		[]any{&table, &column, &t.name, &t.charset}, func() { types[[2]string{table, column}] = t })
+	var table, column, name, charset string
+	query := `SELECT table_name, column_name, data_type,
+		COALESCE(IF(data_type IN ('char', 'varchar'), character_set_name, ''), '')
+		FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name IN (` +
+		ddl.Join(l.Tables, ", ", func(t shadowed) string { return ddl.Literal(t.Name) }) + ")"
+	err := engine.Query(ctx, s.Conn, query, []any{&table, &column, &name, &charset}, func() {
+		types[[2]string{table, column}] = keyType{name, cmp.Or(keyForms[name], charset)}
+	})
 	return types, err
 }
 
@@ -64,12 +60,12 @@ func (l *layout) addScope(types keyTypes, table int, columns []string) (int, err
 	s := scope{Table: table}
 	for _, column := range columns {
 		t := types[[2]string{l.Tables[table].Name, column}]
-		if t.form() == "" {
+		if t.form == "" {
 			return 0, unsupported("%s.%s is part of a key, and its type is %s", l.Tables[table].Name, column, t.name)
 		}
-		s.Columns = append(s.Columns, keyColumn{column, t.form()})
+		s.Columns = append(s.Columns, keyColumn{column, t.form})
 	}
-	i := slices.IndexFunc(l.Scopes, func(o scope) bool { return o.Table == table && slices.Equal(o.Columns, s.Columns) })
+	i := slices.IndexFunc(l.Scopes, func(other scope) bool { return reflect.DeepEqual(other, s) })
 	if i < 0 {
 		i, l.Scopes = len(l.Scopes), append(l.Scopes, s)
 	}

@@ -141,7 +141,7 @@ func (s Server) describe(ctx context.Context, l *layout, c *schema.Catalog, g *e
 	if err != nil {
 		return err
 	}
-	first, err := l.addForeignKeys(c, d, t)
+	first, err := s.addForeignKeys(ctx, l, c, t)
 	if err != nil {
 		return err
 	}
@@ -173,7 +173,8 @@ func addConstraint(name, clause string) string { return "ADD CONSTRAINT " + quot
 var generatedName = regexp.MustCompile(`^(\w+)(_ibfk_\d+)$`)
 
 // addForeignKeys fills t.ForeignKeys, and returns the clauses that keep their indexes as they are.
-func (l *layout) addForeignKeys(c *schema.Catalog, d *ddl.Definition, t *shadowed) (keepIndexes []string, err error) {
+func (s Server) addForeignKeys(ctx context.Context, l *layout, c *schema.Catalog, t *shadowed) ([]string, error) {
+	var keepIndexes []string
 	for _, fk := range c.ForeignKeys {
 		if fk.Table != named(t.Name) {
 			continue
@@ -182,11 +183,11 @@ func (l *layout) addForeignKeys(c *schema.Catalog, d *ddl.Definition, t *shadowe
 			return nil, unsupported("the foreign key %s of %s refers to %s, which is in another database or missing",
 				fk.Name, t.Name, fk.Parent)
 		}
-		constraint, err := d.ForeignKey(fk)
+		constraint, clauses, err := s.Definitions.ForeignKey(ctx, fk)
 		if err != nil {
 			return nil, err
 		}
-		keepIndexes = ddl.AppendNew(keepIndexes, d.KeepIndexes(fk.Columns)...)
+		keepIndexes = ddl.AppendNew(keepIndexes, clauses...)
 		interim := fmt.Sprint(t.Shadow, "_fk_", len(t.ForeignKeys))
 		if m := generatedName.FindStringSubmatch(fk.Name); m != nil && m[1] == t.Name {
 			interim = t.Shadow + m[2]

@@ -29,7 +29,8 @@ func releasedLayout() layout {
 	return layout{
 		Prefix: "p_",
 		Tables: []shadowed{
-			{Name: "orders", Shadow: "p_new_0", Old: "p_old_0", Digest: "aa", Columns: []string{"id"}, Terms: []string{"id"}},
+			{Name: "orders", Shadow: "p_new_0", Old: "p_old_0", Digest: "aa",
+				Columns: []string{"id"}, Terms: []string{"id"}},
 			{
 				Name: "items", Shadow: "p_new_1", Old: "p_old_1", Digest: "bb",
 				Columns: []string{"n"}, Terms: []string{"CRC32(n)"}, Changes: []string{"MODIFY n bigint"},

@@ -128,7 +128,8 @@ func (w *widening) replay(ctx context.Context) (taken, logged int64, err error) 
 	var null bool
 	var ids []string
 	log, entries := quote(w.log()), map[logEntry]bool{}
-	query := fmt.Sprintf("SELECT id, scope, COALESCE(entry, ''), entry IS NULL FROM %s ORDER BY id LIMIT %d", log, replayBatch)
+	query := fmt.Sprintf("SELECT id, scope, COALESCE(entry, ''), entry IS NULL FROM %s ORDER BY id LIMIT %d",
+		log, replayBatch)
 	err = engine.Query(ctx, w.Conn, query, []any{&id, &entry.scope, &entry.values, &null}, func() {
 		ids = append(ids, id)
 		if !null {

@@ -39,7 +39,7 @@ type widening struct {
 }
 
 // resume returns the widening as the journal left it, or a new one.
-func resume(ctx context.Context, s Server, g *engine.Group) (w *widening, swapped bool, err error) {
+func (s Server) resume(ctx context.Context, g *engine.Group) (w *widening, swapped bool, err error) {
 	saved := state{Layout: layout{Prefix: prefixOf(g)}}
 	if g.Resume != nil {
 		if err := json.Unmarshal(g.Resume.State, &saved); err != nil {
@@ -69,18 +69,17 @@ func (l *layout) locksAllTables() string {
 	return "reads and writes of " + engine.List(l.locked()) + ", for a moment"
 }
 
-// Plan is PlanOnline of engine.Online.
-func Plan(ctx context.Context, s Server, g *engine.Group) (*engine.Proposal, error) {
+// PlanOnline implements engine.Online.
+func (s Server) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Proposal, error) {
 	const drop = "Drop the old %s, and the log"
-	w, swapped, err := resume(ctx, s, g)
+	w, swapped, err := s.resume(ctx, g)
 	if err != nil {
 		return nil, err
 	}
 	if swapped {
-		const restore = "Give the foreign keys and triggers of %s their names back"
-		return &engine.Proposal{Steps: []engine.Step{
-			w.step(w.layout, restore, w.locksAllTables(), w.lockAndRestore), w.step(w.layout, drop, "nothing", w.removeAll),
-		}}, nil
+		const summary = "Give the foreign keys and triggers of %s their names back"
+		restore := w.step(w.layout, summary, w.locksAllTables(), w.lockAndRestore)
+		return &engine.Proposal{Steps: []engine.Step{restore, w.step(w.layout, drop, "nothing", w.removeAll)}}, nil
 	}
 	fresh, err := s.layOut(ctx, g.Catalog, g)
 	if err != nil {
@@ -101,9 +100,9 @@ func Plan(ctx context.Context, s Server, g *engine.Group) (*engine.Proposal, err
 	}
 	p := &engine.Proposal{Warnings: append(warnings, s.warnings(fresh, g)...)}
 	if w.phase == unprepared {
-		shown := append(fresh.createTables(), ddl.Map(fresh.logTriggers(), func(t logTrigger) string { return t.create })...)
-		const create = "Create shadows of %s, and triggers that log their writes"
-		p.Steps = append(p.Steps, w.step(fresh, create, locksEachTable, w.prepare, shown...))
+		triggers := ddl.Map(fresh.logTriggers(), func(t logTrigger) string { return t.create })
+		p.Steps = append(p.Steps, w.step(fresh, "Create shadows of %s, and triggers that log their writes",
+			locksEachTable, w.prepare, append(fresh.createTables(), triggers...)...))
 	}
 	if w.phase != copied {
 		p.Steps = append(p.Steps, w.step(fresh, "Copy %s into the shadows, in chunks", "nothing", w.copyAll))
@@ -119,9 +118,9 @@ func Plan(ctx context.Context, s Server, g *engine.Group) (*engine.Proposal, err
 	return p, err
 }
 
-// PlanAbort is PlanAbort of engine.Online.
-func PlanAbort(ctx context.Context, s Server, g *engine.Group) ([]engine.Step, error) {
-	w, swapped, err := resume(ctx, s, g)
+// PlanAbort implements engine.Online.
+func (s Server) PlanAbort(ctx context.Context, g *engine.Group) ([]engine.Step, error) {
+	w, swapped, err := s.resume(ctx, g)
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
-// Server is what a widening needs of the engine.
+// Server implements engine.Online, with what a widening needs from the rest of the engine.
 type Server struct {
 	*lock.Locker
 	Grants
@@ -69,7 +69,8 @@ func (s Server) check(ctx context.Context, l layout) (warnings []string, err err
 	case len(missing) > 0:
 		return nil, unsupported("the user lacks %s", engine.List(missing))
 	case logged && settings["log_bin_trust_function_creators"] != "ON" && !s.HasGlobal("SUPER"):
-		return nil, unsupported("with the binary log on, creating a trigger needs SUPER or log_bin_trust_function_creators")
+		return nil, unsupported("with the binary log on, creating a trigger needs " +
+			"SUPER or log_bin_trust_function_creators")
 	}
 	for _, t := range l.Tables {
 		for _, trigger := range t.Triggers {
@@ -114,7 +115,8 @@ func (s Server) warnings(l layout, g *engine.Group) []string {
 	}
 	if len(l.Parents) > 0 {
 		all = append(all, "Around the swap, the foreign keys of a spare table can refuse a delete or a key change in "+
-			engine.List(l.Parents)+": for a moment on MariaDB, and if the command is killed just then, until it is run again.")
+			engine.List(l.Parents)+": for a moment on MariaDB, and if the command is killed just then, "+
+			"until it is run again.")
 	}
 	if !s.OnMariaDB() && slices.ContainsFunc(l.Tables, func(t shadowed) bool { return len(t.Triggers) > 0 }) {
 		all = append(all, "If the command is killed just as a trigger of "+names+" gets its name back, "+

@@ -95,7 +95,8 @@ func (w *widening) ownObjects(ctx context.Context) (objects, error) {
 	var name, table string
 	own := objects{tables, map[string]string{}}
 	err = engine.Query(ctx, w.Conn, `SELECT trigger_name, event_object_table FROM information_schema.triggers
-		WHERE trigger_schema = DATABASE() AND trigger_name`+like, []any{&name, &table}, func() { own.triggers[name] = table })
+		WHERE trigger_schema = DATABASE() AND trigger_name`+like,
+		[]any{&name, &table}, func() { own.triggers[name] = table })
 	return own, err
 }
 

@@ -107,24 +107,17 @@ func (w *widening) finishShadows(ctx context.Context) error {
 }
 
 // drainLog replays the log until it is empty, or backs off.
-func (w *widening) drainLog(ctx context.Context) error {
-	for start := time.Now(); time.Since(start) < drainTime; {
-		taken, _, err := w.replay(ctx)
-		if err != nil {
-			return err
+func (w *widening) drainLog(ctx context.Context) (err error) {
+	for start, taken := time.Now(), int64(1); taken > 0 && err == nil; {
+		if time.Since(start) >= drainTime {
+			return lock.ErrBackedOff
 		}
-		if taken == 0 {
-			return w.checkNoPreparedWriter(ctx)
-		}
+		taken, _, err = w.replay(ctx)
 	}
-	return lock.ErrBackedOff
-}
-
-// checkNoPreparedWriter looks for the entries of a prepared XA transaction, which on MariaDB holds no metadata lock.
-func (w *widening) checkNoPreparedWriter(ctx context.Context) error {
-	if !w.OnMariaDB() {
-		return nil
+	if err != nil || !w.OnMariaDB() {
+		return err
 	}
+	// On MariaDB a prepared XA transaction holds no metadata lock, so its entries can still be uncommitted.
 	left, err := w.anyRow(ctx, "SELECT 1 FROM "+quote(w.log())+" LIMIT 1 FOR UPDATE NOWAIT")
 	if left {
 		return lock.ErrBackedOff
@@ -159,4 +152,75 @@ func (w *widening) unchangedDefinition(ctx context.Context, table int) (*ddl.Def
 		}
 	}
 	return d, nil
+}
+
+// restore follows the RENAME. It drops the old tables' foreign keys, and gives those of the new
+// tables and their triggers the original names. Each statement leaves all of them in force.
+func (w *widening) restore(ctx context.Context) error {
+	// The swap emptied the log. So an entry for a primary key means a write to an old
+	// table, unless a cascade shares that scope, in which case a parent may have logged it.
+	for i, t := range w.Tables {
+		if slices.ContainsFunc(w.Cascades, func(c cascade) bool { return c.Scope == i }) {
+			continue
+		}
+		late, err := w.anyRow(ctx, fmt.Sprintf("SELECT 1 FROM %s WHERE scope = %d LIMIT 1", quote(w.log()), i))
+		if err != nil {
+			return err
+		}
+		if late {
+			return fmt.Errorf("a write reached %s while it was being swapped, and is only in %s. Its key is in %s, "+
+				"in hex, under scope %d: carry it over by hand, and delete that entry", t.Name, t.Old, w.log(), i)
+		}
+	}
+	for _, t := range w.Tables {
+		if len(t.ForeignKeys) > 0 {
+			if err := w.dropForeignKeys(ctx, t.Old, false); err != nil {
+				return err
+			}
+		}
+	}
+	for _, t := range w.Tables {
+		if err := w.restoreForeignKeys(ctx, t); err != nil {
+			return err
+		}
+		if err := w.restoreTriggers(ctx, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *widening) restoreForeignKeys(ctx context.Context, t shadowed) error {
+	if len(t.ForeignKeys) == 0 {
+		return nil
+	}
+	d, err := w.reload(ctx, t.Name)
+	if err != nil {
+		return err
+	}
+	var clauses []string
+	present := ddl.Map(d.Constraints("FOREIGN"), func(c ddl.Constraint) string { return c.Name })
+	for _, k := range t.ForeignKeys {
+		if slices.Contains(present, k.Interim) {
+			clauses = append(clauses, "DROP FOREIGN KEY "+quote(k.Interim))
+			if !slices.Contains(present, k.Name) { // after a kill, an AutoMigrate may have added it
+				clauses = append(clauses, addConstraint(k.Name, k.Clause))
+			}
+		}
+	}
+	return w.alterInPlace(ctx, t.Name, clauses)
+}
+
+// lockAndRestore is restore for when the swap's lock is gone. An ALTER of a foreign
+// key on MySQL takes several tables, one after the other, so they are locked first.
+func (w *widening) lockAndRestore(ctx context.Context) error {
+	own, err := w.ownObjects(ctx)
+	old := append(ddl.Map(w.Tables, func(t shadowed) string { return t.Old }), w.log())
+	switch {
+	case err != nil || !own.hasTables(old): // if one is gone, removeAll has begun and the restore is done
+		return err
+	case w.OnMariaDB():
+		return w.restore(ctx)
+	}
+	return w.WhileLocked(ctx, w.locked(old...), func(context.Context) error { return nil }, w.restore)
 }

@@ -83,8 +83,8 @@ func (s Server) userTriggers(ctx context.Context, table *shadowed) (all []userTr
 		case t.Head == "" || strings.Contains(t.Mode, "ORACLE"):
 			return nil, unsupported("the trigger %s is in a dialect that gormflake does not read", t.Name)
 		case !ascii && !strings.HasPrefix(t.Charset, "utf8"):
-			return nil, unsupported("the trigger %s was written in the character set %s, and might not come back the same",
-				t.Name, t.Charset)
+			return nil, unsupported("the trigger %s was written in the character set %s, "+
+				"and might not come back the same", t.Name, t.Charset)
 		}
 		all = append(all, t)
 	}
@@ -109,8 +109,8 @@ func (t userTrigger) createInterim(table shadowed) string {
 
 // createTrigger runs a statement with the settings that a trigger was written under.
 func (w *widening) createTrigger(ctx context.Context, t userTrigger, statement, table string) error {
-	const settings = "SET SESSION sql_mode = %s, character_set_client = %s, collation_connection = %s"
-	err := w.ExecTransient(ctx, fmt.Sprintf(settings, ddl.Literal(t.Mode), ddl.Literal(t.Charset), ddl.Literal(t.Collation)))
+	err := w.ExecTransient(ctx, "SET SESSION sql_mode = "+ddl.Literal(t.Mode)+
+		", character_set_client = "+ddl.Literal(t.Charset)+", collation_connection = "+ddl.Literal(t.Collation))
 	if err == nil {
 		err = w.ExecDDL(ctx, statement, named(table))
 	}
