@@ -201,7 +201,8 @@ func TestDatabasesShareOneGenerator(t *testing.T) {
 
 		foreign := start(t, testdb.New(t, dialect.SQLite)).plugin.Generator()
 		for _, db := range []app{home, member} {
-			require.ErrorContains(t, openGORM(t, raw.Engine, db.raw.DB).Use(gormflake.New(gormflake.WithGenerator(foreign))),
+			other := openGORM(t, raw.Engine, db.raw.DB)
+			require.ErrorContains(t, other.Use(gormflake.New(gormflake.WithGenerator(foreign))),
 				"belongs to the ID space")
 		}
 
