@@ -58,6 +58,13 @@ type Worker struct {
 	Version int64 `json:"version"`
 }
 
+// ReservedCeiling, the end of the year 9999, marks a worker that belongs to a
+// database's gormflake_next() for good. No generator takes such a worker.
+const ReservedCeiling = 253402300799999
+
+// Reserved reports whether the worker belongs to a database's gormflake_next().
+func (w Worker) Reserved() bool { return w.Ceiling >= ReservedCeiling }
+
 // Format is the version of the records that this release writes.
 const Format = 1
 

@@ -20,6 +20,8 @@ var (
 	ErrStale = errors.New("the schema has changed since the plan was made, or the data now call for other steps")
 	// ErrBusy means that another migration kept a database for longer than LockWait. Nothing was done.
 	ErrBusy = engine.ErrBusy
+	// ErrNoLayout means that [Prepare] would start a new ID space, and needs Request.Layout for that.
+	ErrNoLayout = planner.ErrNoLayout
 )
 
 // Database is a database to migrate.
@@ -71,7 +73,7 @@ func (m *Migrator) Plan(ctx context.Context, request Request) (*Plan, error) {
 		return nil, err
 	}
 	defer r.Close()
-	plan, _, err := m.plan(ctx, r, request)
+	plan, _, err := m.plan(ctx, r, request, false)
 	return plan, err
 }
 
@@ -82,13 +84,18 @@ func (m *Migrator) Apply(ctx context.Context, plan *Plan) error {
 	if plan.Format != planFormat || plan.Fingerprint == "" {
 		return fmt.Errorf("this is no plan of format %d: make it again with this release of gormflake", planFormat)
 	}
-	return m.run(ctx, plan.Request, plan.Fingerprint)
+	return m.run(ctx, plan.Request, plan.Fingerprint, time.Since(plan.watchedAt) < watchLasts)
 }
 
 // Run plans a request and carries it out, for programs with nobody to show a plan to.
-func (m *Migrator) Run(ctx context.Context, request Request) error { return m.run(ctx, request, "") }
+func (m *Migrator) Run(ctx context.Context, request Request) error {
+	return m.run(ctx, request, "", false)
+}
 
-func (m *Migrator) run(ctx context.Context, request Request, fingerprint string) error {
+// watchLasts is how long after a plan its look at the writers is not repeated.
+const watchLasts = 5 * time.Second
+
+func (m *Migrator) run(ctx context.Context, request Request, fingerprint string, watched bool) error {
 	r, err := m.connect(ctx)
 	if err != nil {
 		return err
@@ -97,7 +104,7 @@ func (m *Migrator) run(ctx context.Context, request Request, fingerprint string)
 	if err := r.Lock(ctx); err != nil {
 		return err
 	}
-	plan, steps, err := m.plan(ctx, r, request)
+	plan, steps, err := m.plan(ctx, r, request, watched)
 	if err != nil {
 		return err
 	}
@@ -111,7 +118,9 @@ func (m *Migrator) run(ctx context.Context, request Request, fingerprint string)
 }
 
 // plan returns a plan as data, and its steps as they can be run.
-func (m *Migrator) plan(ctx context.Context, r *runner.Runner, request Request) (*Plan, []engine.Step, error) {
+func (m *Migrator) plan(ctx context.Context, r *runner.Runner, request Request, watched bool) (
+	*Plan, []engine.Step, error,
+) {
 	if err := request.Validate(); err != nil {
 		return nil, nil, err
 	}
@@ -119,7 +128,7 @@ func (m *Migrator) plan(ctx context.Context, r *runner.Runner, request Request) 
 	if m.Store != nil {
 		store = &space.Node{Name: cmp.Or(m.StoreName, "the given store"), Store: m.Store}
 	}
-	planned, err := planner.Make(ctx, r.Sessions, store, planner.Request(request))
+	planned, err := planner.Make(ctx, r.Sessions, store, planner.Request(request), watched)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -3,6 +3,7 @@ package migrate
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/planner"
@@ -14,11 +15,13 @@ const planFormat = 1
 // Stage is how far a table has come. It is a string.
 type Stage = journal.Stage
 
-// The stages, in order. A table reaches either StageNoBand or StageEnabled.
+// The stages. A table passes either StagePrepared and StageSwitched, or one of StageNoBand and StageEnabled.
 const (
 	StageLegacy   Stage = journal.Legacy   // not migrated
 	StageStarted  Stage = journal.Started  // a migration or a rollback is running, or was cut off
 	StageWidened  Stage = journal.Widened  // 64 bits wide, with its counter untouched
+	StagePrepared Stage = journal.Prepared // ready for snowflakes; the counter still gives every key
+	StageSwitched Stage = journal.Switched // takes snowflakes; the counter is fenced
 	StageNoBand   Stage = journal.NoBand   // takes snowflakes; legacy writers would collide with them
 	StageEnabled  Stage = journal.Enabled  // takes snowflakes beside legacy writers
 	StageFinished Stage = journal.Finished // takes snowflakes only
@@ -37,6 +40,8 @@ type Plan struct {
 	// Steps run in order. There are none if there is nothing to do.
 	Steps    []Step   `json:"steps"`
 	Warnings []string `json:"warnings"`
+
+	watchedAt time.Time // when the tables' writers were looked for, if they were
 }
 
 // DatabasePlan is what a plan found in one database.
@@ -52,6 +57,9 @@ type DatabasePlan struct {
 	Missing []string `json:"missing,omitempty"`
 	// Setup is the SQL that a session must run before any step's.
 	Setup []string `json:"setup,omitempty"`
+	// Grants is the SQL that gives the application's user, as app_user, what the plugin needs.
+	// Prepare sets it, and does not run it.
+	Grants []string `json:"grants,omitempty"`
 }
 
 // TablePlan is a table that a plan takes from one stage to another, or keeps at one.
@@ -63,6 +71,8 @@ type TablePlan struct {
 	From       Stage       `json:"from"`
 	To         Stage       `json:"to"`
 	References []Reference `json:"references,omitempty"`
+	// Writers is set where Switch has looked for them.
+	Writers *Writers `json:"writers,omitempty"`
 }
 
 // Reference is a column that holds a table's IDs, or is named as if it did.
@@ -129,7 +139,10 @@ func newPlan(request Request, planned *planner.Plan) *Plan {
 		Steps: []Step{}, Warnings: append([]string{}, planned.Warnings...),
 	}
 	for _, script := range planned.Scripts {
-		p.Databases = append(p.Databases, newDatabasePlan(script))
+		p.Databases = append(p.Databases, newDatabasePlan(planned, script))
+	}
+	if len(planned.Writers) > 0 {
+		p.watchedAt = time.Now()
 	}
 	for _, s := range planned.Steps {
 		step := Step{Summary: s.Summary, Locks: s.Locks, SQL: s.SQL, Journal: s.Journal, Atomic: s.Atomic}
@@ -141,8 +154,11 @@ func newPlan(request Request, planned *planner.Plan) *Plan {
 	return p
 }
 
-func newDatabasePlan(s *planner.Script) DatabasePlan {
-	d := DatabasePlan{Name: s.Name, Engine: string(s.Dialect), Tables: []TablePlan{}, Missing: s.Missing, Setup: s.Setup}
+func newDatabasePlan(planned *planner.Plan, s *planner.Script) DatabasePlan {
+	d := DatabasePlan{
+		Name: s.Name, Engine: string(s.Dialect), Tables: []TablePlan{},
+		Missing: s.Missing, Setup: s.Setup, Grants: s.Grants,
+	}
 	for _, k := range s.Keys {
 		table := TablePlan{Table: k.Table.Name.String(), Key: k.Name, Type: k.Type, From: k.From, To: s.StageAfter(k)}
 		for _, r := range k.Refs {
@@ -150,6 +166,9 @@ func newDatabasePlan(s *planner.Script) DatabasePlan {
 				Column: r.Column.String(), Type: r.Column.Type,
 				Holds: r.Holds, Widen: r.Holds && !r.Column.Wide, Evidence: r.Evidence,
 			})
+		}
+		if w, found := planned.Writers[k.Column]; found {
+			table.Writers = (*Writers)(&w)
 		}
 		d.Tables = append(d.Tables, table)
 	}

@@ -15,8 +15,14 @@ type Action = planner.Action
 
 // The actions.
 const (
-	// Enable makes tables take snowflake IDs, and repairs their drift. With no
-	// tables it only gathers the databases into one ID space. It is the default.
+	// Prepare widens tables and records the ID space, and leaves their IDs small.
+	// On a prepared table the plugin lies dormant, so it can be deployed at leisure.
+	Prepare Action = planner.Prepare
+	// Switch makes prepared tables take snowflake IDs, for all processes at one instant.
+	Switch Action = planner.Switch
+	// Enable makes tables take snowflake IDs beside writers that cannot be changed, which get
+	// IDs in the legacy band. With no tables it only gathers the databases into one ID space.
+	// It is the default.
 	Enable Action = planner.Enable
 	// Finish removes auto-increment, so that a stray legacy writer fails.
 	Finish Action = planner.Finish
@@ -45,7 +51,7 @@ type Request struct {
 	// All takes every eligible table in place of Tables. The plan says why it left the others.
 	All bool `json:"all,omitempty"`
 
-	// The rest is for Enable only.
+	// The next are for Prepare and Enable, and WidenOnly and NoBand for Enable alone.
 
 	// Refs adds references that gormflake cannot find, each as TABLE.COLUMN=PARENT.
 	// The database remembers them, and SkipRefs too.
@@ -57,9 +63,12 @@ type Request struct {
 	// NoBand leaves legacy writers unprotected, for teams that switch all writers at once.
 	NoBand bool `json:"noBand,omitempty"`
 	Mode   Mode `json:"mode,omitempty"`
-	// Layout is the layout of a new ID space. By default it is the recorded one,
-	// or else snowflake.Default, with an earlier epoch if the highest key needs that.
+	// Layout is the layout of a new ID space. By default it is the recorded one. If there is none, Prepare
+	// returns [ErrNoLayout], and Enable takes snowflake.Default, with an earlier epoch if the highest key needs that.
 	Layout *snowflake.Layout `json:"layout,omitempty"`
+
+	// Force makes Switch go ahead without looking for writers that would fail.
+	Force bool `json:"force,omitempty"`
 }
 
 // Validate reports what is wrong with the request in itself, whatever the databases hold.
@@ -67,15 +76,19 @@ func (r Request) Validate() error {
 	action, selects := cmp.Or(r.Action, Enable), r.All || len(r.Tables) > 0
 	columnOptions := len(r.Refs)+len(r.SkipRefs) > 0 || r.WidenOnly || r.NoBand
 	switch {
-	case !slices.Contains([]Action{Enable, Finish, Rollback}, action):
-		return fmt.Errorf("the action %q is none of enable, finish and rollback", r.Action)
+	case !slices.Contains([]Action{Prepare, Switch, Enable, Finish, Rollback}, action):
+		return fmt.Errorf("the action %q is none of prepare, switch, enable, finish and rollback", r.Action)
 	case !slices.Contains([]Mode{"", Auto, Online, Blocking}, r.Mode):
 		return fmt.Errorf("the mode %q is none of auto, online and blocking", r.Mode)
 	case r.All && len(r.Tables) > 0:
 		return errors.New("give either tables or --all, not both")
 	case !selects && (action != Enable || columnOptions):
 		return errors.New("no table is given: name one, or use --all")
-	case action != Enable && (columnOptions || r.Layout != nil || r.Mode == Online):
+	case r.Force && action != Switch:
+		return fmt.Errorf("--force goes only with switch, and not with %s", action)
+	case action == Prepare && (r.WidenOnly || r.NoBand):
+		return errors.New("--widen-only and --no-band do not go with prepare, which leaves the IDs small anyway")
+	case action != Enable && action != Prepare && (columnOptions || r.Layout != nil || r.Mode == Online):
 		return fmt.Errorf("--ref, --skip-ref, --widen-only, --no-band, --layout and --mode online do not go with %s",
 			action)
 	case r.WidenOnly && (r.NoBand || r.Layout != nil):

@@ -10,12 +10,23 @@ import (
 	"unicode"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/planner"
 )
 
 // String returns the plan for people: what was found, the steps with their SQL
-// and their locks, and last the warnings.
+// and their locks, and last the warnings. Only the warning about the legacy band
+// comes first, since it may send the reader down another route.
 func (p *Plan) String() string {
 	var b strings.Builder
+	var warnings []string
+	for _, w := range p.Warnings {
+		if strings.HasPrefix(w, planner.BandWarning) {
+			paragraph(&b, "  ! ", w)
+			b.WriteString("\n")
+		} else {
+			warnings = append(warnings, w)
+		}
+	}
 	for _, d := range p.Databases {
 		d.write(&b)
 	}
@@ -38,8 +49,14 @@ func (p *Plan) String() string {
 			}
 		}
 	}
-	warnings := slices.Clone(p.Warnings)
 	for _, d := range p.Databases {
+		if len(d.Grants) > 0 {
+			fmt.Fprintf(&b, "\nThe application needs these privileges in %s, unless it has them already.\n", printable(d.Name))
+			b.WriteString("Grant them afterwards, with its user in place of app_user.\n")
+		}
+		for _, grant := range d.Grants {
+			b.WriteString("  " + printable(grant) + ";\n")
+		}
 		if len(d.Missing) > 0 {
 			warnings = append(warnings,
 				"This user cannot apply the plan to "+d.Name+", for lack of "+strings.Join(d.Missing, ", ")+".")
@@ -74,6 +91,9 @@ func (d DatabasePlan) write(b *strings.Builder) {
 				printable(r.Column), printable(r.Type), verdict, printable(r.Evidence))
 		}
 		_ = w.Flush() // into memory
+		if t.Writers != nil {
+			paragraph(b, "  Writers: ", t.Writers.String())
+		}
 	}
 	if len(d.Tables) > 0 {
 		b.WriteString("\n")
@@ -132,8 +152,11 @@ func printable(text string) string {
 // SQL returns the plan as a script for the engine's own client, for teams whose
 // DBA or migration tool runs all DDL. The script must stop at its first error.
 // It cannot write the ID space's records: [Migrator.Run] does that afterwards,
-// and finds nothing else to do. A plan with an online step has no script.
+// and finds nothing else to do. A plan with an online step has no script, and nor has a switch.
 func (p *Plan) SQL() (string, error) {
+	if p.Request.Action == Switch {
+		return "", errors.New("a switch cannot be written as a script, because the ID space must be ready before the fence")
+	}
 	var b strings.Builder
 	for _, w := range p.Warnings {
 		b.WriteString("-- Warning: " + printable(w) + "\n")
@@ -162,7 +185,11 @@ func (p *Plan) SQL() (string, error) {
 		}
 	}
 	if slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Database == "" }) {
-		b.WriteString("\n-- Then, before any snowflake is written, run `gormflake migrate apply` " +
+		command := "apply"
+		if p.Request.Action == Prepare {
+			command = "prepare"
+		}
+		b.WriteString("\n-- Then, before any snowflake is written, run `gormflake migrate " + command + "` " +
 			"with the same arguments.\n-- It records the ID space, and finds nothing else to do.\n")
 	}
 	return strings.TrimPrefix(b.String(), "\n"), nil

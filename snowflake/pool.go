@@ -86,6 +86,9 @@ func (k *keeper) claimAny(ctx context.Context) error {
 func (k *keeper) catchUp(records []lease.Worker) {
 	var reached, highest int64
 	for _, w := range records {
+		if w.Reserved() {
+			continue
+		}
 		at := w.Ceiling
 		if w.Holder != "" {
 			at -= (leadTime + reserveTime).Milliseconds()
@@ -105,7 +108,10 @@ func (k *keeper) choose(records []lease.Worker) (lease.Worker, error) {
 	for _, w := range records {
 		if k.pool.lo <= w.ID && w.ID <= k.pool.hi {
 			byID[w.ID] = w
-			if !k.pool.fixed && !k.free(w) {
+			if k.pool.fixed && w.Reserved() {
+				return w, fmt.Errorf("worker %d is reserved for a database's gormflake_next(): choose another", w.ID)
+			}
+			if w.Reserved() || !k.pool.fixed && !k.free(w) {
 				held, taken[w.ID] = append(held, w), true
 			}
 		}

@@ -184,7 +184,9 @@ func (g *Generator) CheckMax(ctx context.Context, id int64) error {
 	var slack time.Duration
 	records, listErr := g.store.Workers(ctx)
 	for _, w := range records {
-		ceiling = max(ceiling, w.Ceiling)
+		if !w.Reserved() {
+			ceiling = max(ceiling, w.Ceiling)
+		}
 	}
 	space, err := g.store.Space(ctx)
 	if err == nil && listErr == nil {

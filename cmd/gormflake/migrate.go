@@ -18,21 +18,23 @@ func newMigrateCommand() *cobra.Command {
 		Short: "Move auto-increment tables onto snowflake IDs",
 		Long: `Move auto-increment tables onto snowflake IDs. Old rows keep their IDs.
 
-  1. plan                 read what would happen; this changes nothing
-  2. apply --widen-only   at leisure, if some code still holds IDs in 32 bits
-  3. apply                just before you deploy the code that writes snowflakes
-  4. finish               once the last old writer is gone
+  1. prepare   widen the columns, at leisure; IDs stay small
+  2.           deploy the code with the plugin, which lies dormant
+  3. switch    give snowflakes to all processes at one instant
+  4. finish    once you will not go back
 
+If some writer can never be changed, use apply in place of prepare and switch.
 Whatever interrupts a command, run it again and it finishes the job.`,
-		Example: `  gormflake migrate plan   --dsn mysql://app@db.internal/shop orders
-  gormflake migrate apply  --dsn mysql://app@db.internal/shop orders
-  gormflake migrate status --dsn mysql://app@db.internal/shop`,
+		Example: `  gormflake migrate prepare --dsn mysql://app@db.internal/shop orders --layout jssafe
+  gormflake migrate status  --dsn mysql://app@db.internal/shop
+  gormflake migrate switch  --dsn mysql://app@db.internal/shop orders`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usagef("say what to do: plan, apply, status, finish or rollback")
+			return usagef("say what to do: prepare, switch, plan, apply, status, finish or rollback")
 		},
 	}
-	cmd.AddCommand(newPlanCommand(), newApplyCommand(), newStatusCommand(), newFinishCommand(), newRollbackCommand())
+	cmd.AddCommand(newPrepareCommand(), newSwitchCommand(), newPlanCommand(), newApplyCommand(),
+		newStatusCommand(), newFinishCommand(), newRollbackCommand())
 	return cmd
 }
 
@@ -58,20 +60,33 @@ func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
 	flags.DurationVar(&f.lockWait, "lock-wait", time.Minute, "how long to keep trying for a lock")
 	flags.StringVar(&f.store, "store", "",
 		"`DSN` of the store that should hold the leases (default the present one, or the first database)")
-	if action != migrate.Enable {
+	if !f.usesStore() {
 		_ = flags.MarkHidden("store") // accepted and ignored, so that a script can give every command the same flags
+	}
+	if action == migrate.Switch {
+		flags.BoolVar(&f.request.Force, "force", false, "switch even though a writer without gormflake would fail")
+	}
+	if action != migrate.Enable && action != migrate.Prepare {
 		return f
 	}
 	flags.StringArrayVar(&f.request.Refs, "ref", nil, "add a reference that the plan misses, as `TABLE.COLUMN=PARENT`")
 	flags.StringArrayVar(&f.request.SkipRefs, "skip-ref", nil,
 		"rule out a `TABLE.COLUMN` that only looks like a reference")
-	flags.BoolVar(&f.request.WidenOnly, "widen-only", false, "widen the columns, and keep IDs small for now")
-	flags.BoolVar(&f.request.NoBand, "no-band", false, "do not protect old writers, because all writers switch at once")
 	flags.StringVar((*string)(&f.request.Mode), "mode", "auto",
 		"how to widen: `auto|online|blocking`; auto is online for large tables")
 	flags.IntVar(&f.rate, "max-rate", 0, "copy at most this many `ROWS` a second when online (default no limit)")
+	if action == migrate.Prepare {
+		f.layout = addLayoutFlag(cmd, "layout of a new ID space: jssafe if IDs reach browsers as numbers, or else default")
+		return f
+	}
+	flags.BoolVar(&f.request.WidenOnly, "widen-only", false, "widen the columns, and keep IDs small for now")
+	flags.BoolVar(&f.request.NoBand, "no-band", false, "do not protect old writers, because all writers switch at once")
 	f.layout = addLayoutFlag(cmd, "layout of a new ID space (default the recorded one, or else \"default\")")
 	return f
+}
+
+func (f *migrateFlags) usesStore() bool {
+	return f.request.Action != migrate.Finish && f.request.Action != migrate.Rollback
 }
 
 // complete adds the arguments to the request, and checks it.
@@ -110,13 +125,15 @@ func (f *migrateFlags) connect(ctx context.Context, use func(*migrate.Migrator) 
 		defer db.Close()
 		m.Databases = append(m.Databases, migrate.Database{Name: name, DB: db})
 	}
-	if f.store != "" && f.request.Action == migrate.Enable {
+	if f.store != "" && f.usesStore() {
 		s, err := openStore(ctx, f.store)
-		if err != nil {
+		switch {
+		case err == nil:
+			defer s.Close()
+			m.Store, m.StoreName = s.Store, s.name
+		case f.request.Action != "": // status can do without, and then says that it is unsure of the writers
 			return err
 		}
-		defer s.Close()
-		m.Store, m.StoreName = s.Store, s.name
 	}
 	return use(m)
 }

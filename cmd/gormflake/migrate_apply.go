@@ -15,56 +15,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gormflake/gormflake/migrate"
+	"github.com/gormflake/gormflake/snowflake"
 )
-
-func newApplyCommand() *cobra.Command {
-	return newChangeCommand(migrate.Enable, &cobra.Command{
-		Use:   "apply --dsn DSN [TABLE... | --all]",
-		Short: "Make tables take snowflake IDs, or repair their drift",
-		Long: `Widen each table's key and the columns that hold it, raise the ID space above the
-highest key, and move old writers out of the snowflakes' way. It shows the plan
-and asks first. Running it again finishes an interrupted run, repairs drift, or
-does nothing.
-
-Several --dsn put every shard into one ID space. With those or --store, and no
-table, it only gathers the databases or moves the leases.`,
-		Example: `  gormflake migrate apply --dsn shop.db orders
-  gormflake migrate apply --dsn "$DSN" --all --widen-only --yes
-  gormflake migrate apply --dsn "$SHARD1" --dsn "$SHARD2" orders
-  gormflake migrate apply --dsn "$DSN" --plan plan.json`,
-	})
-}
-
-func newFinishCommand() *cobra.Command {
-	return newChangeCommand(migrate.Finish, &cobra.Command{
-		Use:   "finish --dsn DSN [TABLE... | --all]",
-		Short: "Remove auto-increment once the old writers are gone",
-		Long: `Remove auto-increment, so that a stray old writer fails and no longer adds rows
-out of order. It shows the plan and asks first. rollback undoes it.`,
-		Example: `  gormflake migrate finish --dsn "$DSN" orders`,
-	})
-}
-
-func newRollbackCommand() *cobra.Command {
-	return newChangeCommand(migrate.Rollback, &cobra.Command{
-		Use:   "rollback --dsn DSN [TABLE... | --all]",
-		Short: "Return tables to auto-increment",
-		Long: `Return tables to auto-increment, and to their original column types where the data
-still fit. It never rewrites or deletes a row. It shows the plan, with whatever it
-cannot undo, and asks first. Stop the writers of snowflakes before you run it.`,
-		Example: `  gormflake migrate rollback --dsn "$DSN" orders`,
-	})
-}
 
 // newChangeCommand completes a command that shows a plan, asks, and carries it out.
 func newChangeCommand(action migrate.Action, cmd *cobra.Command) *cobra.Command {
 	f := addMigrateFlags(cmd, action)
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
 	script, file := new(bool), new(string)
-	if action == migrate.Enable {
+	switch action {
+	case migrate.Enable:
 		cmd.Flags().StringVar(file, "plan", "",
 			"apply the `FILE` that plan --json wrote, unless the schema has changed since")
-	} else {
+	case migrate.Prepare, migrate.Finish, migrate.Rollback:
 		script = addSQLFlag(cmd)
 	}
 	cmd.RunE = func(cmd *cobra.Command, tables []string) error {
@@ -86,6 +49,7 @@ func newChangeCommand(action migrate.Action, cmd *cobra.Command) *cobra.Command 
 			defer r.stop()
 			m.Progress = r.report
 			a := applier{cmd: cmd, migrator: m, reporter: r, json: f.json, yes: *yes}
+			a.input = bufio.NewReader(cmd.InOrStdin())
 			if saved != nil {
 				return a.apply(saved.Request, saved.Fingerprint)
 			}
@@ -126,6 +90,7 @@ type applier struct {
 	cmd       *cobra.Command
 	migrator  *migrate.Migrator
 	reporter  *reporter
+	input     *bufio.Reader
 	json, yes bool
 }
 
@@ -133,6 +98,12 @@ type applier struct {
 func (a applier) apply(request migrate.Request, fingerprint string) error {
 	ctx := a.cmd.Context()
 	plan, err := a.migrator.Plan(ctx, request)
+	if errors.Is(err, migrate.ErrNoLayout) && isTerminal(a.cmd.InOrStdin()) {
+		request.Layout, err = a.askLayout(ctx)
+		if err == nil {
+			plan, err = a.migrator.Plan(ctx, request)
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -168,20 +139,42 @@ func (a applier) confirm(ctx context.Context) error {
 	if !isTerminal(a.cmd.InOrStdin()) {
 		return errors.New("nothing was changed, because there is no terminal to ask on: add --yes to go ahead")
 	}
-	fmt.Fprint(a.cmd.ErrOrStderr(), "Go ahead? [y/N] ")
+	if word := strings.ToLower(a.ask(ctx, "Go ahead? [y/N] ")); word != "y" && word != "yes" {
+		return errors.New("nothing was changed")
+	}
+	return nil
+}
+
+func (a applier) askLayout(ctx context.Context) (*snowflake.Layout, error) {
+	choices := strings.ReplaceAll(migrate.ErrNoLayout.Error(), "--layout ", "")
+	fmt.Fprintln(a.cmd.ErrOrStderr(), "T"+choices[1:])
+	for {
+		answer := a.ask(ctx, "Layout? ")
+		if answer == "" {
+			return nil, errors.New("nothing was changed, because no layout was chosen")
+		}
+		layout, err := snowflake.ParseLayout(answer)
+		if err == nil {
+			return &layout, nil
+		}
+		fmt.Fprintln(a.cmd.ErrOrStderr(), err)
+	}
+}
+
+// ask returns the user's next line, which is empty after Ctrl-C or the end of the input.
+func (a applier) ask(ctx context.Context, question string) string {
+	fmt.Fprint(a.cmd.ErrOrStderr(), question)
 	answer := make(chan string, 1)
 	go func() { // a read cannot be cancelled, and Ctrl-C must end the wait
-		line, _ := bufio.NewReader(a.cmd.InOrStdin()).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
+		line, _ := a.input.ReadString('\n')
+		answer <- strings.TrimSpace(line)
 	}()
 	select {
-	case word := <-answer:
-		if word == "y" || word == "yes" {
-			return nil
-		}
+	case line := <-answer:
+		return line
 	case <-ctx.Done():
+		return ""
 	}
-	return errors.New("nothing was changed")
 }
 
 // whatNext is the last thing that an operator reads, so it must not contradict a warning above.
@@ -198,6 +191,10 @@ func whatNext(plan *migrate.Plan, ownStore bool) string {
 			"and db.Use(gormflake.New(gormflake.WithGenerator(gen)))"
 	}
 	switch {
+	case reached[migrate.StagePrepared]:
+		return " Next, " + deploy + ". When every writer has it, run `gormflake migrate switch`."
+	case reached[migrate.StageSwitched]:
+		return " New rows now get snowflakes. Once you will not go back, run `gormflake migrate finish`."
 	case reached[migrate.StageNoBand]:
 		return " Next, stop the old writers of the no-band tables, and only then " + deploy +
 			". After that, run `gormflake migrate finish`."

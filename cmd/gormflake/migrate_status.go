@@ -18,8 +18,9 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status --dsn DSN [TABLE...]",
 		Short: "Show each table's stage, key range and drift",
 		Long: `Show each table's stage, how much of its key's range is used, how many rows old
-writers have put into the legacy band, and any drift. This changes nothing.
-It exits 1 on drift, so a monitor can run it.`,
+writers have put into the legacy band, and any drift. For a prepared table it also
+shows which processes run gormflake, and whether rows still arrive from anything
+else. It changes no table of yours, and exits 1 on drift, so a monitor can run it.`,
 		Example: `  gormflake migrate status --dsn "$DSN"
   gormflake migrate status --dsn "$DSN" orders --json`,
 	}
@@ -59,7 +60,7 @@ func printStatus(out io.Writer, all []migrate.TableStatus, sharded bool) error {
 		fmt.Fprint(table, "DATABASE\t")
 	}
 	fmt.Fprintln(table, "TABLE\tKEY\tSTAGE\tHIGHEST\tRANGE USED\tBAND ROWS")
-	var drift strings.Builder
+	var notes strings.Builder
 	for _, s := range all {
 		name := printable(s.Table)
 		if sharded {
@@ -68,14 +69,17 @@ func printStatus(out io.Writer, all []migrate.TableStatus, sharded bool) error {
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%.1f%%\t%d\n",
 			printable(s.Table), printable(s.Key+" "+s.Type), s.Stage, s.Highest, 100*s.Used, s.BandRows)
+		if s.Writers != nil {
+			fmt.Fprintf(&notes, "WRITERS %s: %s\n", name, printable(s.Writers.String()))
+		}
 		for _, text := range s.Drift {
-			fmt.Fprintf(&drift, "DRIFT %s: %s\n", name, printable(text))
+			fmt.Fprintf(&notes, "DRIFT %s: %s\n", name, printable(text))
 		}
 	}
-	if err := table.Flush(); err != nil || drift.Len() == 0 {
+	if err := table.Flush(); err != nil || notes.Len() == 0 {
 		return err
 	}
-	_, err := fmt.Fprint(out, "\n", drift.String())
+	_, err := fmt.Fprint(out, "\n", notes.String())
 	return err
 }
 

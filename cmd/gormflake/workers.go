@@ -22,7 +22,8 @@ func newWorkersCommand() *cobra.Command {
 		Long: `Show the ID space and its worker records. This changes nothing.
 
 A worker is held (a generator renewed it lately), lapsed (its holder died, or has
-lost the store) or free. CEILING is the time up to which it has been granted.`,
+lost the store), reserved (for a database's gormflake_next()) or free. CEILING is
+the time up to which it has been granted.`,
 		Example: "  gormflake workers --dsn mysql://app@db.internal/shop",
 		Args:    cobra.NoArgs,
 	}
@@ -76,6 +77,8 @@ func printWorkers(out io.Writer, workers []lease.Worker, now time.Time) error {
 		switch {
 		case w.ID == space.TurnRecord:
 			id, state, ceiling = "-", "turn", "-"
+		case w.Reserved():
+			state, ceiling = "reserved", "-"
 		case w.Holder == "":
 			state = "free"
 		case w.Ceiling <= now.UnixMilli():

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 )
@@ -13,21 +14,33 @@ import (
 // Table is the journal's name.
 const Table = "gormflake_migrations"
 
-// Format is the version of the rows that this release writes.
-const Format = 1
+// Format is the latest version of the rows. Version 2 adds the stages Prepared and Switched.
+// A row at any other stage is still written as version 1, which earlier releases can read.
+const Format = 2
+
+// RecheckEvery is how long a process may go on leaving a table's keys to the database
+// before it reads the table's stage again.
+const RecheckEvery = time.Second
 
 // Stage is how far a table has come.
 type Stage string
 
-// The stages, in order. A table has either Enabled or NoBand.
+// The stages. A table passes either Prepared and Switched, or one of NoBand and Enabled.
 const (
 	Legacy   Stage = "legacy"   // not in the journal
 	Started  Stage = "started"  // a migration or a rollback is under way, or was cut off
 	Widened  Stage = "widened"  // 64 bits wide, and not yet ready for snowflakes
+	Prepared Stage = "prepared" // ready for snowflakes; the counter still gives every key
+	Switched Stage = "switched" // takes snowflakes; the counter is fenced
 	NoBand   Stage = "no-band"  // takes snowflakes; legacy writers are not kept apart
 	Enabled  Stage = "enabled"  // takes snowflakes beside legacy writers
 	Finished Stage = "finished" // takes snowflakes only
 )
+
+// TakesSnowflakes reports whether new rows of a table at the stage get snowflakes.
+func TakesSnowflakes(s Stage) bool {
+	return s == Switched || s == NoBand || s == Enabled || s == Finished
+}
 
 // Kind is what a row describes.
 type Kind string
@@ -108,8 +121,12 @@ func Create(engine dialect.Engine) string {
 // Put returns the statement that stores the row. It has no placeholders, so
 // that it can stand in a script.
 func (r Row) Put(engine dialect.Engine) string {
+	format := 1
+	if r.Stage == Prepared || r.Stage == Switched {
+		format = Format
+	}
 	values := fmt.Sprintf("'%s', %s, %s, %d, '%s', %s",
-		r.Kind, engine.Literal(r.Schema), engine.Literal(r.Name), Format, r.Stage, engine.Literal(r.Detail))
+		r.Kind, engine.Literal(r.Schema), engine.Literal(r.Name), format, r.Stage, engine.Literal(r.Detail))
 	key, others := []string{"kind", "schema_name", "table_name"}, []string{"format_version", "stage", "detail"}
 	return engine.Replace(Table, key, others, values)
 }

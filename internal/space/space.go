@@ -57,7 +57,7 @@ type Survey struct {
 	Sealed bool
 	// Floor is the highest recorded floor.
 	Floor int64
-	// Ceiling is the highest ceiling of any worker, in Unix milliseconds.
+	// Ceiling is the highest ceiling of any generator, in Unix milliseconds.
 	Ceiling int64
 
 	databases int     // nodes[:databases] receive IDs
@@ -116,7 +116,9 @@ func (s *Survey) read(ctx context.Context, n *node) (err error) {
 	}
 	workers, err := n.Store.Workers(ctx)
 	for _, w := range workers {
-		s.Ceiling = max(s.Ceiling, w.Ceiling)
+		if !w.Reserved() {
+			s.Ceiling = max(s.Ceiling, w.Ceiling)
+		}
 	}
 	return err
 }

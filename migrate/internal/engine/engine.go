@@ -176,10 +176,14 @@ type KeyChange struct {
 	Type string
 	// Counter is the counter to have, or nil for none.
 	Counter *schema.Counter
-	// Next moves the counter, unless it is 0.
+	// Next moves the counter, unless it is 0. It is set whenever a fenced counter is to open again.
 	Next int64
 	// Guard makes an insert without a key fail, where the lack of a counter does not.
 	Guard bool
+	// Fence keeps the counter and closes it, in a moment at any size: an insert without a key then
+	// fails or, where the counter is a sequence, gets one from gormflake_next(). Without Fence,
+	// a fence that stands is removed, unless it is the engine's way to Guard.
+	Fence bool
 }
 
 // Step is a part of a plan. A run that is cut off anywhere inside one must

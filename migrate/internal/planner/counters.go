@@ -55,7 +55,7 @@ func writeCounters(ctx context.Context, j job, s *Script, shared sharedSpace) er
 		}
 		changes = append(changes, change)
 	}
-	s.plan.warn(bandWarnings(shared.layout, banded)...)
+	s.plan.Warnings = append(bandWarnings(shared.layout, banded, s.plan.Warnings), s.plan.Warnings...)
 	s.plan.warn(
 		about(unprotected, "With --no-band, stop all old writers of %s before the first snowflake is written: "+
 			"their next ID would be that snowflake plus one, and collide."),
@@ -73,23 +73,29 @@ func misplaced(k Key, layout snowflake.Layout, slice int) bool {
 	return k.record.Slice != slice || k.Counter != nil && k.Counter.Kind == schema.Dragged && k.record.Lo != lo
 }
 
-func bandWarnings(layout snowflake.Layout, tables []schema.Name) []string {
+// bandWarnings returns what the band does to readers, apart from what was said already. These come before all others.
+func bandWarnings(layout snowflake.Layout, tables []schema.Name, said []string) []string {
 	if len(tables) == 0 {
 		return nil
 	}
 	lo, _ := layout.Band()
 	javascript := ""
 	if lo > 1<<53 {
-		javascript = ", and JavaScript numbers round them"
+		javascript = ", and JavaScript numbers round them to the IDs of other rows, unless the layout is jssafe"
 	}
-	return []string{
-		about(tables, "From the moment of apply, old code that inserts into %s gets IDs in the legacy band, ") +
+	return slices.DeleteFunc([]string{
+		about(tables, BandWarning+" inserts into %s gets IDs in the legacy band, ") +
 			fmt.Sprintf("from %d up. 32-bit integers cannot hold those%s. Such rows sort above every snowflake "+
-				"for good, which misleads ORDER BY id, db.Last and pollers of id > last.", lo, javascript),
-		"So apply just before you deploy the code that writes snowflakes, and run finish after it. " +
-			"To widen earlier, use --widen-only. If all writers switch at once, use --no-band.",
-	}
+				"for good, which misleads ORDER BY id, db.Last and pollers of id > last. If all writers can be changed, "+
+				"`gormflake migrate prepare` and `switch` avoid that, with --layout jssafe where IDs reach browsers "+
+				"as numbers.", lo, javascript),
+		"Apply just before you deploy the code that writes snowflakes, and run finish after it. " +
+			"To widen earlier, use --widen-only.",
+	}, func(warning string) bool { return slices.Contains(said, warning) })
 }
+
+// BandWarning starts the warning with which a plan's text opens.
+const BandWarning = "From the moment of apply, old code that"
 
 // placeInBand moves a counter that snowflakes would drag along to above them all.
 func placeInBand(change *keyChange, k Key, layout snowflake.Layout, slice int) error {
@@ -99,8 +105,8 @@ func placeInBand(change *keyChange, k Key, layout snowflake.Layout, slice int) e
 			"keep the layout that it was set for, or remove the row that put it there and set it back",
 			k, k.Counter.Next, lo, hi)
 	}
-	if k.Counter.Next < lo {
-		change.Next = lo
+	if k.Counter.Next < lo || k.Table.Fenced {
+		change.Next = max(lo, k.Counter.Next)
 	}
 	change.record.Stage, change.record.Slice, change.record.Lo, change.record.Hi = journal.Enabled, slice, lo, hi
 	change.summary = fmt.Sprintf("Move the counter of %s into the legacy band, to %d", k.name(), lo)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"math"
 
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
@@ -13,26 +13,36 @@ import (
 
 // planEnable orders the work so that no database takes a large ID before all can hold one.
 func planEnable(ctx context.Context, j job, p *Plan) error {
-	if err := p.each(func(s *Script) error { return writeWidening(ctx, j, s) }); err != nil {
+	check := func(k Key) error {
+		if j.NoBand && (k.From == journal.Prepared || k.From == journal.Switched) {
+			return ineligiblef("it is at the stage %s, where `gormflake migrate switch` does safely what --no-band would", k.From)
+		}
+		return nil
+	}
+	err := p.each(func(s *Script) error { return writeWidening(ctx, j, s, s.catalog.Tables, check) })
+	if err != nil {
 		return err
 	}
 	if j.WidenOnly {
 		return planWidenOnly(ctx, j, p)
 	}
 	shared, err := writeSpace(ctx, j, p)
+	if err == nil { // a clone that joins needs a worker and slices of its own, at whatever stage its tables are
+		err = writeNextFunctions(ctx, j, p, shared, false)
+	}
+	if err == nil {
+		err = writePrepared(ctx, p, shared, false)
+	}
 	if err != nil {
 		return err
 	}
 	return p.each(func(s *Script) error { return writeCounters(ctx, j, s, shared) })
 }
 
-// selectForWidening returns the requested keys that can take snowflakes, with their references.
-func selectForWidening(ctx context.Context, j job, inv *inventory, h hints) (selection, error) {
-	sel, err := selectKeys(inv, j.Request, inv.catalog.Tables)
-	if err != nil {
-		return sel, err
-	}
-	sel, err = sel.refine(func(k Key) (Key, error) {
+// selectForWidening returns the keys that can take snowflakes, with their references.
+func selectForWidening(ctx context.Context, j job, sel selection, h hints) (selection, error) {
+	inv := sel.inventory
+	sel, err := sel.refine(func(k Key) (Key, error) {
 		if why := j.tooHigh[k.name()]; why != "" && !k.takesSnowflakes() {
 			return k, ineligible(why)
 		}
@@ -59,10 +69,17 @@ func selectForWidening(ctx context.Context, j job, inv *inventory, h hints) (sel
 }
 
 // writeWidening selects the keys, records their original definitions, and widens what holds them.
-func writeWidening(ctx context.Context, j job, s *Script) error {
+// Under --all it selects from the candidates. check, if set, rules further keys out.
+func writeWidening(ctx context.Context, j job, s *Script, candidates []*schema.Table, check func(Key) error) error {
 	h, err := readHints(s.inventory, j.Request)
 	if err == nil {
-		s.selection, err = selectForWidening(ctx, j, s.inventory, h)
+		s.selection, err = selectKeys(s.inventory, j.Request, candidates)
+	}
+	if err == nil && check != nil {
+		s.selection, err = s.refine(func(k Key) (Key, error) { return k, check(k) })
+	}
+	if err == nil {
+		s.selection, err = selectForWidening(ctx, j, s.selection, h)
 	}
 	if err != nil {
 		return err
@@ -103,8 +120,21 @@ func planWidenOnly(ctx context.Context, j job, p *Plan) error {
 	}
 	err := p.each(func(s *Script) error {
 		var changes []keyChange
-		for _, k := range slices.DeleteFunc(slices.Clone(s.Keys), Key.takesSnowflakes) {
-			changes = append(changes, changeTo(journal.Widened, k, "Let the sequence of "+k.String()+" count in 64 bits"))
+		for _, k := range s.Keys {
+			if k.takesSnowflakes() || k.From == journal.Prepared {
+				continue
+			}
+			change := changeTo(journal.Widened, k, "Let the sequence of "+k.String()+" count in 64 bits")
+			err := keepSmall(ctx, s.inventory, &change, k)
+			if err == nil && k.From != journal.Widened { // large keys that are there already are no drift
+				var large int64
+				large, err = s.rows().highest(ctx, k.Column, lastSmall(k)+1, math.MaxInt64)
+				change.record.Floor = max(k.record.Floor, large)
+			}
+			if err != nil {
+				return err
+			}
+			changes = append(changes, change)
 		}
 		return writeKeyChanges(ctx, s, changes)
 	})

@@ -45,12 +45,17 @@ func inspect(ctx context.Context, s *engine.Session) (*inventory, error) {
 	return newInventory(s, catalog, j), nil
 }
 
-// newInventory completes the catalog with what only the journal knows: which column
-// is a table's key, and the foreign keys that an interrupted run has dropped.
+// newInventory completes the catalog with what only the journal knows: which column is a
+// table's key, where a fenced counter stood, and the foreign keys that an interrupted run has dropped.
 func newInventory(s *engine.Session, catalog *schema.Catalog, j state.Journal) *inventory {
 	for name, r := range j.Records {
-		if t := catalog.Table(name); t != nil {
-			t.Key = r.Key
+		t := catalog.Table(name)
+		if t == nil {
+			continue
+		}
+		t.Key = r.Key
+		if key := t.Column(r.Key); t.Fenced && key != nil && key.Counter != nil {
+			key.Counter.Next = max(r.Retired, r.Next, r.Lo, 1)
 		}
 	}
 	for _, work := range j.Works {

@@ -8,8 +8,8 @@
 //	hazards.go     a selection        -> warnings
 //	space.go       all selections     -> the ID space that they will share
 //
-// Each action has a file (enable.go, finish.go, rollback.go) that calls the phases
-// and writes steps to a script. The script is the only value that changes, and it only grows.
+// Each action has a file (prepare.go, switch.go, enable.go, finish.go, rollback.go) that calls
+// the phases and writes steps to a script. The script is the only value that changes.
 package planner
 
 import (
@@ -32,6 +32,8 @@ type Mode string
 
 // Package migrate documents the actions and the modes.
 const (
+	Prepare  Action = "prepare"
+	Switch   Action = "switch"
 	Enable   Action = "enable"
 	Finish   Action = "finish"
 	Rollback Action = "rollback"
@@ -50,14 +52,18 @@ type Request struct {
 	WidenOnly, NoBand bool
 	Mode              Mode
 	Layout            *snowflake.Layout
+	Force             bool
 }
 
 // RefForm splits one of Request.Refs into its column and its parent.
 var RefForm = regexp.MustCompile(`(?s)^(.+\..+)=(.+)$`)
 
 // Make plans a request. store is where the leases should be, or nil to leave them where they are.
-func Make(ctx context.Context, sessions []*engine.Session, store *space.Node, request Request) (*Plan, error) {
-	j := job{Request: request, store: store, tooHigh: map[schema.Name]string{}}
+// watched means that a plan made just now has looked for other writers.
+func Make(ctx context.Context, sessions []*engine.Session, store *space.Node, request Request, watched bool) (
+	*Plan, error,
+) {
+	j := job{Request: request, store: store, watched: watched, tooHigh: map[schema.Name]string{}}
 	for {
 		p, err := j.plan(ctx, sessions)
 		var high outOfReach
@@ -72,7 +78,8 @@ func Make(ctx context.Context, sessions []*engine.Session, store *space.Node, re
 // job is a request with what else the phases need to know.
 type job struct {
 	Request
-	store *space.Node
+	store   *space.Node
+	watched bool
 	// tooHigh holds the tables whose keys are too high for --all to take, with the reasons.
 	tooHigh map[schema.Name]string
 }
@@ -87,7 +94,7 @@ func (j job) plan(ctx context.Context, sessions []*engine.Session) (*Plan, error
 		p.addDatabase(inv)
 	}
 	actions := map[Action]func(context.Context, job, *Plan) error{
-		Enable: planEnable, Finish: planFinish, Rollback: planRollback,
+		Prepare: planPrepare, Switch: planSwitch, Enable: planEnable, Finish: planFinish, Rollback: planRollback,
 	}
 	if err := actions[cmp.Or(j.Action, Enable)](ctx, j, p); err != nil {
 		return nil, err

@@ -158,7 +158,7 @@ func restoreCounter(ctx context.Context, inv *inventory, k Key, to string) (step
 	case c.Kind == schema.Dragged:
 		// The engine keeps the counter above the rows, whatever it is set to.
 		next := max(k.record.Next, k.record.Floor+1, highest+1)
-		if k.Counter == nil || c.Next > limit || c.Next-next > leap {
+		if k.Counter == nil || k.Table.Fenced || c.Next > limit || c.Next-next > leap {
 			change.Next = min(next, limit)
 		}
 	default:
@@ -168,14 +168,12 @@ func restoreCounter(ctx context.Context, inv *inventory, k Key, to string) (step
 		return step, "", err
 	}
 	if c := change.Counter; c != nil && highest-max(k.record.Floor, k.record.Next) > leap {
-		table, goesOn := k.name().String(), fmt.Sprintf("auto-increment goes on above them, from %d", highest+1)
-		if inv.Several {
-			table += " in " + inv.Name
-		}
+		goesOn := fmt.Sprintf("auto-increment goes on above them, from %d", highest+1)
 		if c.Kind == schema.Sequence {
 			goesOn = "the sequence goes on below them"
 		}
-		warning = fmt.Sprintf("Cannot undo the large IDs in %s: those rows keep them, and %s.", table, goesOn)
+		warning = fmt.Sprintf("Cannot undo the large IDs in %s: those rows keep them, and %s.",
+			k.name().String()+inv.where(), goesOn)
 	}
 	step, err = inv.Engine.PlanKey(ctx, change)
 	step.Summary = "Return " + k.String() + " to auto-increment"
@@ -196,12 +194,16 @@ func restoreSequence(ctx context.Context, inv *inventory, k Key, limit int64) (*
 		want.Type, want.Limit, own = "bigint", 0, math.MaxInt64
 	}
 	limit = min(limit, cmp.Or(want.Limit, own))
-	if position <= limit && (k.Counter != nil || want.Default != "") {
+	if position <= limit && !k.Table.Fenced && (k.Counter != nil || want.Default != "") {
 		return want, 0, nil
 	}
 	if position > limit {
 		position = 0
 	}
-	highest, err := inv.rows().highest(ctx, k.Column, 0, min(limit-1, cmp.Or(k.record.Hi, limit)))
+	below := cmp.Or(k.record.Hi, limit)
+	if k.record.Retired != 0 && k.record.Hi == 0 { // the keys above are snowflakes
+		below = lastSmall(k)
+	}
+	highest, err := inv.rows().highest(ctx, k.Column, 0, min(limit-1, below))
 	return want, max(position, k.record.Next, highest+1), err
 }

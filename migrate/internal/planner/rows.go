@@ -39,6 +39,9 @@ func (r rowReader) sample(ctx context.Context, c, key *schema.Column) (s refs.Sa
 // refuse the driver's prepared statement after the widening.
 const selectMax = "SELECT COALESCE(MAX(%[1]s), -4294967296) FROM %[2]s"
 
+// wideZero does the same for a value that it is added to.
+const wideZero = "(4294967296 - 4294967296)"
+
 // highest returns the highest value from lo to hi, or 0.
 func (r rowReader) highest(ctx context.Context, c *schema.Column, lo, hi int64) (int64, error) {
 	var n int64
@@ -85,4 +88,28 @@ func (r rowReader) highestOutside(ctx context.Context, c *schema.Column, lo, hi 
 		return r.highest(ctx, c, 0, lo-1)
 	}
 	return max(n, 0), nil
+}
+
+// lowest returns the lowest value, or fallback if there is none.
+func (r rowReader) lowest(ctx context.Context, c *schema.Column, fallback int64) (n int64, err error) {
+	err = r.scan(ctx, c, "SELECT COALESCE(MIN(%[1]s), %[3]d) + "+wideZero+" FROM %[2]s", []any{fallback}, &n)
+	if err != nil {
+		return 0, fmt.Errorf("cannot read the lowest %s: %w", c, err)
+	}
+	return n, nil
+}
+
+// latest returns the highest values from lo to hi, at most limit of them, from the top down.
+func (r rowReader) latest(ctx context.Context, c *schema.Column, lo, hi int64, limit int) (values []int64, err error) {
+	query := fmt.Sprintf("SELECT %[1]s + "+wideZero+" FROM %[2]s WHERE %[1]s BETWEEN %[3]d AND %[4]d "+
+		"ORDER BY %[1]s DESC LIMIT %[5]d", r.Dialect.Quote(c.Name), r.Engine.Quote(c.Table.Name), lo, hi, limit)
+	err = r.Retry(ctx, []schema.Name{c.Table.Name}, func() error {
+		var n int64
+		values = nil
+		return engine.Query(ctx, r.Conn, query, []any{&n}, func() { values = append(values, n) })
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the latest %s: %w", c, err)
+	}
+	return values, nil
 }

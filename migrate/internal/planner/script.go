@@ -22,6 +22,8 @@ type Plan struct {
 	Scripts  []*Script
 	Steps    []engine.Step
 	Warnings []string
+	// Writers is what a switch has seen of the writers of each key.
+	Writers map[*schema.Column]Writers
 
 	// decisions are what the plan has chosen, without the numbers that move with the data.
 	decisions []string
@@ -33,6 +35,7 @@ type Script struct {
 	selection
 	Groups  []Group
 	Missing []string
+	Grants  []string
 
 	plan *Plan
 	// records and hasJournal describe the journal as the steps so far will leave it.
@@ -111,6 +114,14 @@ func (s *Script) StageAfter(k Key) journal.Stage {
 	return cmp.Or(s.records[k.name()].Stage, journal.Legacy)
 }
 
+// where names the database at the end of a phrase, if there are several.
+func (inv *inventory) where() string {
+	if inv.Several {
+		return " in " + inv.Name
+	}
+	return ""
+}
+
 func (s *Script) add(steps ...engine.Step) {
 	for _, step := range steps {
 		step.Session = s.Session
@@ -177,6 +188,9 @@ func writeKeyChanges(ctx context.Context, s *Script, changes []keyChange) error 
 	var puts []string
 	var names []schema.Name
 	for _, c := range changes {
+		if err := reopen(ctx, s.rows(), &c); err != nil {
+			return err
+		}
 		step, err := c.step(ctx, s.Engine)
 		if err != nil {
 			return err

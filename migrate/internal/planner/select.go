@@ -24,7 +24,7 @@ type Key struct {
 
 func (k Key) name() schema.Name { return k.Table.Name }
 
-func (k Key) takesSnowflakes() bool { return state.TakesSnowflakes(k.From) }
+func (k Key) takesSnowflakes() bool { return journal.TakesSnowflakes(k.From) }
 
 // holders returns the key and every column that has to fit its IDs.
 func (k Key) holders() []*schema.Column {
@@ -70,7 +70,11 @@ func keyOf(inv *inventory, t *schema.Table) (Key, error) {
 		r.Next = c.Counter.Next
 	}
 	r.Key = c.Name
-	return Key{Column: c, From: r.Stage, record: r}, nil
+	k := Key{Column: c, From: r.Stage, record: r}
+	if r.Stage == journal.Prepared && t.Fenced { // a switch was cut off between the fence and the journal
+		k.From = journal.Switched
+	}
+	return k, nil
 }
 
 // findTables returns the tables with the given names, each once.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/space"
 	"github.com/gormflake/gormflake/lease/sqllease"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
@@ -98,7 +99,7 @@ func writeSpace(ctx context.Context, j job, p *Plan) (sharedSpace, error) {
 		if own.Slice != 0 && outgrows(s.Keys, shared.layout, own.Slice) {
 			reslice = append(reslice, i)
 		}
-		newcomers = newcomers || slices.ContainsFunc(s.Keys, func(k Key) bool { return !k.takesSnowflakes() })
+		newcomers = newcomers || slices.ContainsFunc(s.Keys, j.isNewcomer)
 	}
 	shared, err = raiseAboveKeys(ctx, j, p, shared)
 	if err != nil {
@@ -129,6 +130,12 @@ func writeSpace(ctx context.Context, j job, p *Plan) (sharedSpace, error) {
 	return shared, nil
 }
 
+// isNewcomer reports whether the floor has to be raised above a table. A prepared
+// table goes on counting, and is measured again only when it leaves that stage.
+func (j job) isNewcomer(k Key) bool {
+	return !k.takesSnowflakes() && (k.From != journal.Prepared || j.Action != Prepare)
+}
+
 // raiseAboveKeys returns the space with its floors, and with an earlier epoch if
 // the highest key needs that. It also puts each table's floor into its key.
 func raiseAboveKeys(ctx context.Context, j job, p *Plan, shared sharedSpace) (sharedSpace, error) {
@@ -138,11 +145,11 @@ func raiseAboveKeys(ctx context.Context, j job, p *Plan, shared sharedSpace) (sh
 		s.selection, err = s.refine(func(k Key) (Key, error) {
 			n, err := highestKey(ctx, s.rows(), k, shared)
 			// The space's own IDs need no floor, or every run would raise it.
-			if !k.takesSnowflakes() || n > shared.reach && !shared.sealed {
+			if j.isNewcomer(k) || k.takesSnowflakes() && n > shared.reach && !shared.sealed {
 				k.record.Floor = n
 			}
 			shared.floors[k.name()] = max(shared.floors[k.name()], k.record.Floor)
-			if n > highest {
+			if n > highest && (j.isNewcomer(k) || k.takesSnowflakes()) {
 				top, highest = k, n
 			}
 			return k, err
@@ -188,7 +195,10 @@ func highestKey(ctx context.Context, rows rowReader, k Key, shared sharedSpace) 
 func recordSpace(ctx context.Context, j job, p *Plan, shared sharedSpace, planned, reslice []int) error {
 	shared.floors = maps.Clone(shared.floors)
 	err := p.each(func(s *Script) error {
-		for _, k := range slices.DeleteFunc(slices.Clone(s.Keys), Key.takesSnowflakes) {
+		for _, k := range s.Keys {
+			if !j.isNewcomer(k) {
+				continue
+			}
 			highest, err := highestKey(ctx, s.rows(), k, shared)
 			if err != nil {
 				return err

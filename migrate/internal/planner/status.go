@@ -4,20 +4,18 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/space"
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/lease/sqllease"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
-	"github.com/gormflake/gormflake/migrate/internal/refs"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 	"github.com/gormflake/gormflake/migrate/internal/state"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
-// TableStatus has the fields of migrate.TableStatus.
+// TableStatus is the state of one table. Package migrate documents the fields.
 type TableStatus struct {
 	Database, Table, Key, Type string
 	Stage                      journal.Stage
@@ -25,59 +23,87 @@ type TableStatus struct {
 	Used                       float64
 	BandRows                   int64
 	Drift                      []string
+	Writers                    *Writers
+
+	key Key
 }
 
-// Status compares the named tables, or all, with their records. After an error it returns what it had found.
-func Status(ctx context.Context, sessions []*engine.Session, tables []string) (all []TableStatus, err error) {
+// Status compares the named tables, or all, with their records, and looks for the writers of
+// those that are prepared. store may hold the leases. After an error it returns what it had found.
+func Status(ctx context.Context, sessions []*engine.Session, store lease.Store, tables []string) (
+	all []TableStatus, err error,
+) {
 	type identity struct {
 		space string
 		slice int
 	}
 	seen := map[identity]string{}
+	var prepared []watched
+	var places []int
 	for _, s := range sessions {
-		own, layout, err := readOwnSpace(ctx, s)
+		own, err := readOwnSpace(ctx, s)
 		if err != nil {
 			return all, s.Wrap(err)
 		}
-		found, err := databaseStatus(ctx, s, tables, own, layout)
+		store = cmp.Or(store, own.home)
+		found, err := databaseStatus(ctx, s, tables, own)
 		if err != nil {
 			return all, s.Wrap(err)
 		}
 		original := seen[identity{own.ID, own.Slice}]
 		seen[identity{own.ID, own.Slice}] = s.Name
 		for _, t := range found {
-			if original != "" && own.Slice != 0 && state.TakesSnowflakes(t.Stage) {
+			if original != "" && own.Slice != 0 && (journal.TakesSnowflakes(t.Stage) || t.Stage == journal.Prepared) {
 				t.Drift = append(t.Drift,
 					"its database is a clone of "+original+", and issues the same IDs: run apply with both")
+				if t.Stage == journal.Prepared || t.Stage == journal.Switched {
+					t.Drift[len(t.Drift)-1] += ", and no table"
+				}
+			}
+			if t.Stage == journal.Prepared && t.key.Column != nil && hasWriters(t.key) {
+				prepared, places = append(prepared, watched{s, t.key}), append(places, len(all))
 			}
 			all = append(all, t)
 		}
 	}
-	return all, nil
+	found, err := watchWriters(ctx, sessions, store, prepared)
+	for i := range found {
+		all[places[i]].Writers = &found[i]
+	}
+	return all, err
 }
 
-// readOwnSpace returns a database's record of its ID space, and the layout that it has or would get.
-func readOwnSpace(ctx context.Context, s *engine.Session) (own lease.Space, layout snowflake.Layout, err error) {
+// ownSpace is a database's record of its ID space, with the layout that it has or would get.
+type ownSpace struct {
+	lease.Space
+	layout snowflake.Layout
+	// home is the database's store if that holds the leases, and otherwise nil.
+	home lease.Store
+}
+
+func readOwnSpace(ctx context.Context, s *engine.Session) (own ownSpace, err error) {
+	own.layout = snowflake.Default()
 	store, err := sqllease.New(ctx, s.Pool)
 	if err == nil {
-		own, err = store.Space(ctx)
+		own.Space, err = store.Space(ctx)
 	}
 	if err == nil {
 		err = own.CheckFormat()
 	}
 	if err != nil || own.Version == 0 {
-		return own, snowflake.Default(), err
+		return own, err
 	}
-	layout, err = snowflake.ParseLayout(own.Layout)
+	if own.Role == lease.Home {
+		own.home = store
+	}
+	own.layout, err = snowflake.ParseLayout(own.Layout)
 	if err != nil {
 		err = fmt.Errorf("the record of the ID space is damaged: %w", err)
 	}
-	return own, layout, err
+	return own, err
 }
 
-func databaseStatus(ctx context.Context, s *engine.Session, names []string, own lease.Space, layout snowflake.Layout) (
-	all []TableStatus, err error,
-) {
+func databaseStatus(ctx context.Context, s *engine.Session, names []string, own ownSpace) (all []TableStatus, err error) {
 	inv, err := inspect(ctx, s)
 	if err != nil {
 		return nil, err
@@ -96,7 +122,7 @@ func databaseStatus(ctx context.Context, s *engine.Session, names []string, own 
 		r, recorded := inv.journal.Records[t.Name]
 		switch k, err := keyOf(inv, t); {
 		case err == nil && (recorded || t.Outside == "" || len(names) > 0):
-			status, err := tableStatus(ctx, inv, k, own, layout)
+			status, err := tableStatus(ctx, inv, k, own)
 			if err != nil {
 				return nil, err
 			}
@@ -116,17 +142,19 @@ func databaseStatus(ctx context.Context, s *engine.Session, names []string, own 
 	return all, nil
 }
 
-func tableStatus(ctx context.Context, inv *inventory, k Key, own lease.Space, layout snowflake.Layout) (
-	s TableStatus, err error,
-) {
-	s = TableStatus{Database: inv.Name, Table: k.name().String(), Key: k.Name, Type: k.Type, Stage: k.From}
-	lo, hi := layout.Band()
+func tableStatus(ctx context.Context, inv *inventory, k Key, own ownSpace) (s TableStatus, err error) {
+	s = TableStatus{Database: inv.Name, Table: k.name().String(), Key: k.Name, Type: k.Type, Stage: k.From, key: k}
+	lo, hi := own.layout.Band()
 	limit := min(k.Max, lo)
 	if !k.takesSnowflakes() { // as in highestKey
 		limit = k.Max
-		_, hi = space.Band(layout, max(1, own.Slice, own.Slices))
+		_, hi = space.Band(own.layout, max(1, own.Slice, own.Slices))
 	}
-	s.Highest, err = inv.rows().highestOutside(ctx, k.Column, lo, hi)
+	if k.takesSnowflakes() {
+		s.Highest, err = inv.rows().highestOutside(ctx, k.Column, lo, hi)
+	} else { // the counter goes on above band rows here, so they are the highest in every sense
+		s.Highest, err = inv.rows().highestOutside(ctx, k.Column, 0, 0)
+	}
 	if err == nil && k.Wide {
 		s.BandRows, err = inv.rows().count(ctx, k.Column, lo, hi)
 	}
@@ -143,61 +171,6 @@ func tableStatus(ctx context.Context, inv *inventory, k Key, own lease.Space, la
 		s.Used = max(s.Used, float64(c.Next-1)/float64(cmp.Or(c.Limit, own)))
 	}
 	s.Used = min(s.Used, 1)
-	s.Drift, err = findDrift(ctx, inv, k, own)
+	s.Drift, err = findDrift(ctx, inv, k, own.Space, own.home)
 	return s, err
-}
-
-// findDrift compares a table with its record.
-func findDrift(ctx context.Context, inv *inventory, k Key, own lease.Space) ([]string, error) {
-	drift := []string{}
-	flag := map[journal.Stage]string{journal.Widened: " --widen-only", journal.NoBand: " --no-band"}[k.From]
-	add := func(format string, args ...any) {
-		drift = append(drift, fmt.Sprintf(format, args...)+": run apply"+flag)
-	}
-	if k.From == journal.Legacy {
-		return drift, nil
-	}
-	k, err := withReferences(ctx, inv, k, hints{})
-	if err != nil {
-		return nil, err
-	}
-	unfinished := func(c *schema.Column) bool { return inv.journal.Unfinished(c.Table.Name) }
-	if k.From == journal.Started || slices.ContainsFunc(k.holders(), unfinished) {
-		return append(drift, "a run is under way, or was cut off: if none is running, run its command again"), nil
-	}
-	for _, r := range append([]refs.Ref{{Column: k.Column, Holds: true}}, k.Refs...) {
-		switch {
-		case r.Column.Wide || !r.Holds:
-		case k.record.Widened(r.Column):
-			add("%s is %s again, too narrow for an ID (an old binary's AutoMigrate does that)", r.Column, r.Column.Type)
-		case !r.Doubtful:
-			add("%s is %s, too narrow for an ID", r.Column, r.Column.Type)
-		}
-	}
-	switch r, c := k.record, k.Counter; {
-	case k.From == journal.Widened:
-	case own.Version == 0:
-		add("the database has no record of its ID space")
-	case k.From == journal.Finished:
-		step, err := finished(k).step(ctx, inv.Engine)
-		if err != nil {
-			return nil, err
-		}
-		if len(step.SQL) > 0 {
-			add("inserts without an ID are accepted again")
-		}
-	case c != nil && c.Always:
-		add("%s is GENERATED ALWAYS, and refuses snowflakes", k)
-	case k.From == journal.NoBand:
-	case c == nil || c.Kind == schema.Highest:
-		add("%s has lost its auto-increment, and the legacy band with it", k)
-	case r.Slice != own.Slice:
-		add("the counter is in slice %d, and the database has slice %d", r.Slice, own.Slice)
-	case c.Next < r.Lo && r.Lo > 0:
-		add("the counter is at %d, below its range from %d (TRUNCATE or a table copy does that), "+
-			"so old writers can collide", c.Next, r.Lo)
-	case c.Next > r.Hi:
-		add("the counter is at %d, above its range up to %d, so old writers can collide", c.Next, r.Hi)
-	}
-	return drift, nil
 }

@@ -66,6 +66,9 @@ type Table struct {
 	Outside string `json:"Outside"`
 	// Guarded means that finish has left a constraint or trigger against inserts without a key.
 	Guarded bool `json:"Guarded"`
+	// Fenced means that some part of a fence stands on the key's counter. The key's Counter
+	// then describes the counter as it was before, and its Next is unknown to the engine.
+	Fenced bool `json:"Fenced,omitempty"`
 	// Rows and Bytes, which includes the indexes, are the engine's estimates.
 	Rows, Bytes int64 `json:"-"`
 }

@@ -22,7 +22,7 @@ type Record struct {
 	Originals []engine.Retype `json:"originals,omitempty"`
 	Counter   *schema.Counter `json:"counter,omitempty"`
 	Next      int64           `json:"next,omitempty,string"`
-	// Retired is where the counter stood when finish removed it.
+	// Retired is where the counter stood when switch fenced it or finish removed it.
 	Retired int64 `json:"retired,omitempty,string"`
 
 	// Floor is the highest key that the table had before its first snowflake.
@@ -39,7 +39,8 @@ type Record struct {
 func parseRecord(row journal.Row) (Record, error) {
 	r := Record{Name: schema.Name{Schema: row.Schema, Table: row.Name}, Stage: row.Stage}
 	err := json.Unmarshal([]byte(row.Detail), &r)
-	if err == nil && r.Stage != journal.Started && r.Stage != journal.Widened && !TakesSnowflakes(r.Stage) {
+	early := []journal.Stage{journal.Started, journal.Widened, journal.Prepared}
+	if err == nil && !slices.Contains(early, r.Stage) && !journal.TakesSnowflakes(r.Stage) {
 		err = fmt.Errorf("there is no stage %q", r.Stage)
 	}
 	if err != nil {
@@ -60,9 +61,4 @@ func (r Record) Row() journal.Row {
 func (r Record) Widened(c *schema.Column) bool {
 	name := c.FullName()
 	return slices.ContainsFunc(r.Originals, func(o engine.Retype) bool { return o.ColumnName == name })
-}
-
-// TakesSnowflakes reports whether the ID space has been raised above the table.
-func TakesSnowflakes(s journal.Stage) bool {
-	return s == journal.NoBand || s == journal.Enabled || s == journal.Finished
 }

@@ -1,0 +1,181 @@
+package writers
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"encoding/json"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/await"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/journal"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+const (
+	// An ID is remembered for between one and two generations, each of this many polls.
+	pollsPerGeneration = 8
+	// maxIDs bounds a generation's memory and an answer's size, for each table.
+	maxIDs = 50_000
+)
+
+// Reporter answers for one process in one database. A failure only costs the
+// migration its evidence, so none is reported. A nil Reporter does nothing.
+type Reporter struct {
+	db        *sql.DB
+	generator *snowflake.Generator
+	process   string
+
+	mu                sync.Mutex
+	current, previous map[string]inserts
+	// running counts the inserts that have begun since the last answer, and have not ended.
+	running *atomic.Int64
+	stop    func() // ends the polling and waits for it; nil if there is none
+}
+
+// NewReporter returns a Reporter that answers for as long as the database has a prepared
+// table. It must exist even in a process that inserts nothing, or that process would seem silent.
+func NewReporter(ctx context.Context, db *sql.DB, generator *snowflake.Generator) *Reporter {
+	r := &Reporter{
+		db: db, generator: generator, process: rand.Text(), current: map[string]inserts{}, running: new(atomic.Int64),
+	}
+	b, err := openBoard(ctx, db, false)
+	if b == nil || err != nil {
+		return r
+	}
+	if found, _ := b.HasTable(ctx, b.schema, Table); !found {
+		b.close()
+		return r
+	}
+	r.start(b)
+	return r
+}
+
+func (r *Reporter) start(b *board) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	r.stop = func() {
+		cancel()
+		<-done
+	}
+	go func() {
+		defer close(done)
+		defer b.close()
+		r.poll(ctx, b)
+	}()
+}
+
+// Insert is an insert that is under way.
+type Insert struct {
+	reporter *Reporter
+	running  *atomic.Int64
+}
+
+// Begin must come before an insert that leaves the key to the database, and End after it, even if it fails.
+func (r *Reporter) Begin() Insert {
+	if r == nil {
+		return Insert{}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.running.Add(1)
+	return Insert{r, r.running}
+}
+
+// End records the IDs of the rows that may have been stored, and counts those whose IDs are unknown.
+func (i Insert) End(table string, ids []int64, unknown int) {
+	r := i.reporter
+	if r == nil {
+		return
+	}
+	defer i.running.Add(-1)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stop == nil {
+		return
+	}
+	in := r.current[table]
+	kept := min(len(ids), maxIDs-len(in.IDs))
+	r.current[table] = inserts{append(in.IDs, ids[:kept]...), in.Unknown + unknown + len(ids) - kept}
+}
+
+// Close leaves a last answer, so that the rows of a process that has just ended are not taken for a stranger's.
+func (r *Reporter) Close() {
+	if r != nil && r.stop != nil {
+		r.stop()
+	}
+}
+
+func (r *Reporter) poll(ctx context.Context, b *board) {
+	var answered int64
+	for polls := 1; await.Sleep(ctx, pollEvery) == nil; polls++ {
+		if dialect.Closed(r.db) {
+			return
+		}
+		question, err := b.question(ctx)
+		if err == nil && question > answered && r.answer(ctx, b, question) == nil {
+			answered = question
+		}
+		if polls%pollsPerGeneration != 0 {
+			continue
+		}
+		r.mu.Lock()
+		idle := len(r.current) == 0
+		r.current, r.previous = map[string]inserts{}, r.current
+		r.mu.Unlock()
+		if idle && !b.beside && !anyPrepared(ctx, b) {
+			return
+		}
+	}
+	if len(r.recent()) > 0 {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), pollEvery)
+		defer cancel()
+		if question, err := b.question(ctx); err == nil {
+			_ = r.answer(ctx, b, question+1)
+		}
+	}
+}
+
+// anyPrepared is true also if the journal cannot be read at the moment.
+func anyPrepared(ctx context.Context, b *board) bool {
+	var rows []journal.Row
+	err := b.Read(ctx, func(q dialect.Querier) (err error) {
+		rows, err = journal.Read(ctx, q, b.Engine)
+		return err
+	})
+	return err != nil || slices.ContainsFunc(rows, func(row journal.Row) bool { return row.Stage == journal.Prepared })
+}
+
+// answer first waits for the inserts that are under way, since the asker may have seen their rows already.
+func (r *Reporter) answer(ctx context.Context, b *board, question int64) error {
+	r.mu.Lock()
+	running := r.running
+	r.running = new(atomic.Int64)
+	r.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, 2*pollEvery)
+	defer cancel()
+	for running.Load() > 0 {
+		if err := await.Sleep(ctx, 5*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	detail, _ := json.Marshal(r.recent()) // plain data
+	return b.put(ctx, r.process, r.generator.Stats().Worker, question, string(detail))
+}
+
+func (r *Reporter) recent() map[string]inserts {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	all := map[string]inserts{}
+	for _, generation := range []map[string]inserts{r.previous, r.current} {
+		for table, in := range generation {
+			sum := all[tableKey(table)]
+			all[tableKey(table)] = inserts{append(sum.IDs, in.IDs...), sum.Unknown + in.Unknown}
+		}
+	}
+	return all
+}

@@ -1,0 +1,110 @@
+package planner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gormflake/gormflake/internal/journal"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+// planSwitch fences the counters. That is the instant of the switch for every process, so
+// all else comes first, in every database: the floor, and the function that a fence may call.
+func planSwitch(ctx context.Context, j job, p *Plan) error {
+	err := p.each(func(s *Script) error {
+		return writeWidening(ctx, j, s, s.recorded(), func(k Key) error {
+			if k.From == journal.Prepared || k.takesSnowflakes() {
+				return nil
+			}
+			return ineligiblef("it is at the stage %s: run `gormflake migrate prepare`, "+
+				"deploy the code with the plugin, and then switch", k.From)
+		})
+	})
+	if err != nil {
+		return err
+	}
+	shared, err := writeSpace(ctx, j, p)
+	if err == nil {
+		err = checkWriters(ctx, j, p)
+	}
+	if err == nil {
+		err = writeNextFunctions(ctx, j, p, shared, true)
+	}
+	if err != nil {
+		return err
+	}
+	return p.each(func(s *Script) error { return writeFences(ctx, s) })
+}
+
+func writeFences(ctx context.Context, s *Script) error {
+	var changes []keyChange
+	var failing, filled, uncounted []schema.Name
+	for _, k := range s.Keys {
+		change := switched(k)
+		if k.From == journal.Finished {
+			change = finished(k)
+		}
+		changes = append(changes, change)
+		switch {
+		case k.From == journal.Switched || k.From == journal.Finished:
+		case k.Counter == nil:
+			uncounted = append(uncounted, k.name())
+		case k.Counter.Kind == schema.Sequence:
+			filled = append(filled, k.name())
+			if err := checkSequenceIsFree(s.selection, k); err != nil {
+				return err
+			}
+		default:
+			failing = append(failing, k.name())
+		}
+	}
+	s.plan.warn(
+		about(failing, "From the switch on, an insert into %s that gives no ID fails, unless it goes through gormflake. "+
+			"If you have forgotten a writer, `gormflake migrate apply` lets it in again in a moment."),
+		about(filled, "From the switch on, every writer of %s gets snowflakes, so all must hold IDs in 64 bits. "+
+			"Code that calls nextval on the key's sequence gets an error: have it call gormflake_next()."),
+		about(uncounted, "The key of %s has no auto-increment, so there is no counter to fence. "+
+			"If old code takes the highest key plus one, stop it before the switch."))
+	return writeKeyChanges(ctx, s, changes)
+}
+
+// switched is the change that fences a key's counter.
+func switched(k Key) keyChange {
+	change := changeTo(journal.Switched, k, "Fence the counter of "+k.String()+", so that new rows get snowflakes")
+	if k.Counter != nil {
+		change.Fence = true
+		if k.record.Stage != journal.Switched {
+			change.record.Retired = k.Counter.Next
+		}
+	}
+	return change
+}
+
+// checkSequenceIsFree refuses to fence a sequence that another column would go on needing.
+func checkSequenceIsFree(sel selection, k Key) error {
+	for _, t := range sel.catalog.Tables {
+		for _, c := range t.Columns {
+			if c.Counter == nil || c.Counter.Name != k.Counter.Name || t.Fenced || c.Inherited {
+				continue
+			}
+			if !slices.ContainsFunc(sel.Keys, func(o Key) bool { return o.Column == c }) {
+				return fmt.Errorf("%s shares its sequence with %s, whose inserts would fail after the switch: "+
+					"prepare and switch both tables together, or give %[2]s a sequence of its own", k, c)
+			}
+		}
+	}
+	return nil
+}
+
+// reopen says where a fenced counter goes on, if the change leaves that open.
+func reopen(ctx context.Context, rows rowReader, change *keyChange) error {
+	if !change.Column.Table.Fenced || change.Fence || change.Counter == nil || change.Next != 0 {
+		return nil
+	}
+	// The record has the counter's position as of the plan, and rows went on arriving until the fence stood.
+	from := change.Column.Counter.Next
+	highest, err := rows.highest(ctx, change.Column, from, from+leap)
+	change.Next = max(from, highest+1)
+	return err
+}
