@@ -128,7 +128,7 @@ func (m *Migrator) plan(ctx context.Context, r *runner.Runner, request Request, 
 	if m.Store != nil {
 		store = &space.Node{Name: cmp.Or(m.StoreName, "the given store"), Store: m.Store}
 	}
-	planned, err := planner.Make(ctx, r.Sessions, store, planner.Request(request), watched)
+	planned, err := planner.Make(ctx, r.Sessions, store, request.forPlanner(), watched)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -12,19 +12,19 @@ import (
 
 const planFormat = 1
 
-// Stage is how far a table has come. It is a string.
-type Stage = journal.Stage
+// Stage is how far a table has come.
+type Stage journal.Stage
 
 // The stages. A table passes either StagePrepared and StageSwitched, or one of StageNoBand and StageEnabled.
 const (
-	StageLegacy   Stage = journal.Legacy   // not migrated
-	StageStarted  Stage = journal.Started  // a migration or a rollback is running, or was cut off
-	StageWidened  Stage = journal.Widened  // 64 bits wide, with its counter untouched
-	StagePrepared Stage = journal.Prepared // ready for snowflakes; the counter still gives every key
-	StageSwitched Stage = journal.Switched // takes snowflakes; the counter is fenced
-	StageNoBand   Stage = journal.NoBand   // takes snowflakes; legacy writers would collide with them
-	StageEnabled  Stage = journal.Enabled  // takes snowflakes beside legacy writers
-	StageFinished Stage = journal.Finished // takes snowflakes only
+	StageLegacy   = Stage(journal.Legacy)   // not migrated
+	StageStarted  = Stage(journal.Started)  // a migration or a rollback is running, or was cut off
+	StageWidened  = Stage(journal.Widened)  // 64 bits wide, with its counter untouched
+	StagePrepared = Stage(journal.Prepared) // ready for snowflakes; the counter still gives every key
+	StageSwitched = Stage(journal.Switched) // takes snowflakes; the counter is fenced
+	StageNoBand   = Stage(journal.NoBand)   // takes snowflakes; legacy writers would collide with them
+	StageEnabled  = Stage(journal.Enabled)  // takes snowflakes beside legacy writers
+	StageFinished = Stage(journal.Finished) // takes snowflakes only
 )
 
 // Plan is what a [Request] would do, as data. [Plan.String] shows it to people.
@@ -160,7 +160,9 @@ func newDatabasePlan(planned *planner.Plan, s *planner.Script) DatabasePlan {
 		Missing: s.Missing, Setup: s.Setup, Grants: s.Grants,
 	}
 	for _, k := range s.Keys {
-		table := TablePlan{Table: k.Table.Name.String(), Key: k.Name, Type: k.Type, From: k.From, To: s.StageAfter(k)}
+		table := TablePlan{
+			Table: k.Table.Name.String(), Key: k.Name, Type: k.Type, From: Stage(k.From), To: Stage(s.StageAfter(k)),
+		}
 		for _, r := range k.Refs {
 			table.References = append(table.References, Reference{
 				Column: r.Column.String(), Type: r.Column.Type,
@@ -176,7 +178,9 @@ func newDatabasePlan(planned *planner.Plan, s *planner.Script) DatabasePlan {
 		d.Skipped = append(d.Skipped, Skipped(skipped))
 	}
 	for _, g := range s.Groups {
-		d.Groups = append(d.Groups, Group(g))
+		d.Groups = append(d.Groups, Group{
+			Tables: g.Tables, Mode: Mode(g.Mode), Reason: g.Reason, Rows: g.Rows, ExtraBytes: g.ExtraBytes,
+		})
 	}
 	return d
 }

@@ -10,37 +10,37 @@ import (
 	"github.com/gormflake/gormflake/snowflake"
 )
 
-// Action is what a [Request] asks for. It is a string.
-type Action = planner.Action
+// Action is what a [Request] asks for.
+type Action planner.Action
 
 // The actions.
 const (
 	// Prepare widens tables and records the ID space, and leaves their IDs small.
 	// On a prepared table the plugin lies dormant, so it can be deployed at leisure.
-	Prepare Action = planner.Prepare
+	Prepare = Action(planner.Prepare)
 	// Switch makes prepared tables take snowflake IDs, for all processes at one instant.
-	Switch Action = planner.Switch
+	Switch = Action(planner.Switch)
 	// Enable makes tables take snowflake IDs beside writers that cannot be changed, which get
 	// IDs in the legacy band. With no tables it only gathers the databases into one ID space.
 	// It is the default.
-	Enable Action = planner.Enable
+	Enable = Action(planner.Enable)
 	// Finish removes auto-increment, so that a stray legacy writer fails.
-	Finish Action = planner.Finish
+	Finish = Action(planner.Finish)
 	// Rollback returns tables to auto-increment, and to their original types where the data fit.
-	Rollback Action = planner.Rollback
+	Rollback = Action(planner.Rollback)
 )
 
-// Mode is how columns are widened. It is a string.
-type Mode = planner.Mode
+// Mode is how columns are widened.
+type Mode planner.Mode
 
 // The modes.
 const (
 	// Auto is Online for large tables that allow it, and otherwise Blocking. It is the default.
-	Auto Mode = planner.Auto
+	Auto = Mode(planner.Auto)
 	// Online copies in the background while the application goes on writing.
-	Online Mode = planner.Online
+	Online = Mode(planner.Online)
 	// Blocking locks the tables for the length of the copy.
-	Blocking Mode = planner.Blocking
+	Blocking = Mode(planner.Blocking)
 )
 
 // Request says what to do, and to which tables. Names are plain text, as TABLE
@@ -104,4 +104,11 @@ func (r Request) Validate() error {
 		return r.Layout.Validate()
 	}
 	return nil
+}
+
+func (r Request) forPlanner() planner.Request {
+	return planner.Request{
+		Action: planner.Action(r.Action), Tables: r.Tables, All: r.All, Refs: r.Refs, SkipRefs: r.SkipRefs,
+		WidenOnly: r.WidenOnly, NoBand: r.NoBand, Mode: planner.Mode(r.Mode), Layout: r.Layout, Force: r.Force,
+	}
 }

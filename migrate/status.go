@@ -68,7 +68,7 @@ func (m *Migrator) Status(ctx context.Context, tables ...string) ([]TableStatus,
 	all := []TableStatus{}
 	for _, s := range found {
 		all = append(all, TableStatus{
-			Database: s.Database, Table: s.Table, Key: s.Key, Type: s.Type, Stage: s.Stage, Highest: s.Highest,
+			Database: s.Database, Table: s.Table, Key: s.Key, Type: s.Type, Stage: Stage(s.Stage), Highest: s.Highest,
 			Used: s.Used, BandRows: s.BandRows, Drift: s.Drift, Writers: (*Writers)(s.Writers),
 		})
 	}

@@ -136,6 +136,3 @@ func (r Row) Delete(engine dialect.Engine) string {
 	return fmt.Sprintf("DELETE FROM %s WHERE kind = '%s' AND schema_name = %s AND table_name = %s",
 		Table, r.Kind, engine.Literal(r.Schema), engine.Literal(r.Name))
 }
-
-// Literal is Engine.Literal.
-func Literal(engine dialect.Engine, text string) string { return engine.Literal(text) }

@@ -18,7 +18,7 @@ const (
 
 const errNoOnlinePath = engine.Unsupported("this engine has no online path")
 
-// Group has the fields of migrate.Group.
+// Group is how some tables change together. Package migrate documents the fields.
 type Group struct {
 	Tables           []string
 	Mode             Mode

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -125,7 +124,7 @@ func (e *Engine) keepRebuilt(g *engine.Group, change []string) []string {
 	}
 	var tables []string
 	for _, t := range g.Tables {
-		tables = append(tables, journal.Literal(dialect.Postgres, e.Quote(t.Name)))
+		tables = append(tables, dialect.Postgres.Literal(e.Quote(t.Name)))
 	}
 	array := "ARRAY[" + strings.Join(tables, ", ") + "]::regclass[]"
 	remember := strings.ReplaceAll(strings.TrimSpace(rememberQuery), "$1", array)

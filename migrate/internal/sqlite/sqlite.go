@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -133,14 +132,14 @@ func guardName(table string) string { return "gormflake_guard_" + table }
 func (e *Engine) PlanKey(_ context.Context, change engine.KeyChange) (engine.Step, error) {
 	key, table := change.Column, change.Column.Table
 	step := engine.Step{Atomic: true, Locks: "other writers of the file, for a moment"}
-	guard, name := dialect.SQLite.Quote(guardName(table.Name.Table)), journal.Literal(dialect.SQLite, table.Name.Table)
+	guard, name := dialect.SQLite.Quote(guardName(table.Name.Table)), dialect.SQLite.Literal(table.Name.Table)
 	switch guarded := change.Guard && key.Counter != nil; {
 	case guarded && !table.Guarded:
 		// Before an insert, a key that SQLite has yet to choose reads as -1.
 		step.SQL = append(step.SQL,
 			fmt.Sprintf("CREATE TRIGGER %s BEFORE INSERT ON %s WHEN NEW.%s = -1 BEGIN SELECT RAISE(ABORT, %s); END",
 				guard, e.Quote(table.Name), dialect.SQLite.Quote(key.Name),
-				journal.Literal(dialect.SQLite, key.String()+" has no auto-increment any more: insert a snowflake ID")))
+				dialect.SQLite.Literal(key.String()+" has no auto-increment any more: insert a snowflake ID")))
 	case !guarded && table.Guarded:
 		step.SQL = append(step.SQL, "DROP TRIGGER "+guard)
 	}

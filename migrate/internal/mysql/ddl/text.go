@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/sqlscan"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -19,7 +18,7 @@ func Quote(name string) string { return dialect.MySQL.Quote(name) }
 func QuoteTable(table schema.Name) string { return dialect.MySQL.Quote(table.Schema, table.Table) }
 
 // Literal returns a string as SQL that means the same in every sql_mode.
-func Literal(text string) string { return journal.Literal(dialect.MySQL, text) }
+func Literal(text string) string { return dialect.MySQL.Literal(text) }
 
 // AlterTable returns one statement with the clauses, or none if there are none.
 func AlterTable(table schema.Name, clauses ...string) []string {

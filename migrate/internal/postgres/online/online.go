@@ -26,7 +26,6 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -43,7 +42,7 @@ func NewPlanner(s *engine.Session, db *pgcatalog.Database) Planner { return Plan
 
 func quote(name string) string { return dialect.Postgres.Quote(name) }
 
-func literal(text string) string { return journal.Literal(dialect.Postgres, text) }
+func literal(text string) string { return dialect.Postgres.Literal(text) }
 
 // widening is the online change of one group.
 type widening struct {
