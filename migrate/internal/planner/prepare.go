@@ -148,25 +148,22 @@ func strayKey(ctx context.Context, rows rowReader, k Key) (int64, error) {
 	return rows.highest(ctx, k.Column, lastSmall(k)+1, math.MaxInt64)
 }
 
-// keepSmall sets a counter back that a snowflake has dragged along, once that row is gone.
+// keepSmall refuses a snowflake that has come too early and, once its row is gone, sets the counter back.
 func keepSmall(ctx context.Context, inv *inventory, change *keyChange, k Key) error {
-	if k.From != change.record.Stage || k.Counter == nil || k.Counter.Kind == schema.Highest || change.Next != 0 {
+	if k.From != change.record.Stage {
 		return nil
 	}
-	dragged, fallen := k.Counter.Next > lastSmall(k), k.Counter.Next < k.record.Lo
-	if !dragged && !fallen {
-		return nil
+	stray, err := strayKey(ctx, inv.rows(), k)
+	if stray != 0 {
+		onward := map[journal.Stage]string{journal.Prepared: "switch", journal.Widened: "apply"}[k.From]
+		return fmt.Errorf("%s holds %d, a snowflake that came too early: give the rows above %d small keys or "+
+			"delete them, or go on to snowflakes with `gormflake migrate %s`", k, stray, lastSmall(k), onward)
 	}
-	highest, err := inv.rows().highest(ctx, k.Column, 0, math.MaxInt64-1)
-	if highest > lastSmall(k) && dragged {
-		return fmt.Errorf("%s holds %d, which keeps its counter from going back to small IDs: "+
-			"give the rows above %d small keys or delete them, or go on to snowflakes with `gormflake migrate %s`",
-			k, highest, lastSmall(k), map[journal.Stage]string{journal.Prepared: "switch", journal.Widened: "apply"}[k.From])
+	if err != nil || k.Counter == nil || k.Counter.Kind == schema.Highest || k.Counter.Next <= lastSmall(k) {
+		return err
 	}
-	if err == nil {
-		highest, err = inv.rows().highest(ctx, k.Column, 0, lastSmall(k))
-	}
-	change.Next = max(highest+1, k.record.Next, k.record.Floor+1, k.record.Lo)
+	highest, err := inv.rows().highest(ctx, k.Column, 0, lastSmall(k))
+	change.Next = max(highest+1, k.record.Next, k.record.Floor+1, change.record.Lo)
 	change.summary = fmt.Sprintf("Set the counter of %s back, to %d", k.name(), change.Next)
 	return err
 }
