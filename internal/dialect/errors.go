@@ -19,7 +19,8 @@ const (
 	DuplicateKey        ErrorKind = "duplicate key"
 	ForeignKeyViolation ErrorKind = "foreign key violation"
 	CheckViolation      ErrorKind = "check violation"
-	OutOfRange          ErrorKind = "out of range" // a value, or the next of a counter, does not fit its column
+	OutOfRange          ErrorKind = "out of range"  // a value, or the next of a counter, does not fit its column
+	MissingValue        ErrorKind = "missing value" // for a NOT NULL column
 	MissingTable        ErrorKind = "missing table"
 	MissingObject       ErrorKind = "missing object" // such as a constraint
 	MissingFunction     ErrorKind = "missing function"
@@ -36,12 +37,12 @@ var (
 		"40P01": Deadlock, "55P03": LockTimeout, "57014": QueryCanceled,
 		"23505": DuplicateKey, "23503": ForeignKeyViolation, "23514": CheckViolation,
 		"42P01": MissingTable, "42704": MissingObject, "42883": MissingFunction, "42501": MissingPrivilege,
-		"42725": AmbiguousFunction, "42804": TypeMismatch,
+		"42725": AmbiguousFunction, "42804": TypeMismatch, "23502": MissingValue,
 	}
 	mysqlNumbers = map[uint64]ErrorKind{
 		1213: Deadlock, 1205: LockTimeout, 1317: QueryCanceled,
 		1062: DuplicateKey, 167: OutOfRange, 1264: OutOfRange, 1467: OutOfRange, 1146: MissingTable,
-		1071: KeyTooLong, 1118: RowTooLarge, 3750: PrimaryKeyRequired,
+		1071: KeyTooLong, 1118: RowTooLarge, 3750: PrimaryKeyRequired, 1048: MissingValue, 1364: MissingValue,
 	}
 	// SQLite has one code for most errors, and each driver exposes codes in its own
 	// way. The messages come from SQLite itself, so they are the same in all drivers.

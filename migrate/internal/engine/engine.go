@@ -195,6 +195,8 @@ type Step struct {
 	Summary string
 	// Locks says what the application cannot do meanwhile.
 	Locks string
+	// Warning is what the plan should say about a step of PlanKey, if anything.
+	Warning string
 	// SQL runs statement by statement, each retried while it times out on a lock.
 	SQL []string
 	// Journal is bookkeeping that runs after SQL. Only scripts show it.

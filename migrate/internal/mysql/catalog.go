@@ -36,12 +36,13 @@ func (e *Engine) readCatalog(ctx context.Context) (*schema.Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := reader{conn: e.Conn, definitions: e.definitions, Catalog: &schema.Catalog{Schema: e.Database}}
+	e.catalog, e.fences = &schema.Catalog{Schema: e.Database}, map[schema.Name]fence{}
+	r := reader{conn: e.Conn, definitions: e.definitions, Catalog: e.catalog, fences: e.fences}
 	for _, database := range databases {
 		r.database, r.in = database, ddl.Literal(database)
 		for _, read := range []func(context.Context) error{
 			r.tables, r.columns, r.keys, r.guards, r.checks, r.others, r.partitions, r.routines,
-			r.markSequenceUsers, r.markProxies,
+			r.markSequenceUsers, r.markProxies, r.markFences,
 		} {
 			if err := read(ctx); err != nil {
 				return nil, err
@@ -71,8 +72,8 @@ type reader struct {
 	conn        engine.Conn
 	definitions *ddl.Reader
 	database    string
-	in          string                     // the database as a literal
-	counters    map[*schema.Table]int64    // the next auto-increment values
+	in          string // the database as a literal
+	fences      map[schema.Name]fence
 	owners      map[string][]*schema.Table // by constraint
 }
 
@@ -89,14 +90,14 @@ func (r *reader) eachRow(ctx context.Context, query string, otherColumns []any, 
 }
 
 func (r *reader) tables(ctx context.Context) error {
-	var name string
+	var name, storage string
 	var rows, bytes int64
 	var next uint64
-	r.counters = map[*schema.Table]int64{}
 	query := `SELECT table_name, COALESCE(table_rows, 0), COALESCE(data_length + index_length, 0),
-		COALESCE(auto_increment, 1) FROM information_schema.tables WHERE table_schema = ` + r.in + `
+		COALESCE(auto_increment, 1), COALESCE(engine, '') FROM information_schema.tables
+		WHERE table_schema = ` + r.in + `
 		AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY table_name`
-	return engine.Query(ctx, r.conn, query, []any{&name, &rows, &bytes, &next}, func() {
+	return engine.Query(ctx, r.conn, query, []any{&name, &rows, &bytes, &next, &storage}, func() {
 		if schema.Own(name) {
 			return
 		}
@@ -105,7 +106,7 @@ func (r *reader) tables(ctx context.Context) error {
 			t.Outside = "it is in another database"
 		}
 		r.Add(t)
-		r.counters[t] = int64(min(max(next, 1), math.MaxInt64))
+		r.fences[t.Name] = fence{next: max(next, 1), innoDB: storage == "InnoDB"}
 	})
 }
 
@@ -132,7 +133,7 @@ func (r *reader) columns(ctx context.Context) error {
 			c.Kind, c.Wide = schema.Text, digits >= 19
 		}
 		if strings.Contains(extra, "auto_increment") {
-			c.Counter = &schema.Counter{Kind: schema.Dragged, Next: r.counters[t]}
+			c.Counter = &schema.Counter{Kind: schema.Dragged, Next: int64(min(r.fences[t.Name].next, math.MaxInt64))}
 		}
 		t.Columns = append(t.Columns, c)
 		r.Others = append(r.Others, rest)

@@ -34,10 +34,15 @@ func (e *Engine) MissingOnline(ctx context.Context, tables []schema.Name) ([]str
 	if err != nil || len(missing) > 0 {
 		return missing, err
 	}
-	// On MariaDB a trigger runs without its definer's roles, and would fail every write.
+	return e.lacksOwn(ctx, tables, "TRIGGER", "SELECT", "INSERT")
+}
+
+// lacksOwn is lacks without roles. On MariaDB a trigger runs without its definer's, and would fail every write.
+func (e *Engine) lacksOwn(ctx context.Context, tables []schema.Name, privileges ...string) ([]string, error) {
+	var missing []string
 	lines, err := engine.Strings(ctx, e.Conn, "SHOW GRANTS FOR CURRENT_USER")
 	own := parseGrants(lines)
-	for _, privilege := range []string{"TRIGGER", "SELECT", "INSERT"} {
+	for _, privilege := range privileges {
 		if slices.ContainsFunc(tables, func(t schema.Name) bool { return !own.allow(privilege, e.Database, t.Table) }) {
 			missing = append(missing, privilege+" on "+e.Database+" as a grant of its own, not a role's")
 		}

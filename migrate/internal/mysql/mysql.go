@@ -19,6 +19,8 @@ type Engine struct {
 	*lock.Locker
 	engine.Online
 	definitions *ddl.Reader             // as of the latest Inspect
+	catalog     *schema.Catalog         // likewise
+	fences      map[schema.Name]fence   // likewise
 	rehearsed   map[*schema.Column]bool // what Rehearse has accepted since the latest Inspect
 	grants      grants                  // read once
 }

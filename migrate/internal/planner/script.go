@@ -198,6 +198,7 @@ func writeKeyChanges(ctx context.Context, s *Script, changes []keyChange) error 
 		step.Journal = s.put(c.record)
 		if len(step.SQL) > 0 {
 			s.add(step)
+			s.plan.warn(step.Warning)
 			s.altered = append(s.altered, c.record.Name)
 		} else if len(step.Journal) > 0 {
 			puts, names = append(puts, step.Journal...), append(names, c.record.Name)

@@ -128,18 +128,18 @@ func (*Engine) PlanBlocking(context.Context, *engine.Group) (*engine.Proposal, e
 func guardName(table string) string { return "gormflake_guard_" + table }
 
 // PlanKey implements engine.Engine. Only a rebuild could stop SQLite from filling
-// a key, so a trigger stands in for that.
+// a key, so a trigger stands in for that, and is the fence too.
 func (e *Engine) PlanKey(_ context.Context, change engine.KeyChange) (engine.Step, error) {
 	key, table := change.Column, change.Column.Table
 	step := engine.Step{Atomic: true, Locks: "other writers of the file, for a moment"}
 	guard, name := dialect.SQLite.Quote(guardName(table.Name.Table)), dialect.SQLite.Literal(table.Name.Table)
-	switch guarded := change.Guard && key.Counter != nil; {
+	switch guarded := (change.Guard || change.Fence) && key.Counter != nil; {
 	case guarded && !table.Guarded:
 		// Before an insert, a key that SQLite has yet to choose reads as -1.
 		step.SQL = append(step.SQL,
 			fmt.Sprintf("CREATE TRIGGER %s BEFORE INSERT ON %s WHEN NEW.%s = -1 BEGIN SELECT RAISE(ABORT, %s); END",
 				guard, e.Quote(table.Name), dialect.SQLite.Quote(key.Name),
-				dialect.SQLite.Literal(key.String()+" has no auto-increment any more: insert a snowflake ID")))
+				dialect.SQLite.Literal(dialect.FenceMessage+" for "+key.String()+", which takes only snowflakes now")))
 	case !guarded && table.Guarded:
 		step.SQL = append(step.SQL, "DROP TRIGGER "+guard)
 	}

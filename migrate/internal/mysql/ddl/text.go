@@ -77,3 +77,6 @@ func Split(list sqlscan.Tokens) (elements []sqlscan.Tokens) {
 	}
 	return append(elements, list[start:end])
 }
+
+// FenceTrigger starts the name of a trigger that is part of a fence. Unlike gormflake's others, it is there to stay.
+const FenceTrigger = "gormflake_fence_"
