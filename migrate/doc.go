@@ -2,20 +2,24 @@
 // MariaDB, PostgreSQL and SQLite. It works on *sql.DB and imports no driver.
 //
 //	m := migrate.New(db)
-//	plan, err := m.Plan(ctx, migrate.Request{Tables: []string{"orders"}})
+//	request := migrate.Request{Action: migrate.Prepare, Tables: []string{"orders"}, Layout: new(snowflake.JSSafe())}
+//	plan, err := m.Plan(ctx, request)
 //	fmt.Print(plan)
 //	err = m.Apply(ctx, plan)
 //
 // # Model
 //
-// A migration widens a table's key and every column that holds its values,
-// raises the ID space's floor above the highest key, and moves the table's
-// counter to where legacy writers cannot collide with snowflakes. No row is
-// rewritten: old rows keep their IDs.
+// [Prepare] widens a table's key and every column that holds its values, and
+// raises the ID space's floor above the highest key. IDs stay small while the
+// code with the plugin is deployed. [Switch] then fences the table's counter, and
+// from that instant every process writes snowflakes. Old rows keep their IDs.
+//
+// Where some writer can never be changed, [Enable] takes the place of both: it
+// moves the counter to where that writer cannot collide with snowflakes.
 //
 // A table passes through stages, which the database records in
-// gormflake_migrations together with the original definitions. [Finish] removes
-// auto-increment once the legacy writers are gone, and [Rollback] goes back.
+// gormflake_migrations together with the original definitions. [Finish] ends
+// auto-increment for good, and [Rollback] goes back.
 //
 // Columns are widened in groups: the tables that foreign keys tie change together.
 // A small group is copied under locks, and a large one while the application
