@@ -82,7 +82,7 @@ func Tables(t testing.TB, db *testdb.DB) (names []string) {
 	return names
 }
 
-var bookkeeping = regexp.MustCompile(`gormflake_(migrations|space|workers|writers|next)`)
+var bookkeeping = regexp.MustCompile(`gormflake_(migrations|space|workers|ticks|lastval|fences|writers|next)`)
 
 // Rows returns a checksum of each table's rows, in any order of rows and columns.
 func Rows(t testing.TB, db *testdb.DB) map[string]string {

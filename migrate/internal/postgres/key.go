@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -10,11 +11,49 @@ import (
 )
 
 // PlanKey implements engine.Engine. A primary key is NOT NULL, so an insert without a key fails unaided.
-func (e *Engine) PlanKey(_ context.Context, change engine.KeyChange) (engine.Step, error) {
-	table, have, want := change.Column.Table.Name, change.Column.Counter, change.Counter
-	step := engine.Step{Atomic: true, Tables: []schema.Name{table}, Locks: pgcatalog.BriefLock(table)}
+func (e *Engine) PlanKey(ctx context.Context, change engine.KeyChange) (step engine.Step, err error) {
+	c, have := change.Column, change.Column.Counter
+	step = engine.Step{Atomic: true, Tables: []schema.Name{c.Table.Name}}
+	var s *pgcatalog.Sequence
+	var user *pgcatalog.User
+	if counter := cmp.Or(have, change.Counter); counter != nil && e.Sequences[counter.Name] != nil {
+		s = e.Sequences[counter.Name]
+		user = s.User(c)
+	}
+	switch {
+	case user != nil && change.Fence:
+		step.Tables = tablesOf(s)
+		step.SQL, err = e.fence(ctx, s)
+	case user == nil || !user.Recorded && !user.Switched:
+		step.SQL, step.Locks = e.alterCounter(have, change), pgcatalog.BriefLock(c.Table.Name)
+		if len(step.SQL) > 0 {
+			step.SQL = append([]string{pgcatalog.ShortWait}, step.SQL...)
+		}
+		return step, nil
+	case change.Counter == nil:
+		step.SQL = e.finish(c)
+	default:
+		step.Tables, step.SQL = tablesOf(s), e.unfence(s, change)
+		if user == s.Original() || have != nil {
+			have = new(*user.Before)
+			have.Type = "" // the fence made it a bigint, and a new identity has its column's
+		}
+		change.Next = 0
+		step.SQL = append(step.SQL, e.alterCounter(have, change)...)
+	}
+	if len(step.SQL) > 0 {
+		step.SQL = append(e.lockingSQL(step.Tables), step.SQL...)
+	}
+	step.Locks = pgcatalog.BriefLock(step.Tables...)
+	return step, err
+}
+
+// alterCounter returns the statements that change a counter on which no fence stands.
+func (e *Engine) alterCounter(have *schema.Counter, change engine.KeyChange) (statements []string) {
+	table, want := change.Column.Table.Name, change.Counter
 	alter := func(clause string) {
-		step.SQL = append(step.SQL, "ALTER TABLE "+e.Quote(table)+" ALTER COLUMN "+quote(change.Column.Name)+" "+clause)
+		statements = append(statements,
+			"ALTER TABLE "+e.Quote(table)+" ALTER COLUMN "+quote(change.Column.Name)+" "+clause)
 	}
 	switch {
 	case want == nil && have == nil:
@@ -25,7 +64,7 @@ func (e *Engine) PlanKey(_ context.Context, change engine.KeyChange) (engine.Ste
 	case have == nil && want.Default == "":
 		alter(fmt.Sprintf("ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s %s %s)",
 			generated(want), want.Name, want.Options, limit(want)))
-		step.SQL = append(step.SQL, want.Restore...)
+		statements = append(statements, want.Restore...)
 	case have == nil:
 		alter("SET DEFAULT " + want.Default)
 	case have.Always != want.Always:
@@ -40,13 +79,10 @@ func (e *Engine) PlanKey(_ context.Context, change engine.KeyChange) (engine.Ste
 			options += fmt.Sprintf(" RESTART WITH %d", change.Next)
 		}
 		if options != "" {
-			step.SQL = append(step.SQL, "ALTER SEQUENCE "+want.Name+options)
+			statements = append(statements, "ALTER SEQUENCE "+want.Name+options)
 		}
 	}
-	if len(step.SQL) > 0 {
-		step.SQL = append([]string{pgcatalog.ShortWait}, step.SQL...)
-	}
-	return step, nil
+	return statements
 }
 
 func generated(c *schema.Counter) string {

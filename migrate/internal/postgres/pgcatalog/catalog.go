@@ -30,16 +30,16 @@ func (db *Database) Inspect(ctx context.Context) (*schema.Catalog, error) {
 	defer tx.Rollback() //nolint:errcheck // it has only read
 	r := reader{
 		tx: tx, Catalog: &schema.Catalog{Schema: db.Schema},
-		byOID: map[int64]*schema.Table{}, Relations: map[schema.Name]Relation{},
+		byOID: map[int64]*schema.Table{}, Relations: map[schema.Name]Relation{}, Sequences: map[string]*Sequence{},
 	}
 	for _, read := range []func(context.Context) error{
-		r.tables, r.qualify, r.columns, r.constraints, r.sequences, r.others, r.routines, r.findObstacles,
+		r.tables, r.qualify, r.columns, r.constraints, r.sequences, r.fences, r.others, r.routines, r.findObstacles,
 	} {
 		if err := read(ctx); err != nil {
 			return nil, err
 		}
 	}
-	db.Relations, db.Graph = r.Relations, r.Graph
+	db.Tables, db.Sequences, db.Relations, db.Graph = r.Tables, r.Sequences, r.Relations, r.Graph
 	return r.Catalog, nil
 }
 
@@ -48,6 +48,7 @@ type reader struct {
 	tx        *sql.Tx
 	byOID     map[int64]*schema.Table
 	Relations map[schema.Name]Relation
+	Sequences map[string]*Sequence
 	Graph     *Graph
 }
 
@@ -170,7 +171,11 @@ func (r *reader) sequences(ctx context.Context) error {
 		if t := r.byOID[oid]; t != nil && t.Column(name) != nil {
 			found := counter
 			found.Kind, found.Restore = schema.Sequence, restore
+			if found.Default != "" {
+				found.Options = ""
+			}
 			t.Column(name).Counter = &found
+			r.use(t.Column(name), counter.Options)
 			if rel := r.Relations[t.Name]; !owned && slices.Contains(t.PrimaryKey, name) {
 				rel.ForeignSequence = counter.Name
 				r.Relations[t.Name] = rel

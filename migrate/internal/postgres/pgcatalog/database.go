@@ -19,7 +19,9 @@ type Database struct {
 	Schema string
 	// ChecksClient means that the server can notice a dead client during a statement.
 	ChecksClient bool
-	// Relations and Graph are as of the latest Inspect.
+	// The rest is as of the latest Inspect. Sequences has Counter.Name as its key.
+	Tables    []*schema.Table
+	Sequences map[string]*Sequence
 	Relations map[schema.Name]Relation
 	Graph     *Graph
 }

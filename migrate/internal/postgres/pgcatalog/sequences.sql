@@ -4,8 +4,8 @@ SELECT u.rel::int8, a.attname, s.seqrelid::regclass::text,
   pg_has_role(q.relowner, 'USAGE'),
   CASE WHEN s.seqmax IN (32767, 2147483647, 9223372036854775807)
     AND s.seqmax::numeric + 1 = 2::numeric ^ (8 * t.typlen - 1) THEN 0 ELSE s.seqmax END,
-  CASE WHEN a.attidentity = '' THEN '' ELSE format('START WITH %s INCREMENT BY %s MINVALUE %s CACHE %s%s',
-    s.seqstart, s.seqincrement, s.seqmin, s.seqcache, CASE WHEN s.seqcycle THEN ' CYCLE' END) END,
+  format('START WITH %s INCREMENT BY %s MINVALUE %s CACHE %s%s',
+    s.seqstart, s.seqincrement, s.seqmin, s.seqcache, CASE WHEN s.seqcycle THEN ' CYCLE' END),
   (SELECT json_agg(statement)::text FROM (
     SELECT format('COMMENT ON SEQUENCE %s IS ', s.seqrelid::regclass)
       || quote_literal(obj_description(s.seqrelid, 'pg_class'))
@@ -30,3 +30,4 @@ FROM (SELECT f.adrelid, f.adnum, d.refobjid, pg_get_expr(f.adbin, f.adrelid) FRO
       AND deptype = 'i' AND refobjsubid > 0) u (rel, num, seq, expression)
 JOIN pg_sequence s ON s.seqrelid = u.seq JOIN pg_class q ON q.oid = u.seq JOIN pg_type t ON t.oid = s.seqtypid
 JOIN pg_attribute a ON a.attrelid = u.rel AND a.attnum = u.num WHERE q.relpersistence <> 't'
+ORDER BY u.rel::regclass::text, u.num

@@ -1,0 +1,216 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+// inheritBlock gives a new sequence the owner, comment and grants of the one that it replaces.
+//
+//go:embed inherit.sql
+var inheritBlock string
+
+// asideSequence is the name of a sequence while it is being replaced.
+const asideSequence = "gormflake_old_sequence"
+
+// fence returns what is missing of a sequence's fence.
+func (e *Engine) fence(ctx context.Context, s *pgcatalog.Sequence) ([]string, error) {
+	var open []*pgcatalog.User
+	for _, u := range s.Users {
+		if !u.Finished && (!u.Switched || !s.Recorded) {
+			open = append(open, u)
+		}
+	}
+	if len(open) == 0 && s.Closed {
+		have, err := e.readInstallation(ctx)
+		if err != nil || e.works(have, have.settings) {
+			return nil, err
+		}
+	}
+	// Altering the sequence waits for the transactions that have used it, so its position is final.
+	statements := []string{"ALTER SEQUENCE " + s.Name + " NO CYCLE"}
+	identity := s.Original()
+	if identity != nil && identity.Identity {
+		statements = append(statements, e.replaceIdentity(s, identity, open)...)
+		for _, c := range e.descendants(identity.Column) {
+			if identity.Table.Partitioned && c.Counter == nil { // from PostgreSQL 17 on, these share the identity
+				open = append(open, &pgcatalog.User{Column: c})
+			}
+		}
+	} else {
+		statements = append(statements, e.record(s, s.Name, open)...)
+	}
+	statements = append(statements, e.closeSQL(s))
+	for _, u := range open {
+		statements = append(statements,
+			e.alterOnly(u.Column, "SET DEFAULT "+e.own(pgcatalog.KeyFunction)+"("+literal(s.Name)+")"))
+	}
+	if !s.Recorded {
+		statements = e.once(s, "NOT EXISTS", statements)
+	}
+	return statements, nil
+}
+
+// replaceIdentity puts a plain sequence in the place of an identity's, which cannot have a default beside it.
+func (e *Engine) replaceIdentity(s *pgcatalog.Sequence, identity *pgcatalog.User, open []*pgcatalog.User) []string {
+	table, column := e.Quote(identity.Table.Name), quote(identity.Name)
+	aside, statements := e.replaceSequence(s, identity, "CREATE SEQUENCE "+s.Name)
+	return slices.Concat(statements, e.record(s, aside, open), []string{
+		"ALTER TABLE " + table + " ALTER COLUMN " + column + " DROP IDENTITY",
+		"ALTER SEQUENCE " + s.Name + " OWNED BY " + table + "." + column,
+	})
+}
+
+// replaceSequence creates a sequence in the place of the owner's, which it leaves aside and unused.
+func (e *Engine) replaceSequence(s *pgcatalog.Sequence, owner *pgcatalog.User, create string) (
+	aside string, statements []string,
+) {
+	aside = e.Quote(schema.Name{Schema: owner.Table.Name.Schema, Table: asideSequence})
+	for _, u := range s.Users {
+		if !u.Identity {
+			statements = append(statements, e.alterOnly(u.Column, "DROP DEFAULT"))
+		}
+	}
+	inherit := strings.NewReplacer("{old}", literal(aside), "{new}", literal(s.Name)).Replace(inheritBlock)
+	return aside, append(statements,
+		"ALTER SEQUENCE "+s.Name+" RENAME TO "+asideSequence, create, "DO "+dollarQuote(inherit))
+}
+
+// record saves the counters of the users that have no record yet. from is the sequence that has the position.
+func (e *Engine) record(s *pgcatalog.Sequence, from string, users []*pgcatalog.User) []string {
+	fences, next := e.own(pgcatalog.FencesTable), fmt.Sprint(s.Next)
+	if !s.Recorded {
+		next = fmt.Sprintf("(SELECT LEAST(last_value::numeric + is_called::int * seqincrement, seqmax) "+
+			"FROM %s, pg_catalog.pg_sequence WHERE seqrelid = %s::regclass)", from, literal(from))
+	}
+	var rows []string
+	for _, u := range users {
+		if u.Recorded || u.Before == nil {
+			continue
+		}
+		counter, _ := json.Marshal(u.Before) // plain data
+		rows = append(rows, fmt.Sprintf("(%s, %s, %s, %s, %s, %s)", literal(e.Quote(u.Table.Name)),
+			literal(u.Name), literal(s.Name), literal(string(counter)), literal(s.Options), next))
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	return []string{
+		// In a dump, a dropped table is a bare number, which another table could have after the reload.
+		"DELETE FROM " + fences + " WHERE (SELECT count(*) FROM pg_catalog.pg_class WHERE oid IN (relation, sequence)) < 2",
+		"INSERT INTO " + fences + " VALUES " + strings.Join(rows, ", ") + " ON CONFLICT (relation, key) DO UPDATE SET " +
+			"(sequence, counter, options, next, finished) = " +
+			"(excluded.sequence, excluded.counter, excluded.options, excluded.next, false)",
+	}
+}
+
+// closeSQL makes nextval fail. After a RESTART it would give the START once, so that is an unused snowflake.
+func (e *Engine) closeSQL(s *pgcatalog.Sequence) string {
+	return "DO " + dollarQuote(fmt.Sprintf(`DECLARE
+  counter regclass := %s;
+  id int8 := %s();
+  definer regrole := proowner FROM pg_catalog.pg_proc WHERE oid = %s::regprocedure;
+BEGIN
+  EXECUTE format('ALTER SEQUENCE %%s AS bigint INCREMENT BY %s MINVALUE 1 NO MAXVALUE CACHE 1 '
+    'START WITH %%s RESTART', counter, id);
+  PERFORM setval(counter, id);
+  IF NOT has_sequence_privilege(definer, counter, 'UPDATE') THEN
+    EXECUTE format('GRANT UPDATE ON SEQUENCE %%s TO %%s', counter, definer);
+  END IF;
+END`, literal(s.Name), e.own(nextFunction), literal(e.own(pgcatalog.KeyFunction)+"(regclass)"),
+		pgcatalog.ClosedIncrement))
+}
+
+// unfence gives all users of a sequence their counters back.
+func (e *Engine) unfence(s *pgcatalog.Sequence, change engine.KeyChange) (statements []string) {
+	forget := "DELETE FROM " + e.own(pgcatalog.FencesTable) + " WHERE sequence = " + literal(s.Name) + "::regclass"
+	statements = []string{forget}
+	if u := s.Original(); u != nil {
+		aside, replace := e.replaceSequence(s, u, fmt.Sprintf(
+			"ALTER TABLE %s ALTER COLUMN %s ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s)",
+			e.Quote(u.Table.Name), quote(u.Name), generated(u.Before), s.Name))
+		statements = slices.Concat(statements, replace, []string{"DROP SEQUENCE " + aside})
+	}
+	statements = append(statements, fmt.Sprintf("ALTER SEQUENCE %s %s %s RESTART WITH %d",
+		s.Name, s.Options, limit(change.Counter), e.position(s, change)))
+	for _, u := range s.Users {
+		if !u.Finished && u.Before != nil && u.Before.Default != "" {
+			statements = append(statements, e.alterOnly(u.Column, "SET DEFAULT "+u.Before.Default))
+		}
+	}
+	if !s.Recorded {
+		return statements
+	}
+	return e.once(s, "EXISTS", statements)
+}
+
+// position is where a sequence goes on. The planner judges by one table's rows, so where
+// the fence stopped the sequence a little further on, the numbers between were handed out too.
+func (e *Engine) position(s *pgcatalog.Sequence, change engine.KeyChange) int64 {
+	const little = 1 << 32
+	_, highest := e.Bounds(change.Counter.Type)
+	further := change.Next < s.Next && s.Next-change.Next < little && s.Next <= cmp.Or(change.Counter.Limit, highest)
+	if further || change.Next == 0 || strings.Contains(s.Options, "INCREMENT BY -") {
+		return s.Next
+	}
+	return change.Next
+}
+
+// once guards statements with a test for the sequence's record, where the step of
+// another table that shares the sequence may have run them since the plan was made.
+func (e *Engine) once(s *pgcatalog.Sequence, test string, statements []string) []string {
+	if len(s.Users) == 1 {
+		return statements
+	}
+	return []string{"DO " + dollarQuote(fmt.Sprintf(
+		"BEGIN IF %s (SELECT FROM %s WHERE sequence = %s::regclass) THEN\n%s;\nEND IF; END",
+		test, e.own(pgcatalog.FencesTable), literal(s.Name), strings.Join(statements, ";\n")))}
+}
+
+// finish drops a fenced key's default. The sequence stays closed, so that a stray nextval still fails.
+func (e *Engine) finish(c *schema.Column) []string {
+	var tables []string
+	for _, c := range append(e.descendants(c), c) {
+		tables = append(tables, literal(e.Quote(c.Table.Name))+"::regclass")
+	}
+	return []string{
+		"ALTER TABLE " + e.Quote(c.Table.Name) + " ALTER COLUMN " + quote(c.Name) + " DROP DEFAULT",
+		"UPDATE " + e.own(pgcatalog.FencesTable) + " SET finished = true WHERE key = " + literal(c.Name) +
+			" AND relation IN (" + strings.Join(tables, ", ") + ")",
+	}
+}
+
+// descendants returns the column in the tables that inherit it, however indirectly.
+func (e *Engine) descendants(c *schema.Column) (all []*schema.Column) {
+	for _, t := range e.Tables {
+		if child := t.Column(c.Name); child != nil && slices.Contains(t.Parents, c.Table.Name) {
+			all = append(append(all, child), e.descendants(child)...)
+		}
+	}
+	return all
+}
+
+func (e *Engine) alterOnly(c *schema.Column, clause string) string {
+	return "ALTER TABLE ONLY " + e.Quote(c.Table.Name) + " ALTER COLUMN " + quote(c.Name) + " " + clause
+}
+
+// tablesOf returns the tables that a sequence fills, parents first, which is the order in which inserts lock them.
+func tablesOf(s *pgcatalog.Sequence) (tables []schema.Name) {
+	for _, inherited := range []bool{false, true} {
+		for _, u := range s.Users {
+			if u.Inherited == inherited && !slices.Contains(tables, u.Table.Name) {
+				tables = append(tables, u.Table.Name)
+			}
+		}
+	}
+	return tables
+}
