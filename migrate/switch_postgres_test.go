@@ -1,10 +1,12 @@
 package migrate_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
@@ -144,3 +146,93 @@ func TestPostgresFenceAndTheWaysBack(t *testing.T) {
 	}
 }
 
+func TestPostgresSharedSequenceReopensOnlyForAll(t *testing.T) {
+	t.Parallel()
+	db := pgSwitched(t, pgShapes["shared and cached"].script)
+	for _, action := range []migrate.Action{migrate.Rollback, migrate.Enable} {
+		refuses(t, db, migrate.Request{Action: action, Tables: []string{"a"}}, "a.id shares its sequence with b.id")
+	}
+	apply(t, migrate.Request{Action: migrate.Finish, Tables: []string{"a"}}, db)
+	assert.Greater(t, pgInsert(t, db, "b"), pgSnowflake)
+	noDrift(t, db)
+}
+
+func TestPostgresLostFenceIsReportedAndRepaired(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, dialect.Postgres)
+	load(t, db, pgShapes["identity"].script)
+	original := migratetest.Schema(t, db)
+	pgPrepare(t, db, snowflake.Default())
+	pgSwitch(t, db)
+	for _, damage := range []string{
+		"ALTER TABLE a ALTER id SET DEFAULT nextval('a_id_seq')",
+		"ALTER TABLE a ALTER id SET DEFAULT 0",
+		"ALTER TABLE a ALTER id DROP DEFAULT",
+		"ALTER SEQUENCE a_id_seq INCREMENT 1",
+		"ALTER SEQUENCE a_id_seq CYCLE",
+		"ALTER SEQUENCE a_id_seq RESTART 1",
+		"SELECT setval('a_id_seq', 7, false)",
+		"TRUNCATE a RESTART IDENTITY",
+		"DROP FUNCTION gormflake_next",
+		"DROP FUNCTION gormflake_key CASCADE",
+		"DROP SEQUENCE gormflake_ticks",
+		"REVOKE EXECUTE ON FUNCTION gormflake_key FROM PUBLIC",
+	} {
+		db.Run(t, damage)
+		assert.Contains(t, strings.Join(statusOf(t, db, "a").Drift, "\n"), "the fence is lost", damage)
+		pgSwitch(t, db)
+		_, err := db.Exec("SELECT nextval('a_id_seq')")
+		assert.Error(t, err, damage)
+		assert.Greater(t, pgInsert(t, db, "a"), pgSnowflake, damage)
+	}
+
+	// These do no harm, even before a repair.
+	db.Run(t, "SELECT setval('a_id_seq', 7)")
+	_, err := db.Exec("SELECT nextval('a_id_seq')")
+	assert.Error(t, err)
+	assert.True(t, planOf(t, migrate.Request{Action: migrate.Switch, All: true, Force: true}, db).Empty())
+	db.Run(t, "TRUNCATE a RESTART IDENTITY")
+	assert.Greater(t, db.Int(t, "SELECT nextval('a_id_seq')"), pgSnowflake)
+	db.Run(t, "ALTER SEQUENCE a_id_seq RENAME TO other")
+	assert.Greater(t, pgInsert(t, db, "a"), pgSnowflake)
+	noDrift(t, db)
+
+	db.Run(t, "ALTER SEQUENCE other RENAME TO a_id_seq", "DELETE FROM a")
+	apply(t, as(migrate.Rollback, pgAll), db)
+	assert.Equal(t, original, migratetest.Schema(t, db))
+}
+
+func TestPostgresFenceOutlastsSchemaChanges(t *testing.T) {
+	t.Parallel()
+	db := pgSwitched(t, `CREATE TABLE orders (id serial PRIMARY KEY, note text, shop_id int, user_id int);
+		CREATE TABLE events (id bigserial PRIMARY KEY) PARTITION BY RANGE (id);
+		CREATE TABLE events_old PARTITION OF events FOR VALUES FROM (1) TO (MAXVALUE)`)
+	load(t, db, `CREATE TABLE shops (id serial PRIMARY KEY);
+		CREATE TABLE users (id serial PRIMARY KEY);
+		ALTER TABLE orders ADD FOREIGN KEY (shop_id) REFERENCES shops, ADD FOREIGN KEY (user_id) REFERENCES users;
+		DROP TABLE events_old;
+		CREATE TABLE events_new PARTITION OF events DEFAULT`)
+	assert.Greater(t, pgInsert(t, db, "events_new"), pgSnowflake)
+	for table, mode := range map[string]migrate.Mode{"shops": migrate.Online, "users": migrate.Blocking} {
+		pgInsert(t, db, "orders")
+		plan := apply(t, migrate.Request{Action: migrate.Prepare, Tables: []string{table}, Mode: mode}, db)
+		assert.Contains(t, plan.String(), "orders."+strings.TrimSuffix(table, "s")+"_id")
+		noDrift(t, db)
+	}
+
+	type Order struct {
+		ID   uint
+		Note string
+	}
+	old, err := gorm.Open(testdb.Dialector(db.Engine, db.DB))
+	require.NoError(t, err)
+	require.NoError(t, old.AutoMigrate(&Order{}))
+	order := Order{Note: "from old code"}
+	require.NoError(t, old.Create(&order).Error)
+	assert.Greater(t, int64(order.ID), pgSnowflake)
+	noDrift(t, db)
+
+	apply(t, as(migrate.Rollback, pgAll), db)
+	assert.EqualValues(t, 1, pgInsert(t, db, "orders"), "the sequence goes on below the snowflakes")
+	assert.EqualValues(t, 1, pgInsert(t, db, "events_new"))
+}

@@ -83,6 +83,10 @@ func writeUndo(ctx context.Context, request Request, s *Script, keys []Key) erro
 	s.plan.warn(warnings...)
 	var after []engine.Step
 	for _, k := range keys {
+		reopened := engine.KeyChange{Column: k.Column, Counter: cmp.Or(k.Counter, k.record.Counter)}
+		if err := checkFenceIsOwn(s.selection, reopened); err != nil {
+			return err
+		}
 		step, warning, err := restoreCounter(ctx, s.inventory, k, cmp.Or(want[k.Column], k.Type))
 		s.plan.warn(warning)
 		switch {

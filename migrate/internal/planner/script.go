@@ -188,6 +188,9 @@ func writeKeyChanges(ctx context.Context, s *Script, changes []keyChange) error 
 	var puts []string
 	var names []schema.Name
 	for _, c := range changes {
+		if err := checkFenceIsOwn(s.selection, c.KeyChange); err != nil {
+			return err
+		}
 		if err := reopen(ctx, s.rows(), &c); err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/journal"
+	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -92,6 +93,22 @@ func checkSequenceIsFree(sel selection, k Key) error {
 				return fmt.Errorf("%s shares its sequence with %s, whose inserts would fail after the switch: "+
 					"prepare and switch both tables together, or give %[2]s a sequence of its own", k, c)
 			}
+		}
+	}
+	return nil
+}
+
+// checkFenceIsOwn refuses to reopen a sequence that another switched table would go on sharing.
+func checkFenceIsOwn(sel selection, change engine.KeyChange) error {
+	if change.Fence || change.Counter == nil || change.Counter.Kind != schema.Sequence {
+		return nil
+	}
+	for _, t := range sel.recorded() {
+		k, err := keyOf(sel.inventory, t)
+		if err == nil && k.From == journal.Switched && k.Counter != nil && k.Counter.Name == change.Counter.Name &&
+			!sel.has(t) {
+			return fmt.Errorf("%s shares its sequence with %s, which is switched and would get small IDs again: "+
+				"name both tables, or give %[1]s a sequence of its own", change.Column, k)
 		}
 	}
 	return nil

@@ -87,15 +87,16 @@ func (e *Engine) replaceSequence(s *pgcatalog.Sequence, owner *pgcatalog.User, c
 
 // record saves the counters of the users that have no record yet. from is the sequence that has the position.
 func (e *Engine) record(s *pgcatalog.Sequence, from string, users []*pgcatalog.User) []string {
-	fences, next := e.own(pgcatalog.FencesTable), fmt.Sprint(s.Next)
-	if !s.Recorded {
-		next = fmt.Sprintf("(SELECT LEAST(last_value::numeric + is_called::int * seqincrement, seqmax) "+
-			"FROM %s, pg_catalog.pg_sequence WHERE seqrelid = %s::regclass)", from, literal(from))
-	}
+	fences := e.own(pgcatalog.FencesTable)
 	var rows []string
 	for _, u := range users {
 		if u.Recorded || u.Before == nil {
 			continue
+		}
+		next := fmt.Sprintf("(SELECT LEAST(last_value::numeric + is_called::int * seqincrement, seqmax) "+
+			"FROM %s, pg_catalog.pg_sequence WHERE seqrelid = %s::regclass)", from, literal(from))
+		if s.Recorded || u.Switched { // the sequence stands at a snowflake by now
+			next = fmt.Sprint(cmp.Or(s.Next, u.Before.Next))
 		}
 		counter, _ := json.Marshal(u.Before) // plain data
 		rows = append(rows, fmt.Sprintf("(%s, %s, %s, %s, %s, %s)", literal(e.Quote(u.Table.Name)),

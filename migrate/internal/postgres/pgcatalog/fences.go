@@ -73,7 +73,7 @@ func (r *reader) use(c *schema.Column, options string) {
 	u.Switched = strings.Contains(c.Counter.Default, "."+KeyFunction+"(")
 	s.Options, s.Users = options, append(s.Users, u)
 	if u.Switched { // a new partition has no record, and nor has any table in a dump without data
-		c.Table.Fenced, c.Counter.Default = true, "nextval("+regclass(s.Name)+")"
+		c.Table.Fenced, c.Counter.Default, c.Counter.Next = true, "nextval("+regclass(s.Name)+")", 1
 	}
 	if strings.Contains(options, "INCREMENT BY "+ClosedIncrement) {
 		s.Options = "START WITH 1 INCREMENT BY 1 MINVALUE 1 CACHE 1"
@@ -137,7 +137,7 @@ func (r *reader) recall(c *schema.Column, before *schema.Counter, row Sequence, 
 		return
 	}
 	before.Default = strings.ReplaceAll(before.Default, regclass(before.Name), regclass(row.Name))
-	before.Name = row.Name
+	before.Name, before.Next = row.Name, row.Next
 	s := r.sequence(row.Name)
 	s.Recorded, s.Options, s.Next, s.Closed = true, row.Options, row.Next, row.Closed
 	u := s.User(c)
