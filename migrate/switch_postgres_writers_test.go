@@ -6,8 +6,10 @@ import (
 	"database/sql"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -31,13 +33,16 @@ func TestPostgresSwitchUnderLoad(t *testing.T) {
 			}
 			pgPrepare(t, db, snowflake.Default())
 			var writers, started sync.WaitGroup
-			for i, level := range []sql.IsolationLevel{sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelRepeatableRead} {
-				table, pool := shape.tables[i%len(shape.tables)], db.Connect(t, "")
+			var done atomic.Bool
+			stop := func() { done.Store(true); writers.Wait() }
+			defer stop()
+			for i, level := range slices.Repeat([]sql.IsolationLevel{sql.LevelReadCommitted, sql.LevelRepeatableRead}, 2) {
+				table, pool := shape.tables[i/2%len(shape.tables)], db.Connect(t, "")
 				started.Add(1)
 				writers.Go(func() {
 					begun := sync.OnceFunc(started.Done)
 					defer begun()
-					for snowflakes := 0; snowflakes < 30 && t.Context().Err() == nil; begun() {
+					for snowflakes := 0; !done.Load() || snowflakes > 0 && snowflakes < 30; begun() {
 						id, err := pgReadThenInsert(t.Context(), pool, level, table, shape.sequence)
 						if !assert.NoError(t, err) {
 							return
@@ -57,7 +62,7 @@ func TestPostgresSwitchUnderLoad(t *testing.T) {
 			pgSwitch(t, db)
 			_, err = early.Exec("INSERT INTO a DEFAULT VALUES")
 			require.NoError(t, cmp.Or(err, early.Commit()))
-			writers.Wait()
+			stop()
 			rows := "(TABLE " + strings.Join(shape.tables, " UNION ALL TABLE ") + ") x"
 			assert.EqualValues(t, 1, db.Int(t, "SELECT (max(arrival) FILTER (WHERE id < ?) < "+
 				"min(arrival) FILTER (WHERE id > ?))::int FROM "+rows, pgSnowflake, pgSnowflake))

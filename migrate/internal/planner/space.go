@@ -164,7 +164,15 @@ func raiseAboveKeys(ctx context.Context, j job, p *Plan, shared sharedSpace) (sh
 		if err != nil {
 			return shared, err
 		}
-		shared.reach = reach(later, shared.layout, shared.now)
+		now := shared.now
+		if top.takesSnowflakes() { // gormflake_next() has no ceiling, and follows its own server's clock
+			now, err = later.Home.Store.Now(ctx)
+			if err != nil {
+				return shared, err
+			}
+			now = now.Add(shared.layout.Tick + time.Minute)
+		}
+		shared.reach = reach(later, shared.layout, now)
 	}
 	if highest > shared.reach {
 		var warning string
