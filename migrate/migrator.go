@@ -44,7 +44,7 @@ type Migrator struct {
 	StoreName string
 	// LockWait is how long to keep trying for a lock. The default is a minute.
 	LockWait time.Duration
-	// RowsPerSecond limits the copy of an online migration. The default is no limit.
+	// RowsPerSecond limits the copy of an online migration, and a rekey. The default is no limit.
 	RowsPerSecond int
 	// Progress, if set, is called as each step starts and advances.
 	Progress func(Progress)

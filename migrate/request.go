@@ -28,6 +28,9 @@ const (
 	Finish = Action(planner.Finish)
 	// Rollback returns tables to auto-increment, and to their original types where the data fit.
 	Rollback = Action(planner.Rollback)
+	// Rekey gives the band rows of switched or finished tables fresh snowflakes, in their old order
+	// and with their references. The table gormflake_rekeyed keeps the old and new IDs.
+	Rekey = Action(planner.Rekey)
 )
 
 // Mode is how columns are widened.
@@ -67,7 +70,8 @@ type Request struct {
 	// returns [ErrNoLayout], and Enable takes snowflake.Default, with an earlier epoch if the highest key needs that.
 	Layout *snowflake.Layout `json:"layout,omitempty"`
 
-	// Force makes Switch go ahead without looking for writers that would fail.
+	// Force makes Switch go ahead without looking for writers that would fail,
+	// and Rekey although its updates fire triggers.
 	Force bool `json:"force,omitempty"`
 }
 
@@ -76,16 +80,18 @@ func (r Request) Validate() error {
 	action, selects := cmp.Or(r.Action, Enable), r.All || len(r.Tables) > 0
 	columnOptions := len(r.Refs)+len(r.SkipRefs) > 0 || r.WidenOnly || r.NoBand
 	switch {
-	case !slices.Contains([]Action{Prepare, Switch, Enable, Finish, Rollback}, action):
-		return fmt.Errorf("the action %q is none of prepare, switch, enable, finish and rollback", r.Action)
+	case !slices.Contains([]Action{Prepare, Switch, Enable, Finish, Rollback, Rekey}, action):
+		return fmt.Errorf("the action %q is none of prepare, switch, enable, finish, rollback and rekey", r.Action)
 	case !slices.Contains([]Mode{"", Auto, Online, Blocking}, r.Mode):
 		return fmt.Errorf("the mode %q is none of auto, online and blocking", r.Mode)
+	case action == Rekey && (r.All || !selects):
+		return errors.New("rekey changes IDs for good, so it takes only tables that are named: name one")
 	case r.All && len(r.Tables) > 0:
 		return errors.New("give either tables or --all, not both")
 	case !selects && (action != Enable || columnOptions):
 		return errors.New("no table is given: name one, or use --all")
-	case r.Force && action != Switch:
-		return fmt.Errorf("--force goes only with switch, and not with %s", action)
+	case r.Force && action != Switch && action != Rekey:
+		return fmt.Errorf("--force goes only with switch and rekey, and not with %s", action)
 	case action == Prepare && (r.WidenOnly || r.NoBand):
 		return errors.New("--widen-only and --no-band do not go with prepare, which leaves the IDs small anyway")
 	case action != Enable && action != Prepare && (columnOptions || r.Layout != nil || r.Mode == Online):

@@ -152,10 +152,13 @@ func printable(text string) string {
 // SQL returns the plan as a script for the engine's own client, for teams whose
 // DBA or migration tool runs all DDL. The script must stop at its first error.
 // It cannot write the ID space's records: [Migrator.Run] does that afterwards,
-// and finds nothing else to do. A plan with an online step has no script, and nor has a switch.
+// and finds nothing else to do. A plan with an online step has no script, and nor has a switch or a rekey.
 func (p *Plan) SQL() (string, error) {
 	if p.Request.Action == Switch {
 		return "", errors.New("a switch cannot be written as a script, because the ID space must be ready before the fence")
+	}
+	if p.Request.Action == Rekey {
+		return "", errors.New("a rekey cannot be written as a script, because it draws the new IDs as it goes")
 	}
 	var b strings.Builder
 	for _, w := range p.Warnings {

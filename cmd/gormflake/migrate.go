@@ -30,11 +30,11 @@ Whatever interrupts a command, run it again and it finishes the job.`,
   gormflake migrate switch  --dsn mysql://app@db.internal/shop orders`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usagef("say what to do: prepare, switch, plan, apply, status, finish or rollback")
+			return usagef("say what to do: prepare, switch, plan, apply, status, finish, rollback or rekey")
 		},
 	}
 	cmd.AddCommand(newPrepareCommand(), newSwitchCommand(), newPlanCommand(), newApplyCommand(),
-		newStatusCommand(), newFinishCommand(), newRollbackCommand())
+		newStatusCommand(), newFinishCommand(), newRollbackCommand(), newRekeyCommand())
 	return cmd
 }
 
@@ -66,6 +66,12 @@ func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
 	if action == migrate.Switch {
 		flags.BoolVar(&f.request.Force, "force", false, "switch even though a writer without gormflake would fail")
 	}
+	if action == migrate.Rekey {
+		_ = flags.MarkHidden("all") // the request says why it is refused
+		flags.Lookup("store").Usage = "`DSN` of the store that holds the leases, if no --dsn does"
+		flags.IntVar(&f.rate, "max-rate", 0, "rekey at most this many `ROWS` a second (default no limit)")
+		flags.BoolVar(&f.request.Force, "force", false, "rekey even though the updates fire triggers")
+	}
 	if action != migrate.Enable && action != migrate.Prepare {
 		return f
 	}
@@ -95,7 +101,7 @@ func (f *migrateFlags) complete(tables []string) error {
 	if f.lockWait <= 0 || f.rate < 0 {
 		return usagef("--lock-wait must be above 0, and --max-rate cannot be negative")
 	}
-	if len(tables) == 0 && !f.request.All && len(f.dsns) < 2 && f.store == "" {
+	if len(tables) == 0 && !f.request.All && len(f.dsns) < 2 && f.store == "" && f.request.Action != migrate.Rekey {
 		return usagef("no table is given: name one, or use --all")
 	}
 	if err := f.request.Validate(); err != nil {

@@ -77,3 +77,17 @@ cannot undo, and asks first. Stop the writers of snowflakes before you run it.`,
 		Example: `  gormflake migrate rollback --dsn "$DSN" orders`,
 	})
 }
+
+func newRekeyCommand() *cobra.Command {
+	return newChangeCommand(migrate.Rekey, &cobra.Command{
+		Use:   "rekey --dsn DSN TABLE...",
+		Short: "Give the rows in the legacy band snowflake IDs",
+		Long: `Give band rows fresh snowflakes in their old order, with every reference that the
+plan knows. The table gormflake_rekeyed keeps the old and new IDs, for links that
+have left the database. It needs switched or finished tables, and every shard.
+It shows the plan and asks first, and works in small transactions while the
+application runs. Running it again finishes an interrupted run. Nothing undoes it.`,
+		Example: `  gormflake migrate rekey --dsn "$DSN" orders
+  gormflake migrate rekey --dsn "$SHARD1" --dsn "$SHARD2" orders --max-rate 1000`,
+	})
+}

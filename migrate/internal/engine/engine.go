@@ -49,6 +49,8 @@ type Engine interface {
 	PlanBlocking(ctx context.Context, g *Group) (*Proposal, error)
 	// PlanKey plans a key's change. The step has no SQL if there is nothing to do.
 	PlanKey(ctx context.Context, change KeyChange) (Step, error)
+
+	Rewriter
 }
 
 // Online is an Engine that can also widen a group while it takes writes.

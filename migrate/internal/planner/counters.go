@@ -7,6 +7,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/space"
+	"github.com/gormflake/gormflake/migrate/internal/rekey"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -43,7 +44,7 @@ func writeCounters(ctx context.Context, j job, s *Script, shared sharedSpace) er
 		case noBand:
 			change.record.Hi = k.Counter.Next + sequenceRange(shared.layout)
 		case k.Counter.Kind == schema.Dragged:
-			list, err = &banded, placeInBand(&change, k, shared.layout, slice)
+			list, err = &banded, placeInBand(ctx, s, &change, k, shared.layout, slice)
 		default:
 			err = placeSequence(ctx, s, &change, k, shared)
 		}
@@ -98,18 +99,23 @@ func bandWarnings(layout snowflake.Layout, tables []schema.Name, said []string) 
 const BandWarning = "From the moment of apply, old code that"
 
 // placeInBand moves a counter that snowflakes would drag along to above them all.
-func placeInBand(change *keyChange, k Key, layout snowflake.Layout, slice int) error {
+func placeInBand(ctx context.Context, s *Script, change *keyChange, k Key, layout snowflake.Layout, slice int) error {
 	lo, hi := space.Band(layout, slice)
 	if k.Counter.Next > hi {
 		return fmt.Errorf("the counter of %s is at %d, above this database's slice of the legacy band (%d to %d): "+
 			"keep the layout that it was set for, or remove the row that put it there and set it back",
 			k, k.Counter.Next, lo, hi)
 	}
-	if k.Counter.Next < lo || k.Table.Fenced {
-		change.Next = max(lo, k.Counter.Next)
+	rekeyed, _, err := rekey.Highest(ctx, s.Session, k.name(), lo, hi)
+	if err != nil {
+		return err
+	}
+	lowest := max(lo, rekeyed+1) // links outside the database still mean the rows that had those IDs
+	if k.Counter.Next < lowest || k.Table.Fenced {
+		change.Next = max(lowest, k.Counter.Next)
 	}
 	change.record.Stage, change.record.Slice, change.record.Lo, change.record.Hi = journal.Enabled, slice, lo, hi
-	change.summary = fmt.Sprintf("Move the counter of %s into the legacy band, to %d", k.name(), lo)
+	change.summary = fmt.Sprintf("Move the counter of %s into the legacy band, to %d", k.name(), lowest)
 	return nil
 }
 

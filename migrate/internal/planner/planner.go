@@ -8,7 +8,7 @@
 //	hazards.go     a selection        -> warnings
 //	space.go       all selections     -> the ID space that they will share
 //
-// Each action has a file (prepare.go, switch.go, enable.go, finish.go, rollback.go) that calls
+// Each action has a file (prepare.go, switch.go, enable.go, finish.go, rollback.go, rekey.go) that calls
 // the phases and writes steps to a script. The script is the only value that changes.
 package planner
 
@@ -37,6 +37,7 @@ const (
 	Enable   Action = "enable"
 	Finish   Action = "finish"
 	Rollback Action = "rollback"
+	Rekey    Action = "rekey"
 
 	Auto     Mode = "auto"
 	Online   Mode = "online"
@@ -95,6 +96,7 @@ func (j job) plan(ctx context.Context, sessions []*engine.Session) (*Plan, error
 	}
 	actions := map[Action]func(context.Context, job, *Plan) error{
 		Prepare: planPrepare, Switch: planSwitch, Enable: planEnable, Finish: planFinish, Rollback: planRollback,
+		Rekey: planRekey,
 	}
 	if err := actions[cmp.Or(j.Action, Enable)](ctx, j, p); err != nil {
 		return nil, err

@@ -140,6 +140,9 @@ func (f *Finder) has(table schema.Name, column string) bool {
 	return f.catalog.Column(schema.ColumnName{Name: table, Column: column}) != nil
 }
 
+// Polymorphic reports whether another column says which table each value of c refers to.
+func Polymorphic(c *schema.Column) bool { return typeColumn(c) != nil }
+
 // typeColumn returns the column that says which table c refers to, as owner_type does for owner_id.
 func typeColumn(c *schema.Column) *schema.Column {
 	words, marked := stem(c.Name)
