@@ -157,6 +157,26 @@ func TestPostgresSharedSequenceReopensOnlyForAll(t *testing.T) {
 	noDrift(t, db)
 }
 
+func TestPostgresSwitchRefusesWhatItWouldBreak(t *testing.T) {
+	t.Parallel()
+	for words, script := range map[string]string{
+		"shares its sequence with a.n": `CREATE TABLE a (id serial PRIMARY KEY, n int DEFAULT nextval('a_id_seq'))`,
+		"b.id reads the sequence": `CREATE TABLE a (id serial PRIMARY KEY);
+			CREATE TABLE b (id int PRIMARY KEY DEFAULT currval('a_id_seq'))`,
+		"a0.id has a sequence of its own": `CREATE TABLE a (id bigserial PRIMARY KEY) PARTITION BY RANGE (id);
+			CREATE TABLE a0 (id bigserial PRIMARY KEY);
+			ALTER TABLE a ATTACH PARTITION a0 DEFAULT`,
+	} {
+		t.Run(words, func(t *testing.T) {
+			t.Parallel()
+			db := testdb.New(t, dialect.Postgres)
+			load(t, db, script)
+			pgPrepare(t, db, snowflake.Default())
+			refuses(t, db, migrate.Request{Action: migrate.Switch, All: true, Force: true}, words)
+		})
+	}
+}
+
 func TestPostgresLostFenceIsReportedAndRepaired(t *testing.T) {
 	t.Parallel()
 	db := testdb.New(t, dialect.Postgres)
@@ -213,6 +233,8 @@ func TestPostgresFenceOutlastsSchemaChanges(t *testing.T) {
 		DROP TABLE events_old;
 		CREATE TABLE events_new PARTITION OF events DEFAULT`)
 	assert.Greater(t, pgInsert(t, db, "events_new"), pgSnowflake)
+	db.Run(t, "ALTER TABLE orders ADD root bigint", "ALTER TABLE orders ALTER root SET DEFAULT currval('orders_id_seq')")
+	assert.EqualValues(t, 1, db.Int(t, "INSERT INTO orders DEFAULT VALUES RETURNING (root = id)::int"))
 	for table, mode := range map[string]migrate.Mode{"shops": migrate.Online, "users": migrate.Blocking} {
 		pgInsert(t, db, "orders")
 		plan := apply(t, migrate.Request{Action: migrate.Prepare, Tables: []string{table}, Mode: mode}, db)

@@ -82,9 +82,16 @@ func switched(k Key) keyChange {
 	return change
 }
 
-// checkSequenceIsFree refuses to fence a sequence that another column would go on needing.
+// checkSequenceIsFree refuses to fence a sequence that another column would go on needing,
+// or beside which a partition would go on counting by itself.
 func checkSequenceIsFree(sel selection, k Key) error {
 	for _, t := range sel.catalog.Tables {
+		if descends(sel.catalog, t, k.name()) && !t.Fenced && !sel.has(t) {
+			if c := t.Column(k.Column.Name); c.Counter != nil && c.Counter.Name != k.Counter.Name {
+				return fmt.Errorf("%s has a sequence of its own, so rows inserted straight into it would stay small: "+
+					"give it the default of %s", c, k)
+			}
+		}
 		for _, c := range t.Columns {
 			if c.Counter == nil || c.Counter.Name != k.Counter.Name || t.Fenced || c.Inherited {
 				continue
@@ -98,15 +105,24 @@ func checkSequenceIsFree(sel selection, k Key) error {
 	return nil
 }
 
+// descends reports whether a table inherits from another, however indirectly.
+func descends(catalog *schema.Catalog, t *schema.Table, ancestor schema.Name) bool {
+	return t != nil && slices.ContainsFunc(t.Parents, func(parent schema.Name) bool {
+		return parent == ancestor || descends(catalog, catalog.Table(parent), ancestor)
+	})
+}
+
 // checkFenceIsOwn refuses to reopen a sequence that another switched table would go on sharing.
 func checkFenceIsOwn(sel selection, change engine.KeyChange) error {
 	if change.Fence || change.Counter == nil || change.Counter.Kind != schema.Sequence {
 		return nil
 	}
-	for _, t := range sel.recorded() {
-		k, err := keyOf(sel.inventory, t)
-		if err == nil && k.From == journal.Switched && k.Counter != nil && k.Counter.Name == change.Counter.Name &&
-			!sel.has(t) {
+	shares := func(c *schema.Column) bool { return c.Counter != nil && c.Counter.Name == change.Counter.Name }
+	for _, t := range sel.catalog.Tables {
+		if !t.Fenced || !slices.ContainsFunc(t.Columns, shares) || sel.has(t) {
+			continue
+		}
+		if k, err := keyOf(sel.inventory, t); err == nil && k.From == journal.Switched {
 			return fmt.Errorf("%s shares its sequence with %s, which is switched and would get small IDs again: "+
 				"name both tables, or give %[1]s a sequence of its own", change.Column, k)
 		}

@@ -26,7 +26,12 @@ const asideSequence = "gormflake_old_sequence"
 func (e *Engine) fence(ctx context.Context, s *pgcatalog.Sequence) ([]string, error) {
 	var open []*pgcatalog.User
 	for _, u := range s.Users {
-		if !u.Finished && (!u.Switched || !s.Recorded) {
+		reads := !u.Recorded && u.Before != nil && !u.Identity && !strings.Contains(u.Before.Default, "nextval(")
+		switch {
+		case reads && !s.Recorded:
+			return nil, fmt.Errorf("the default of %s reads the sequence %s without counting, and the switch "+
+				"would replace it: have it find the sequence with pg_get_serial_sequence", u.Column, s.Name)
+		case !reads && !u.Finished && (!u.Switched || !s.Recorded):
 			open = append(open, u)
 		}
 	}
