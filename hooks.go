@@ -38,10 +38,9 @@ func (p *Plugin) register(db *gorm.DB) error {
 
 // beforeTransaction does the work that may need a connection of its own, before GORM's default
 // transaction takes one: drawing from a Source, and joining a dbresolver source to the ID space.
+// The table's stage is best read here too, where that takes no lock and starts no snapshot.
 func (p *Plugin) beforeTransaction(db *gorm.DB) {
-	if len(p.sources) > 0 || p.creator.Routed.Load() {
-		p.fill(db, p.creator.Begin(db), func(f *model.Field) bool { return f.Source != nil && !f.AfterHooks })
-	}
+	p.fill(db, p.creator.Begin(db), func(f *model.Field) bool { return f.Source != nil && !f.AfterHooks })
 }
 
 // fillBeforeHooks lets the model's BeforeSave and BeforeCreate see the IDs.
@@ -53,7 +52,7 @@ func (p *Plugin) fillBeforeHooks(db *gorm.DB) {
 // then checks the table, since this is the last moment at which a refusal leaves nothing written.
 func (p *Plugin) fillAfterHooks(db *gorm.DB) {
 	c, s := create.Of(db.Statement), db.Statement.Schema
-	if c == nil || db.Error != nil {
+	if c == nil || db.Error != nil || create.Fail(db, c.FollowStage()) {
 		return
 	}
 	hooked := s != nil && (s.BeforeCreate || s.BeforeSave)
@@ -69,11 +68,12 @@ func (p *Plugin) fillAfterHooks(db *gorm.DB) {
 // beforeInsert keeps GORM from replacing the IDs with what it takes for the database's.
 func (p *Plugin) beforeInsert(db *gorm.DB) {
 	if c := create.Of(db.Statement); c != nil && db.Error == nil {
-		c.PrepareInsert()
+		c.PrepareInsert(db)
 	}
 }
 
 // afterInsert makes the rows hold their stored IDs before children refer to them.
+// If the INSERT left the keys to the database and met the fence, it runs again with snowflakes.
 func (p *Plugin) afterInsert(db *gorm.DB) {
 	if c := create.Of(db.Statement); c != nil {
 		c.CompleteInsert(db)
@@ -91,15 +91,10 @@ func (p *Plugin) fill(db *gorm.DB, c *create.Creation, due func(*model.Field) bo
 		if !due(f) {
 			continue
 		}
-		gen, err := p.running()
-		if db.AddError(err) != nil {
+		if _, err := p.running(); db.AddError(err) != nil {
 			return
 		}
-		source := f.Source
-		if source == nil {
-			source = gen
-		}
-		if err := c.Fill(f, source); err != nil {
+		if err := c.Fill(f); err != nil {
 			create.Fail(db, f.Wrap(err))
 			return
 		}

@@ -96,8 +96,8 @@ func (id *SnowflakeID) Scan(src any) error {
 		*id = 0
 	case int64:
 		*id = SnowflakeID(v)
-	case uint64:
-		return id.parse(strconv.FormatUint(v, 10))
+	case uint64, uint, int: // GORM copies another model's key through Scan
+		return id.parse(fmt.Sprint(v))
 	case []byte:
 		return id.parse(string(v))
 	case string:

@@ -69,7 +69,7 @@ func TestANarrowKeyIsRefusedUntilItIsMigrated(t *testing.T) {
 		for _, session := range []*gorm.DB{db.DB, db.Session(&gorm.Session{SkipDefaultTransaction: true}),
 			db.Session(&gorm.Session{PrepareStmt: true})} {
 			require.Regexp(t, "Shop.ID: the column shops.id is int.*, too narrow for a 64-bit ID: "+
-				"run `gormflake migrate apply --dsn DSN shops`",
+				"run `gormflake migrate prepare --dsn DSN shops`.*`gormflake migrate apply --dsn DSN shops`",
 				session.Create(&shop).Error)
 			require.Zero(t, shop.ID)
 		}

@@ -124,6 +124,9 @@ func (p *Plugin) start(db *gorm.DB) error {
 		return err
 	}
 	p.creator.Generator = gen
+	if engine := model.EngineOf(db); engine != "" && !p.creator.MayBeMock {
+		p.creator.Database(nil).Start(ctx, p.creator.Pool, engine)
+	}
 	p.generator.Store(gen)
 	if err := p.register(db); err != nil {
 		return errors.Join(err, p.stop())
@@ -217,7 +220,7 @@ func (p *Plugin) Close() error {
 
 func (p *Plugin) stop() error {
 	p.closed.Store(true)
-	p.creator.Members.Close()
+	p.creator.Close()
 	if gen := p.generator.Load(); gen != nil && gen != p.shared {
 		return gen.Close()
 	}

@@ -10,6 +10,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/writers"
 )
 
 // creationKey finds a Creation among its statement's clauses, which are cheaper to search than
@@ -23,6 +24,7 @@ const lastInsertIDKey = "@id"
 // Creation is the plugin's state for one statement, from its first callback to its last.
 type Creation struct {
 	rows
+	dormancy
 	creator *Creator
 	model   *model.Model
 	Fields  []*model.Field // the model's filled fields, less any that Omit names
@@ -35,6 +37,7 @@ type Creation struct {
 
 	schema    *schema.Schema // the statement's own, while the model's InsertSchema stands in
 	selects   []string       // the statement's own, while a longer selection stands in
+	omits     []string       // likewise
 	repeats   bool           // a row is in the batch twice
 	committed bool           // the rows were inserted outside a transaction, so they stay
 }
@@ -50,14 +53,23 @@ func Of(stmt *gorm.Statement) *Creation {
 	return nil
 }
 
-// Fill gives IDs, drawn in one call, to the rows in which f is empty.
-func (c *Creation) Fill(f *model.Field, source model.Source) error {
+// Fill gives IDs, drawn in one call, to the rows in which f is empty, unless f is a dormant key.
+func (c *Creation) Fill(f *model.Field) error {
 	wanted := c.countEmpty(f)
 	if wanted == 0 {
 		return nil
 	}
 	if !c.settable() {
 		return fmt.Errorf("the row was passed by value, so it cannot receive its ID: %w", gorm.ErrInvalidValue)
+	}
+	source := f.Source
+	switch {
+	case c.leaves(f):
+		return nil
+	case source == nil && c.watch != nil:
+		source = c.watch
+	case source == nil:
+		source = c.creator.Generator
 	}
 	ids := make([]int64, wanted)
 	if err := source.Fill(c.stmt.Context, ids); err != nil {
@@ -118,6 +130,12 @@ func (c *Creation) SelectFilled() error {
 	for _, f := range c.Fields {
 		switch selected, named := columns[f.DBName]; {
 		case selected:
+		case c.leaves(f):
+			if named || restricted { // GORM does not send it
+				c.dropExplicit(f)
+			}
+		case named && c.watch != nil && f == c.key() && c.watch.Switched() && c.omits == nil:
+			return c.stopOmitting(f)
 		case named && f.PrimaryKey:
 			return f.Wrap(errors.New("this key is filled, so Omit cannot leave it out: " +
 				"drop the Omit, and zero the field to get a new ID"))
@@ -136,13 +154,40 @@ func (c *Creation) SelectFilled() error {
 	return nil
 }
 
+// stopOmitting makes Omit of a key mean what it did before the table's switch: the rows get new keys.
+func (c *Creation) stopOmitting(key *model.Field) error {
+	stmt := c.stmt
+	c.omits = stmt.Omits
+	stmt.Omits = slices.DeleteFunc(slices.Clone(stmt.Omits), func(name string) bool {
+		return name == key.Name || name == key.DBName
+	})
+	c.dropExplicit(key)
+	if err := c.Fill(key); err != nil {
+		return key.Wrap(err)
+	}
+	return c.SelectFilled()
+}
+
+// dropExplicit empties a field where the caller has set it.
+func (c *Creation) dropExplicit(f *model.Field) {
+	for row := 0; row < c.count && c.settable(); row++ {
+		if c.drawnID(row, f) == 0 {
+			c.set(row, f, 0)
+		}
+	}
+}
+
 // PrepareInsert changes the statement so that GORM leaves the filled IDs as they are.
-func (c *Creation) PrepareInsert() {
+func (c *Creation) PrepareInsert(db *gorm.DB) {
+	if c.dormant && Fail(db, c.FollowStage()) { // saving the parents may have taken long
+		return
+	}
+	plain := !c.dormant || c.leaveKeys()
 	switch stmt := c.stmt; {
 	case len(c.Fields) == 0:
-	case c.maps != nil || isUpsert(stmt) || stmt.Clauses["RETURNING"].Expression != nil:
+	case !plain || c.maps != nil || isUpsert(stmt) || stmt.Clauses["RETURNING"].Expression != nil:
 		c.insert = intercept(c)
-	case stmt.DryRun || c.creator.MayBeMock: // a mock expects the same SQL as without the plugin
+	case c.dormant || stmt.DryRun || c.creator.MayBeMock: // a mock expects the same SQL as without the plugin
 	case len(stmt.Selects)+len(stmt.Omits) == 0: // Select and Omit need the fields of GORM's own schema
 		stmt.Schema = c.model.InsertSchema
 	}
@@ -156,12 +201,26 @@ func (c *Creation) CompleteInsert(db *gorm.DB) {
 	if c.selects != nil {
 		c.stmt.Selects = c.selects
 	}
-	if in := c.insert; in != nil {
+	if c.omits != nil {
+		c.stmt.Omits, c.omits = c.omits, nil
+	}
+	in := c.insert
+	if in != nil {
 		c.insert = nil
 		in.restoreStatement()
-		if db.Error == nil && !db.DryRun && in.sent != nil {
-			Fail(db, in.resolveIDs())
+	}
+	if c.metFence(db, in) {
+		if in == nil {
+			delete(c.stmt.Clauses, "RETURNING") // GORM added it
 		}
+		c.insertAgain(db)
+		return
+	}
+	if in != nil && db.Error == nil && !db.DryRun && in.sent != nil {
+		Fail(db, in.resolveIDs())
+	}
+	if c.report != (writers.Insert{}) {
+		c.reportKeys(db, in)
 	}
 	c.committed = db.Error == nil && !model.InTransaction(c.stmt)
 }

@@ -31,9 +31,11 @@ type Creator struct {
 	Routed    atomic.Bool // dbresolver may send a statement to another
 	Members   tablestate.Members
 
-	events  sync.Map // the set of tableEvents that have happened
-	keys    sync.Map // tableID to tableKey
-	batches batches
+	events    sync.Map // the set of tableEvents that have happened
+	keys      sync.Map // tableID to tableKey
+	watches   sync.Map // tableID to *tablestate.Watch
+	databases sync.Map // *sql.DB to *tablestate.Database
+	batches   batches
 }
 
 type tableID struct {
@@ -77,8 +79,8 @@ func (cr *Creator) Begin(db *gorm.DB) *Creation {
 	}
 	if len(m.Fields) == 0 {
 		cr.WatchAssociations(db)
-	} else if r := rowsOf(stmt); r.count > 0 && !Fail(db, r.validate()) {
-		Fail(db, cr.open(r, m))
+	} else if r := rowsOf(stmt); r.count > 0 && !Fail(db, r.validate()) && !Fail(db, cr.open(r, m)) {
+		Fail(db, Of(stmt).FollowStage())
 	}
 	return Of(stmt)
 }
@@ -166,7 +168,7 @@ func (cr *Creator) modelOf(stmt *gorm.Statement) (*model.Model, error) {
 	}
 	id := cr.tableID(stmt)
 	known, ok := cr.keys.Load(id)
-	if !ok && !stmt.DryRun {
+	if !ok && (!stmt.DryRun || cr.Database(nil).HadPrepared) {
 		table := cr.table(stmt)
 		key, err := table.Key(stmt.Context)
 		if key == nil {
@@ -174,7 +176,7 @@ func (cr *Creator) modelOf(stmt *gorm.Statement) (*model.Model, error) {
 		}
 		known, _ = cr.keys.LoadOrStore(id, tableKey{key, model.ForKey(table.Name, key.Column)})
 	}
-	if key, ok := known.(tableKey); ok && key.TakesSnowflakes {
+	if key, ok := known.(tableKey); ok && key.Migrated {
 		return key.model, nil
 	}
 	return nil, nil
@@ -187,12 +189,20 @@ func (c *Creation) CheckTable() error {
 	if len(c.Fields) == 0 || stmt.DryRun || cr.MayBeMock {
 		return nil
 	}
+	if c.dormant {
+		if err := c.checkExplicitKeys(); err != nil {
+			return fmt.Errorf("gormflake: %w", err)
+		}
+	}
 	id := tableEvent{tableID: cr.tableID(stmt), checked: c.model}
 	if _, ready := cr.events.Load(id); ready || model.EngineOf(stmt.DB) == "" {
 		return nil
 	}
 	var columns []tablestate.Column
 	for _, f := range c.model.Fields {
+		if c.leaves(f) {
+			continue
+		}
 		columns = append(columns, tablestate.Column{
 			Name: f.DBName, Label: f.Label(), SoleKey: f.IsKey() && len(f.Schema.PrimaryFields) == 1,
 			OtherSource: f.Source != nil, AutoIncrement: f.AutoIncrement && !f.IsSnowflakeID,
@@ -202,10 +212,20 @@ func (c *Creation) CheckTable() error {
 	if state.Warning != "" {
 		cr.warnOnce(stmt, state.Warning)
 	}
-	if state.Ready {
-		cr.events.Store(id, true)
+	if !state.Ready {
+		return err
 	}
-	return err
+	if c.watch != nil {
+		err = c.watch.Settle(stmt.Context, cr.table(stmt), c.key().DBName)
+		if err == nil {
+			err = c.adoptMode()
+		}
+		if err != nil {
+			return fmt.Errorf("gormflake: %w", err)
+		}
+	}
+	cr.events.Store(id, true)
+	return nil
 }
 
 // WarnOfChosenKey follows an INSERT of maps that were not filled, and warns if

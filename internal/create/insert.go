@@ -25,10 +25,12 @@ type insert struct {
 	original  gorm.Statement // the fields of the statement that are changed
 
 	// These are set after the INSERT, to find the stored IDs.
-	returned rows
-	conflict clause.OnConflict
-	table    catalog.Table
-	pending  []int // the rows whose stored IDs are not known yet
+	returned     rows
+	lastInsertID int64 // of a dormant INSERT without RETURNING
+	guessed      bool  // the keys that were counted from it may be wrong
+	conflict     clause.OnConflict
+	table        catalog.Table
+	pending      []int // the rows whose stored IDs are not known yet
 }
 
 // isUpsert reports whether a row may end up as one that is stored already.
@@ -40,17 +42,26 @@ func isUpsert(stmt *gorm.Statement) bool {
 // intercept makes GORM call buildValues when it builds the statement.
 func intercept(c *Creation) *insert {
 	in, stmt := &insert{Creation: c}, c.stmt
-	in.original = gorm.Statement{Dest: stmt.Dest, ReflectValue: stmt.ReflectValue, Clauses: maps.Clone(stmt.Clauses)}
+	in.original = gorm.Statement{
+		Dest: stmt.Dest, ReflectValue: stmt.ReflectValue, Result: stmt.Result, Clauses: maps.Clone(stmt.Clauses),
+	}
 	values := stmt.Clauses["VALUES"]
 	values.Builder = in.buildValues
 	stmt.Clauses["VALUES"] = values
 	return in
 }
 
-// restoreStatement undoes the changes to the statement, which the caller may use again.
+// restoreStatement collects the result, and undoes the changes to the statement, which the caller may use again.
 func (in *insert) restoreStatement() {
 	stmt := in.stmt
-	stmt.Dest, stmt.ReflectValue = in.original.Dest, in.original.ReflectValue
+	in.returned.stmt, in.returned.count = stmt, len(in.returned.maps)
+	if in.maps == nil {
+		in.returned = structRows(stmt, in.scratch)
+	}
+	if len(in.left) > 0 && stmt.Result != nil && stmt.Result.Result != nil && stmt.RowsAffected > 0 {
+		in.lastInsertID, _ = stmt.Result.Result.LastInsertId() // without it the keys stay empty
+	}
+	stmt.Dest, stmt.ReflectValue, stmt.Result = in.original.Dest, in.original.ReflectValue, in.original.Result
 	for _, name := range []string{"VALUES", "ON CONFLICT", "RETURNING"} {
 		delete(stmt.Clauses, name)
 		if given, ok := in.original.Clauses[name]; ok {
@@ -64,6 +75,9 @@ func (in *insert) buildValues(c clause.Clause, builder clause.Builder) {
 	c.Builder = in.original.Clauses["VALUES"].Builder
 	if values, ok := c.Expression.(clause.Values); ok && len(values.Values) == in.count {
 		in.values = values
+		if len(in.left) > 0 {
+			in.askForKeys()
+		}
 		c.Expression = in.chooseRows()
 		in.keepStoredIDs()
 		in.redirectResult()
@@ -143,7 +157,7 @@ func (in *insert) redirectResult() {
 	switch {
 	case in.maps != nil && (returns || in.Fields[0].IsKey()):
 		in.scratch = reflect.ValueOf(&in.returned.maps).Elem()
-	case returns:
+	case returns || len(in.left) > 0:
 		in.scratch = stmt.Schema.MakeSlice().Elem()
 	default:
 		return

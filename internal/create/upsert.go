@@ -17,10 +17,6 @@ import (
 // collided with. It asks the database only for what the INSERT did not return.
 func (in *insert) resolveIDs() error {
 	in.conflict, _ = in.stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
-	in.returned.stmt, in.returned.count = in.stmt, len(in.returned.maps)
-	if in.maps == nil {
-		in.returned = structRows(in.stmt, in.scratch)
-	}
 	readable := !slices.ContainsFunc(in.Fields, func(f *model.Field) bool { return !f.Readable })
 	if readable && in.returned.count == len(in.sent) { // every row came back, in order
 		ids := make([]int64, len(in.Fields))
@@ -39,10 +35,16 @@ func (in *insert) resolveIDs() error {
 			returnedByID[in.returned.id(j, first)] = j
 		}
 	}
-	if isUpsert(in.stmt) && !in.storedAsSent() {
-		if err := in.readBack(returnedByID); err != nil {
-			return err
-		}
+	certain, err := in.certain()
+	switch {
+	case err != nil:
+	case !certain:
+		err = in.readBack(returnedByID)
+	case len(in.left) > 0:
+		in.handOutKeys()
+	}
+	if err != nil {
+		return err
 	}
 	for _, i := range in.sent {
 		if j, ok := returnedByID[in.id(i, first)]; ok {
@@ -63,6 +65,17 @@ func (in *insert) setStoredIDs(row int, ids []int64) {
 			in.set(row, f, ids[k])
 		}
 	}
+}
+
+// certain reports whether the rows' IDs are known without a look at the table.
+func (in *insert) certain() (bool, error) {
+	switch {
+	case !isUpsert(in.stmt) || len(in.left) == 0 && in.storedAsSent():
+		return true, nil
+	case in.dormant:
+		return in.metNoRow()
+	}
+	return false, nil
 }
 
 // storedAsSent reports whether the statement's outcome proves the IDs right.
@@ -111,6 +124,9 @@ func (in *insert) readBack(returnedByID map[int64]int) error {
 	if err != nil {
 		return fmt.Errorf("cannot read back the IDs of an upsert into %s: %w", in.table.Name, err)
 	}
+	if len(in.left) > 0 {
+		in.handOutKeys()
+	}
 	for _, row := range in.pending {
 		if err := in.clearUnresolved(row); err != nil {
 			return err
@@ -131,7 +147,7 @@ func (in *insert) findInserted(returnedByID map[int64]int) error {
 		}
 		in.pending = append(in.pending, row)
 		skipped := drawn && in.returning != nil && first.Readable // an inserted row would have come back
-		if !skipped && (drawn || first.PrimaryKey) {
+		if !skipped && !in.isLeft(row) && (drawn || first.PrimaryKey) {
 			toLookUp = append(toLookUp, row)
 		}
 	}
@@ -149,7 +165,7 @@ func (in *insert) findInserted(returnedByID map[int64]int) error {
 
 // findConflicting resolves the rows that collided with a stored one in a unique index.
 func (in *insert) findConflicting() error {
-	keys, err := in.table.UniqueKeys(in.stmt.Context)
+	keys, err := in.uniqueKeys()
 	if err != nil {
 		return err
 	}
@@ -167,10 +183,10 @@ func (in *insert) findConflicting() error {
 	}
 	slices.SortStableFunc(keys, func(a, b catalog.Key) int { return cmp.Compare(rank(a), rank(b)) })
 	for _, key := range keys {
-		// A row cannot collide in an index that holds an ID which was just drawn for it.
+		// A row cannot collide in an index that holds an ID which was just drawn for it, or given to it.
 		candidates := slices.DeleteFunc(slices.Clone(in.pending), func(row int) bool {
 			return slices.ContainsFunc(key.Parts, func(part catalog.Part) bool {
-				return in.drawnID(row, in.filledField(part.Column)) != 0
+				return in.drawnID(row, in.filledField(part.Column)) != 0 || in.isLeft(row) && in.isKeyPart(part)
 			})
 		})
 		if err := in.findByKey(candidates, key, true); err != nil {
@@ -180,12 +196,19 @@ func (in *insert) findConflicting() error {
 	return nil
 }
 
+func (in *insert) uniqueKeys() ([]catalog.Key, error) {
+	if in.dormant {
+		return in.watch.UniqueKeys(in.stmt.Context, in.table)
+	}
+	return in.table.UniqueKeys(in.stmt.Context)
+}
+
 // clearUnresolved empties the drawn IDs of a row that was not inserted, and whose stored counterpart
 // cannot be found. GORM would leave it empty too, but then nothing may refer to it.
 func (in *insert) clearUnresolved(row int) error {
 	for _, f := range in.Fields {
-		id := in.unfill(row, f)
-		if id != 0 && f.PrimaryKey && (in.parent != nil || in.hasChildren(row)) {
+		lost := in.unfill(row, f) != 0 || in.isLeft(row)
+		if lost && f.PrimaryKey && (in.parent != nil || in.hasChildren(row)) {
 			return f.Wrap(fmt.Errorf("the upsert did not insert a row, and no unique index of %s "+
 				"leads to one that it met, so its associations cannot be saved: "+
 				"look the row up first, for example with FirstOrCreate", in.table.Name))

@@ -42,6 +42,7 @@ var (
 	mysqlNumbers = map[uint64]ErrorKind{
 		1213: Deadlock, 1205: LockTimeout, 1317: QueryCanceled,
 		1062: DuplicateKey, 167: OutOfRange, 1264: OutOfRange, 1467: OutOfRange, 1146: MissingTable,
+		1142: MissingPrivilege, 1143: MissingPrivilege,
 		1071: KeyTooLong, 1118: RowTooLarge, 3750: PrimaryKeyRequired, 1048: MissingValue, 1364: MissingValue,
 	}
 	// SQLite has one code for most errors, and each driver exposes codes in its own

@@ -21,6 +21,17 @@ func (e Engine) HasUnsignedIntegers() bool { return e.MySQLFamily() }
 // move. Such an engine has no last insert ID.
 func (e Engine) UsesSequences() bool { return e == Postgres }
 
+// NextKey returns what stands in VALUES for a key that the database is to give.
+func (e Engine) NextKey() string {
+	if e == SQLite {
+		return "NULL"
+	}
+	return "DEFAULT"
+}
+
+// FailureAbortsTransaction reports whether a transaction is lost when one of its statements fails.
+func (e Engine) FailureAbortsTransaction() bool { return e == Postgres }
+
 // NeedsAutoIncrement reports whether the engine chooses keys only for an AUTO_INCREMENT column.
 func (e Engine) NeedsAutoIncrement() bool { return e.MySQLFamily() }
 

@@ -39,6 +39,9 @@ type State struct {
 // Check returns an error that names the remedy if the columns cannot take IDs.
 // A missing table is neither ready nor an error, since the INSERT will report it.
 func (t Table) Check(ctx context.Context, filled []Column) (State, error) {
+	if len(filled) == 0 {
+		return State{Ready: true}, nil
+	}
 	if t.InTransaction {
 		if err := t.LockForWriting(ctx, filled[0].Name); err != nil {
 			return State{}, err
@@ -65,7 +68,8 @@ func (t Table) Check(ctx context.Context, filled []Column) (State, error) {
 func (t Table) remedy() string { return "run `gormflake migrate apply --dsn DSN " + t.Name + "`" }
 
 func (t Table) checkType(c Column, stored catalog.Column) error {
-	remedy := t.remedy()
+	remedy := "run `gormflake migrate prepare --dsn DSN " + t.Name + "`, and `switch` once every writer " +
+		"has gormflake; or, beside a writer that can never be changed, " + t.remedy()
 	if stored.Narrow(t.Engine) {
 		if !c.SoleKey {
 			remedy = "change it to BIGINT (`gormflake migrate apply` widens only a single-column key)"
@@ -113,6 +117,12 @@ func (t Table) checkCounter(ctx context.Context, c Column, stored catalog.Column
 	switch {
 	case stage == journal.Enabled:
 		return "the table has lost its legacy band" + danger + " again", nil
+	case stage == journal.Switched || stage == journal.Prepared:
+		if fenced, err := t.Fenced(ctx); fenced || err != nil || counter == 0 || stage == journal.Prepared {
+			return "", err
+		}
+		return "the table has lost its fence, so a writer that relies on auto-increment can collide with " +
+			"snowflake IDs: run `gormflake migrate switch --dsn DSN " + t.Name + "` again", nil
 	case err != nil || counter == 0 || stage == journal.NoBand || stage == journal.Finished:
 		return "", err
 	case stage == journal.Legacy && c.AutoIncrement: // only a small key shows that the counter was ever used
@@ -126,9 +136,9 @@ func (t Table) checkCounter(ctx context.Context, c Column, stored catalog.Column
 
 // Key is what the database says about a table's primary key, for a caller that has no model.
 type Key struct {
-	Column          string // empty unless the key is one 64-bit integer
-	NoCounter       bool   // a row without a key may be stored with 0
-	TakesSnowflakes bool   // the table was migrated
+	Column    string // empty unless the key is one 64-bit integer
+	NoCounter bool   // a row without a key may be stored with 0
+	Migrated  bool   // the table takes snowflakes, or is prepared to
 }
 
 // Key returns nil for a table that cannot be read, since the INSERT will say why.
@@ -150,16 +160,10 @@ func (t Table) Key(ctx context.Context) (*Key, error) {
 		return &Key{}, nil
 	}
 	key := &Key{Column: parts[0].Name, NoCounter: t.Engine.NeedsAutoIncrement() && !parts[0].AutoIncrement}
-	// A journal that the user may not read counts as empty. On PostgreSQL even
-	// the attempt to read it would abort the caller's transaction.
-	columns, _ = catalog.Table{DB: t.DB, Engine: t.Engine, Name: journal.Table, SQL: journal.Table}.Columns(ctx)
-	if column, ok := columns["stage"]; !ok || column.Unreadable {
-		return key, nil
-	}
-	stage, err := journal.StageOf(ctx, t.DB, t.Engine, t.Name)
+	stage, err := t.stage(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("cannot tell whether %s was migrated: %w", t.Name, err)
+		return nil, err
 	}
-	key.TakesSnowflakes = stage == journal.Enabled || stage == journal.NoBand || stage == journal.Finished
+	key.Migrated = stage == journal.Prepared || journal.TakesSnowflakes(stage)
 	return key, nil
 }

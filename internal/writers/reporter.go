@@ -24,7 +24,7 @@ const (
 )
 
 // Reporter answers for one process in one database. A failure only costs the
-// migration its evidence, so none is reported. A nil Reporter does nothing.
+// migration its evidence, so none is reported.
 type Reporter struct {
 	db        *sql.DB
 	generator *snowflake.Generator
@@ -34,39 +34,61 @@ type Reporter struct {
 	current, previous map[string]inserts
 	// running counts the inserts that have begun since the last answer, and have not ended.
 	running *atomic.Int64
-	stop    func() // ends the polling and waits for it; nil if there is none
+	polling bool
+	// barred says that there will be no polling: the Reporter is closed, or nobody can ask.
+	barred bool
+	cancel context.CancelFunc
+	polls  sync.WaitGroup
 }
 
-// NewReporter returns a Reporter that answers for as long as the database has a prepared
-// table. It must exist even in a process that inserts nothing, or that process would seem silent.
-func NewReporter(ctx context.Context, db *sql.DB, generator *snowflake.Generator) *Reporter {
-	r := &Reporter{
+// NewReporter returns a Reporter that answers from its first insert on, for as long as the
+// database has a prepared table. It sends no query.
+func NewReporter(db *sql.DB, generator *snowflake.Generator) *Reporter {
+	return &Reporter{
 		db: db, generator: generator, process: rand.Text(), current: map[string]inserts{}, running: new(atomic.Int64),
 	}
-	b, err := openBoard(ctx, db, false)
-	if b == nil || err != nil {
-		return r
-	}
-	if found, _ := b.HasTable(ctx, b.schema, Table); !found {
-		b.close()
-		return r
-	}
-	r.start(b)
-	return r
 }
 
-func (r *Reporter) start(b *board) {
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	r.stop = func() {
-		cancel()
-		<-done
+// Start makes the Reporter answer at once, or a process that inserts nothing would seem silent.
+func (r *Reporter) Start(ctx context.Context) {
+	b, err := openBoard(ctx, r.db, false)
+	found := false
+	if b != nil && err == nil {
+		found, _ = b.HasTable(ctx, b.schema, Table)
 	}
-	go func() {
-		defer close(done)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.barred = r.barred || b == nil && err == nil // a second connection to a database in memory would be another
+	if !found || !r.startPolling(b) {
+		b.close()
+	}
+}
+
+// startPolling needs the lock. Given no board it opens one in the background, because
+// the caller may hold the pool's only connection.
+func (r *Reporter) startPolling(b *board) bool {
+	if r.polling || r.barred {
+		return false
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	r.polling, r.cancel = true, cancel
+	r.polls.Go(func() {
+		defer cancel()
+		var err error
+		if b == nil {
+			b, err = openBoard(ctx, r.db, false)
+		}
 		defer b.close()
-		r.poll(ctx, b)
-	}()
+		if b != nil && err == nil {
+			r.poll(ctx, b)
+		} else {
+			_ = await.Sleep(ctx, pollEvery) // the next insert after that tries again
+		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.polling = false
+	})
+	return true
 }
 
 // Insert is an insert that is under way.
@@ -77,11 +99,9 @@ type Insert struct {
 
 // Begin must come before an insert that leaves the key to the database, and End after it, even if it fails.
 func (r *Reporter) Begin() Insert {
-	if r == nil {
-		return Insert{}
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.startPolling(nil)
 	r.running.Add(1)
 	return Insert{r, r.running}
 }
@@ -95,7 +115,7 @@ func (i Insert) End(table string, ids []int64, unknown int) {
 	defer i.running.Add(-1)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stop == nil {
+	if r.barred {
 		return
 	}
 	in := r.current[table]
@@ -105,9 +125,13 @@ func (i Insert) End(table string, ids []int64, unknown int) {
 
 // Close leaves a last answer, so that the rows of a process that has just ended are not taken for a stranger's.
 func (r *Reporter) Close() {
-	if r != nil && r.stop != nil {
-		r.stop()
+	r.mu.Lock()
+	r.barred = true
+	if r.polling {
+		r.cancel()
 	}
+	r.mu.Unlock()
+	r.polls.Wait()
 }
 
 func (r *Reporter) poll(ctx context.Context, b *board) {

@@ -28,6 +28,7 @@ type Column struct {
 	Type            string // in lower case, such as "bigint(20) unsigned"
 	Primary         bool   // it is part of the primary key
 	AutoIncrement   bool   // set on MySQL and MariaDB only
+	HasCounter      bool   // as a key, it is filled by the database
 	GeneratedAlways bool   // it is a PostgreSQL identity that takes no value
 	Unreadable      bool   // the user is known to lack the right to read it
 }
@@ -57,7 +58,7 @@ func (t Table) Columns(ctx context.Context) (map[string]Column, error) {
 		args = []any{t.Name}
 	case dialect.Postgres:
 		query, args = `SELECT attname AS field, format_type(atttypid, atttypmod) AS type, attidentity::text AS identity,
-			NOT has_column_privilege(attrelid, attnum, 'SELECT') AS unreadable,
+			NOT has_column_privilege(attrelid, attnum, 'SELECT') AS unreadable, atthasdef OR attidentity <> '' AS filled,
 			(SELECT 'PRI' FROM pg_catalog.pg_constraint
 				WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey)) AS key
 		FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped`, []any{t.SQL}
@@ -65,11 +66,14 @@ func (t Table) Columns(ctx context.Context) (map[string]Column, error) {
 	records, err := t.query(ctx, query, args...)
 	columns := make(map[string]Column, len(records))
 	for _, r := range records {
+		autoIncrement := strings.Contains(r["extra"], "auto_increment")
+		rowID := t.Engine == dialect.SQLite && strings.EqualFold(r["type"], "integer")
 		columns[strings.ToLower(r["field"])] = Column{
 			Name:            r["field"],
 			Primary:         r["key"] == "PRI",
 			Type:            strings.ToLower(r["type"]),
-			AutoIncrement:   strings.Contains(r["extra"], "auto_increment"),
+			AutoIncrement:   autoIncrement,
+			HasCounter:      autoIncrement || rowID || r["filled"] == "true",
 			GeneratedAlways: r["identity"] == "a",
 			Unreadable:      r["unreadable"] == "true",
 		}

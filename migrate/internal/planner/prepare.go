@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/dialect/catalog"
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/writers"
 	"github.com/gormflake/gormflake/lease"
@@ -88,6 +89,9 @@ func createOwnTables(ctx context.Context, s *engine.Session) error {
 	// A store creates its table at the first write, and this one can match no record.
 	err = store.SwapWorker(ctx, math.MaxInt64-1, lease.Worker{Version: math.MaxInt64})
 	if !errors.Is(err, lease.ErrConflict) {
+		return err
+	}
+	if err := catalog.MarkPrepared(ctx, s.Pool, s.Dialect); err != nil {
 		return err
 	}
 	return writers.Create(ctx, s.Pool)

@@ -1,0 +1,192 @@
+package create
+
+import (
+	"database/sql"
+	"slices"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/tablestate"
+	"github.com/gormflake/gormflake/internal/writers"
+)
+
+// dormancy is a Creation's part in the switch of its table. Until then the key is left to the database.
+type dormancy struct {
+	watched tableID
+	watch   *tablestate.Watch // nil if the key is filled whatever the stage
+	dormant bool
+	left    []int // the rows of the INSERT whose keys the database is to give
+	report  writers.Insert
+}
+
+// Database returns what is known of one of the application's databases. pool is nil for the plugin's own.
+func (cr *Creator) Database(pool *sql.DB) *tablestate.Database {
+	if pool == nil {
+		pool = cr.Pool
+	}
+	d, _ := cr.databases.LoadOrStore(pool, tablestate.NewDatabase(pool, cr.Generator))
+	return d.(*tablestate.Database)
+}
+
+// Close ends the work in the background. It must come before the generator's.
+func (cr *Creator) Close() {
+	cr.Members.Close()
+	for _, d := range cr.databases.Range {
+		d.(*tablestate.Database).Close()
+	}
+}
+
+func (cr *Creator) watchOf(stmt *gorm.Statement, id tableID) *tablestate.Watch {
+	w, ok := cr.watches.Load(id)
+	if !ok {
+		if model.EngineOf(stmt.DB) == "" {
+			return nil
+		}
+		w, _ = cr.watches.LoadOrStore(id, cr.Database(id.pool).Watch(cr.table(stmt)))
+	}
+	return w.(*tablestate.Watch)
+}
+
+// key is the field that may be left to the database, if the Creation has a watch.
+func (c *Creation) key() *model.Field { return c.model.Fields[0] }
+
+func (c *Creation) leaves(f *model.Field) bool { return c.dormant && f == c.key() }
+
+// FollowStage finds out who gives the key. It is called again after the hooks, which may change the table.
+func (c *Creation) FollowStage() error {
+	cr, stmt := c.creator, c.stmt
+	if cr.MayBeMock || len(c.model.Fields) == 0 || !c.key().IsKey() {
+		return nil
+	}
+	id := cr.tableID(stmt)
+	if c.watch != nil && id == c.watched && !c.dormant {
+		return nil
+	}
+	if c.watch == nil || id != c.watched {
+		c.watched, c.watch = id, cr.watchOf(stmt, id)
+	}
+	if c.watch == nil {
+		return nil
+	}
+	// A dry run may have no database to ask.
+	if c.watch.Due() && (!stmt.DryRun || c.watch.Dormant() || cr.Database(nil).HadPrepared) {
+		if err := c.watch.Read(stmt.Context, cr.table(stmt), c.key().DBName); err != nil {
+			return c.key().Wrap(err)
+		}
+	}
+	return c.adoptMode()
+}
+
+// adoptMode fills the key or takes it back, if the table's mode is no longer the Creation's.
+func (c *Creation) adoptMode() error {
+	was := c.dormant
+	c.dormant = c.watch.Dormant()
+	switch {
+	case was && !c.dormant:
+		if err := c.Fill(c.key()); err != nil {
+			return c.key().Wrap(err)
+		}
+		return c.SelectFilled()
+	case c.dormant && c.drawn[c.key()] != nil:
+		for row := range c.count {
+			c.unfill(row, c.key())
+		}
+	}
+	return nil
+}
+
+// checkExplicitKeys refuses a snowflake that the caller or a hook has set for a dormant table.
+func (c *Creation) checkExplicitKeys() error {
+	var large []int64
+	for row := range c.count {
+		if id := c.id(row, c.key()); c.watch.Large(id) {
+			large = append(large, id)
+		}
+	}
+	if large == nil {
+		return nil
+	}
+	if err := c.watch.CheckLarge(c.stmt.Context, c.creator.table(c.stmt), c.key().DBName, large); err != nil {
+		return c.key().Wrap(err)
+	}
+	return c.adoptMode()
+}
+
+// leaveKeys begins a dormant INSERT, and reports whether GORM by itself would read the keys back rightly.
+func (c *Creation) leaveKeys() (plain bool) {
+	key := c.key()
+	for row := range c.count {
+		if c.empty(row, key) {
+			c.left = append(c.left, row)
+		}
+	}
+	c.repeats = c.repeats || len(c.left) > 1 // only an upsert looks for them
+	if !c.stmt.DryRun {
+		c.report = c.watch.Begin()
+	}
+	consecutive := c.count == 1 || len(c.left) == c.count && c.watch.Step() == 1
+	return len(c.left) == 0 || consecutive && key.HasDefaultValue && key.DefaultValueInterface == nil
+}
+
+func (c *Creation) isLeft(row int) bool {
+	_, found := slices.BinarySearch(c.left, row)
+	return found
+}
+
+// metFence reports whether the INSERT failed, or with IGNORE stored none of the rows that
+// have no key, because the table was switched. in is nil unless the INSERT was intercepted.
+func (c *Creation) metFence(db *gorm.DB, in *insert) bool {
+	if len(c.left) == 0 || db.DryRun || db.Error == nil && (in == nil || !in.ignoredAll()) {
+		return false
+	}
+	return c.watch.MetFence(c.stmt.Context, c.creator.table(c.stmt), c.key().DBName, db.Error)
+}
+
+// insertAgain fills the keys and repeats GORM's own step, and no other, so no hook runs twice.
+func (c *Creation) insertAgain(db *gorm.DB) {
+	stmt, stored := c.stmt, db.RowsAffected
+	if db.Error != nil {
+		stored = 0
+	}
+	c.watch.End(c.report, nil, 0)
+	c.left, c.report, db.Error, db.RowsAffected = nil, writers.Insert{}, nil, 0
+	stmt.SQL.Reset()
+	stmt.Vars = nil
+	if stmt.Result != nil {
+		stmt.Result.Error = nil
+	}
+	if !Fail(db, c.adoptMode()) {
+		c.PrepareInsert(db)
+		db.Callback().Create().Get("gorm:create")(db)
+	}
+	c.CompleteInsert(db)
+	db.RowsAffected += stored // IGNORE has let the rows through that had keys, and skips them now
+	if stmt.Result != nil {
+		stmt.Result.RowsAffected = db.RowsAffected
+	}
+}
+
+// reportKeys ends a dormant INSERT. The database's keys count as drawn, so that a later failure empties them.
+func (c *Creation) reportKeys(db *gorm.DB, in *insert) {
+	key, unknown := c.key(), 0
+	keys, given := make([]int64, 0, c.count), make([]int64, c.count)
+	for _, row := range c.left {
+		given[row] = c.id(row, key)
+	}
+	c.drawn[key] = given
+	for row := range c.count {
+		if id := c.id(row, key); id != 0 && db.Error == nil {
+			keys = append(keys, id)
+		}
+	}
+	switch {
+	case db.Error != nil && (db.RowsAffected > 0 || tablestate.MayHaveStored(db.Error, model.InTransaction(c.stmt))):
+		unknown = c.count
+	case in != nil && in.guessed:
+		unknown = len(c.left)
+	case db.Error == nil:
+		unknown = min(c.count-len(keys), int(db.RowsAffected))
+	}
+	c.watch.End(c.report, keys, unknown)
+}

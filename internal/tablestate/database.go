@@ -1,0 +1,83 @@
+package tablestate
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/await"
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/journal"
+	"github.com/gormflake/gormflake/internal/writers"
+	"github.com/gormflake/gormflake/snowflake"
+)
+
+// overtakeWait bounds the wait for the generator to pass an ID that the database made.
+// The two differ by a tick or so, unless the database's clock is wrong.
+const overtakeWait = 5 * time.Second
+
+// Database is what one process knows about the tables of one database.
+type Database struct {
+	// HadPrepared says that the database had a prepared table when Start ran.
+	HadPrepared bool
+
+	generator *snowflake.Generator
+	reporter  *writers.Reporter
+	watches   sync.Map     // table name to *Watch
+	made      atomic.Int64 // the highest snowflake that a column's default has given this process
+}
+
+// NewDatabase sends no query.
+func NewDatabase(pool *sql.DB, generator *snowflake.Generator) *Database {
+	return &Database{generator: generator, reporter: writers.NewReporter(pool, generator)}
+}
+
+// Start lets a migration see the process even before its first insert. It takes a connection from the pool.
+func (d *Database) Start(ctx context.Context, pool *sql.DB, engine dialect.Engine) {
+	d.reporter.Start(ctx)
+	rows, _ := journal.Read(ctx, pool, engine) // the first insert reads it again, and reports a failure
+	d.HadPrepared = slices.ContainsFunc(rows, func(row journal.Row) bool { return row.Stage == journal.Prepared })
+}
+
+// Close must come before the generator's.
+func (d *Database) Close() { d.reporter.Close() }
+
+// Watch returns the one Watch of a table.
+func (d *Database) Watch(t Table) *Watch {
+	layout := d.generator.Layout()
+	w := &Watch{Database: d, name: t.Name, engine: t.Engine}
+	w.present, _ = layout.Range(time.Now(), layout.End())
+	w.band, _ = layout.Band()
+	first, _ := d.watches.LoadOrStore(t.Name, w)
+	return first.(*Watch)
+}
+
+// Fill draws IDs above every snowflake that the database has made for this process. Those
+// come from another worker, so within one tick the generator's own could sort below them.
+func (d *Database) Fill(ctx context.Context, ids []int64) error {
+	const pause = 2 * time.Millisecond
+	made := d.made.Load()
+	for waited := time.Duration(0); made != 0; waited += pause {
+		id, err := d.generator.Next(ctx)
+		if err != nil {
+			return err
+		}
+		if id > made || waited >= overtakeWait {
+			d.made.CompareAndSwap(made, 0)
+			break
+		}
+		if err := await.Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+	return d.generator.Fill(ctx, ids)
+}
+
+func (d *Database) noteMade(id int64) {
+	for made := d.made.Load(); made < id && !d.made.CompareAndSwap(made, id); {
+		made = d.made.Load()
+	}
+}
