@@ -24,6 +24,9 @@ func (p *Plugin) register(db *gorm.DB) error {
 	if onCreate.Get(begin) != nil {
 		err = onCreate.Before(begin).Register("gormflake:before_transaction", p.beforeTransaction)
 	}
+	if model.EngineOf(db).RebuildsToAlter() && !p.creator.MayBeMock {
+		err = errors.Join(err, db.Callback().Raw().Before("gorm:raw").Register("gormflake:keep_counter", keepCounter))
+	}
 	return errors.Join(err,
 		onCreate.Before("gorm:before_create").Register(fillCallback, p.fillBeforeHooks),
 		onCreate.Before(saveParents).Register("gormflake:fill_after_hooks", p.fillAfterHooks),

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gormflake/gormflake/lease/sqllease"
 	"github.com/gormflake/gormflake/snowflake"
+	"github.com/gormflake/gormflake/sqlid"
 )
 
 func run(ctx context.Context, out io.Writer) error {
@@ -35,11 +36,15 @@ func run(ctx context.Context, out io.Writer) error {
 	}
 	defer gen.Close()
 
-	id, err := gen.Next(ctx)
+	keys, err := sqlid.New(ctx, db, gen)
 	if err != nil {
 		return err
 	}
-	if _, err := db.ExecContext(ctx, "INSERT INTO orders VALUES (?, ?)", id, "green tea"); err != nil {
+	defer keys.Close()
+
+	// Between `gormflake migrate prepare` and `switch`, this would return the database's own key.
+	id, err := keys.Insert(ctx, db, "orders", sqlid.Row{"item": "green tea"})
+	if err != nil {
 		return err
 	}
 	parts, err := gen.Layout().Decode(id)

@@ -14,6 +14,9 @@ func (e Engine) SingleWriter() bool { return e == SQLite }
 // HasOneIntegerType reports whether every integer column holds 64 bits, whatever its type is called.
 func (e Engine) HasOneIntegerType() bool { return e == SQLite }
 
+// RebuildsToAlter reports whether GORM changes a column by copying the table and dropping the original.
+func (e Engine) RebuildsToAlter() bool { return e == SQLite }
+
 // HasUnsignedIntegers reports whether a foreign key must have the signedness of the key that it refers to.
 func (e Engine) HasUnsignedIntegers() bool { return e.MySQLFamily() }
 

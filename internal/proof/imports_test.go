@@ -20,6 +20,7 @@ func TestPackagesPullInOnlyWhatTheyNeed(t *testing.T) {
 		"/snowflake":      nil,
 		"/lease":          nil,
 		"/lease/sqllease": nil,
+		"/sqlid":          nil,
 		"/publicid":       nil,
 		"/source/segment": nil,
 		"/source/remote":  nil,

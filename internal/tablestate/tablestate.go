@@ -141,25 +141,34 @@ type Key struct {
 	Migrated  bool   // the table takes snowflakes, or is prepared to
 }
 
-// Key returns nil for a table that cannot be read, since the INSERT will say why.
-func (t Table) Key(ctx context.Context) (*Key, error) {
+// KeyColumn returns the primary key, which has no name unless it is one integer column.
+func (t Table) KeyColumn(ctx context.Context) (key catalog.Column, tableFound bool, err error) {
 	if t.InTransaction {
 		_ = t.LockForWriting(ctx, "") // it fails for a view, which has no key
 	}
-	columns, _ := t.Columns(ctx)
-	if len(columns) == 0 {
-		return nil, nil
-	}
+	columns, err := t.Columns(ctx)
 	var parts []catalog.Column
 	for _, column := range columns {
 		if column.Primary {
 			parts = append(parts, column)
 		}
 	}
-	if len(parts) != 1 || !strings.Contains(parts[0].Type, "int") || parts[0].Narrow(t.Engine) {
+	if len(parts) == 1 && strings.Contains(parts[0].Type, "int") {
+		key = parts[0]
+	}
+	return key, len(columns) > 0, err
+}
+
+// Key returns nil for a table that cannot be read, since the INSERT will say why.
+func (t Table) Key(ctx context.Context) (*Key, error) {
+	column, found, _ := t.KeyColumn(ctx)
+	switch {
+	case !found:
+		return nil, nil
+	case column.Name == "" || column.Narrow(t.Engine):
 		return &Key{}, nil
 	}
-	key := &Key{Column: parts[0].Name, NoCounter: t.Engine.NeedsAutoIncrement() && !parts[0].AutoIncrement}
+	key := &Key{Column: column.Name, NoCounter: t.Engine.NeedsAutoIncrement() && !column.AutoIncrement}
 	stage, err := t.stage(ctx)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,6 @@
 // Package catalog asks each engine, in its own SQL, about a table that the plugin writes to.
-// It runs in the caller's transaction, so it changes nothing. On PostgreSQL, where a failure
-// would abort that transaction, a missing table or privilege is never an error.
+// It runs in the caller's transaction, so a question changes nothing. On PostgreSQL, where a
+// failure would abort that transaction, a missing table or privilege is never an error.
 package catalog
 
 import (

@@ -1,0 +1,103 @@
+package sqlid_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/lease/sqllease"
+	"github.com/gormflake/gormflake/migrate"
+	"github.com/gormflake/gormflake/snowflake"
+	"github.com/gormflake/gormflake/sqlid"
+)
+
+const lowestSnowflake = 1 << 50
+
+func start(t *testing.T, db *testdb.DB) *sqlid.Keys {
+	t.Helper()
+	store, err := sqllease.New(t.Context(), db.DB)
+	require.NoError(t, err)
+	gen, err := snowflake.New(t.Context(), store)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, gen.Close()) })
+	keys, err := sqlid.New(t.Context(), db.DB, gen)
+	require.NoError(t, err)
+	t.Cleanup(keys.Close)
+	return keys
+}
+
+func TestInsertReturnsTheStoredKeyAtEveryStage(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
+		t.Parallel()
+		key := map[dialect.Engine]string{
+			dialect.SQLite: "integer PRIMARY KEY AUTOINCREMENT", dialect.MySQL: "int AUTO_INCREMENT PRIMARY KEY",
+			dialect.MariaDB:  "int unsigned AUTO_INCREMENT PRIMARY KEY",
+			dialect.Postgres: "int GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+		}[db.Engine]
+		db.Run(t, "CREATE TABLE orders (num "+key+", "+db.Engine.Quote("why?")+" bigint)")
+		move := func(request migrate.Request) {
+			request.Tables = []string{"orders"}
+			require.NoError(t, migrate.New(db.DB).Run(t.Context(), request))
+		}
+		keys, last := start(t, db), int64(0)
+		insert := func(keys *sqlid.Keys, q sqlid.Querier) int64 {
+			id, err := keys.Insert(t.Context(), q, "orders", sqlid.Row{"why?": last})
+			require.NoError(t, err)
+			var stored int64
+			require.NoError(t, q.QueryRowContext(t.Context(), "SELECT MAX(num) FROM orders").Scan(&stored))
+			require.Equal(t, stored, id)
+			require.Greater(t, id, last)
+			last = id
+			return id
+		}
+		if db.Engine != dialect.SQLite {
+			_, err := keys.Insert(t.Context(), db.DB, "orders", nil)
+			require.ErrorContains(t, err, "gormflake migrate prepare --dsn DSN orders")
+		}
+
+		move(migrate.Request{Action: migrate.Prepare})
+		require.EqualValues(t, 1, insert(keys, db.DB))
+		tx, err := db.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		require.EqualValues(t, 2, insert(keys, tx))
+		require.NoError(t, tx.Commit())
+
+		move(migrate.Request{Action: migrate.Switch, Force: true})
+		tx, err = db.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		for range 3 {
+			require.Greater(t, insert(keys, tx), int64(lowestSnowflake))
+		}
+		require.NoError(t, tx.Commit())
+
+		move(migrate.Request{Action: migrate.Finish})
+		insert(keys, db.DB)
+		require.EqualValues(t, 6, db.Int(t, "SELECT COUNT(*) FROM orders"))
+	})
+}
+
+func TestANewTableGetsSnowflakesAndMistakesAreNamed(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
+		db.Run(t, "CREATE TABLE orders (id bigint PRIMARY KEY, code int UNIQUE)",
+			"CREATE TABLE pairs (a bigint, b bigint, PRIMARY KEY (a, b))")
+		keys := start(t, db)
+		id, err := keys.Insert(t.Context(), db.DB, "orders", sqlid.Row{"code": 1})
+		require.NoError(t, err)
+		require.Greater(t, id, int64(lowestSnowflake))
+		require.Equal(t, id, db.Int(t, "SELECT id FROM orders"))
+
+		id, err = keys.Insert(t.Context(), db.DB, "orders", sqlid.Row{"code": 1})
+		require.True(t, dialect.Is(err, dialect.DuplicateKey), err)
+		require.Zero(t, id)
+		_, err = keys.Insert(t.Context(), db.DB, "orders", sqlid.Row{"ID": 1})
+		require.ErrorContains(t, err, "the row has the key, ID: leave it out")
+		_, err = keys.Insert(t.Context(), db.DB, "pairs", nil)
+		require.ErrorContains(t, err, "not one integer column")
+		_, err = keys.Insert(t.Context(), db.DB, "missing", nil)
+		require.Regexp(t, "no such table|doesn't exist", err)
+	})
+}
