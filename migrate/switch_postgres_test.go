@@ -220,6 +220,15 @@ func TestPostgresLostFenceIsReportedAndRepaired(t *testing.T) {
 	db.Run(t, "ALTER SEQUENCE other RENAME TO a_id_seq", "DELETE FROM a")
 	apply(t, as(migrate.Rollback, pgAll), db)
 	assert.Equal(t, original, migratetest.Schema(t, db))
+
+	pgPrepare(t, db, snowflake.Default())
+	pgSwitch(t, db)
+	db.Run(t, "DROP SEQUENCE a_id_seq CASCADE")
+	assert.NotEmpty(t, statusOf(t, db, "a").Drift)
+	pgSwitch(t, db)
+	pgStillFenced(t, db, 0)
+	apply(t, as(migrate.Rollback, pgAll), db)
+	assert.Less(t, pgInsert(t, db, "a"), pgSnowflake)
 }
 
 func TestPostgresFenceOutlastsSchemaChanges(t *testing.T) {

@@ -78,6 +78,9 @@ func switched(k Key) keyChange {
 		if k.record.Stage != journal.Switched {
 			change.record.Retired = k.Counter.Next
 		}
+	} else if was := k.record.Counter; k.From == journal.Switched && was != nil && was.Kind == schema.Sequence {
+		change.Fence, change.Counter = true, new(*was) // the sequence was dropped, and the default with it
+		change.Counter.Next = max(k.record.Retired, 1)
 	}
 	return change
 }

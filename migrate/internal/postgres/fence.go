@@ -26,7 +26,8 @@ const asideSequence = "gormflake_old_sequence"
 func (e *Engine) fence(ctx context.Context, s *pgcatalog.Sequence) ([]string, error) {
 	var open []*pgcatalog.User
 	for _, u := range s.Users {
-		reads := !u.Recorded && u.Before != nil && !u.Identity && !strings.Contains(u.Before.Default, "nextval(")
+		reads := !u.Recorded && u.Before != nil && u.Before.Default != "" &&
+			!strings.Contains(u.Before.Default, "nextval(")
 		switch {
 		case reads && !s.Recorded:
 			return nil, fmt.Errorf("the default of %s reads the sequence %s without counting, and the switch "+
@@ -56,13 +57,30 @@ func (e *Engine) fence(ctx context.Context, s *pgcatalog.Sequence) ([]string, er
 	}
 	statements = append(statements, e.closeSQL(s))
 	for _, u := range open {
-		statements = append(statements,
-			e.alterOnly(u.Column, "SET DEFAULT "+e.own(pgcatalog.KeyFunction)+"("+literal(s.Name)+")"))
+		statements = append(statements, e.setKeyDefault(u.Column, s.Name))
 	}
 	if !s.Recorded {
 		statements = e.once(s, "NOT EXISTS", statements)
 	}
 	return statements, nil
+}
+
+// fenceAnew makes up for a fenced sequence that was dropped.
+func (e *Engine) fenceAnew(ctx context.Context, change engine.KeyChange) ([]string, error) {
+	c, counter := change.Column, change.Counter
+	statements, err := e.fence(ctx, &pgcatalog.Sequence{
+		Name: counter.Name, Options: cmp.Or(counter.Options, pgcatalog.PlainOptions), Recorded: true, Next: counter.Next,
+		Users: []*pgcatalog.User{{Column: c, Before: counter}},
+	})
+	create := "CREATE SEQUENCE IF NOT EXISTS " + counter.Name + " OWNED BY " + e.Quote(c.Table.Name) + "." + quote(c.Name)
+	for _, child := range e.descendants(c) {
+		statements = append(statements, e.setKeyDefault(child, counter.Name))
+	}
+	return append([]string{create}, statements...), err
+}
+
+func (e *Engine) setKeyDefault(c *schema.Column, sequence string) string {
+	return e.alterOnly(c, "SET DEFAULT "+e.own(pgcatalog.KeyFunction)+"("+literal(sequence)+")")
 }
 
 // replaceIdentity puts a plain sequence in the place of an identity's, which cannot have a default beside it.
@@ -136,41 +154,6 @@ END`, literal(s.Name), e.own(nextFunction), literal(e.own(pgcatalog.KeyFunction)
 		pgcatalog.ClosedIncrement))
 }
 
-// unfence gives all users of a sequence their counters back.
-func (e *Engine) unfence(s *pgcatalog.Sequence, change engine.KeyChange) (statements []string) {
-	forget := "DELETE FROM " + e.own(pgcatalog.FencesTable) + " WHERE sequence = " + literal(s.Name) + "::regclass"
-	statements = []string{forget}
-	if u := s.Original(); u != nil {
-		aside, replace := e.replaceSequence(s, u, fmt.Sprintf(
-			"ALTER TABLE %s ALTER COLUMN %s ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s)",
-			e.Quote(u.Table.Name), quote(u.Name), generated(u.Before), s.Name))
-		statements = slices.Concat(statements, replace, []string{"DROP SEQUENCE " + aside})
-	}
-	statements = append(statements, fmt.Sprintf("ALTER SEQUENCE %s %s %s RESTART WITH %d",
-		s.Name, s.Options, limit(change.Counter), e.position(s, change)))
-	for _, u := range s.Users {
-		if !u.Finished && u.Before != nil && u.Before.Default != "" {
-			statements = append(statements, e.alterOnly(u.Column, "SET DEFAULT "+u.Before.Default))
-		}
-	}
-	if !s.Recorded {
-		return statements
-	}
-	return e.once(s, "EXISTS", statements)
-}
-
-// position is where a sequence goes on. The planner judges by one table's rows, so where
-// the fence stopped the sequence a little further on, the numbers between were handed out too.
-func (e *Engine) position(s *pgcatalog.Sequence, change engine.KeyChange) int64 {
-	const little = 1 << 32
-	_, highest := e.Bounds(change.Counter.Type)
-	further := change.Next < s.Next && s.Next-change.Next < little && s.Next <= cmp.Or(change.Counter.Limit, highest)
-	if further || change.Next == 0 || strings.Contains(s.Options, "INCREMENT BY -") {
-		return s.Next
-	}
-	return change.Next
-}
-
 // once guards statements with a test for the sequence's record, where the step of
 // another table that shares the sequence may have run them since the plan was made.
 func (e *Engine) once(s *pgcatalog.Sequence, test string, statements []string) []string {
@@ -180,19 +163,6 @@ func (e *Engine) once(s *pgcatalog.Sequence, test string, statements []string) [
 	return []string{"DO " + dollarQuote(fmt.Sprintf(
 		"BEGIN IF %s (SELECT FROM %s WHERE sequence = %s::regclass) THEN\n%s;\nEND IF; END",
 		test, e.own(pgcatalog.FencesTable), literal(s.Name), strings.Join(statements, ";\n")))}
-}
-
-// finish drops a fenced key's default. The sequence stays closed, so that a stray nextval still fails.
-func (e *Engine) finish(c *schema.Column) []string {
-	var tables []string
-	for _, c := range append(e.descendants(c), c) {
-		tables = append(tables, literal(e.Quote(c.Table.Name))+"::regclass")
-	}
-	return []string{
-		"ALTER TABLE " + e.Quote(c.Table.Name) + " ALTER COLUMN " + quote(c.Name) + " DROP DEFAULT",
-		"UPDATE " + e.own(pgcatalog.FencesTable) + " SET finished = true WHERE key = " + literal(c.Name) +
-			" AND relation IN (" + strings.Join(tables, ", ") + ")",
-	}
 }
 
 // descendants returns the column in the tables that inherit it, however indirectly.

@@ -24,6 +24,8 @@ func (e *Engine) PlanKey(ctx context.Context, change engine.KeyChange) (step eng
 	case user != nil && change.Fence:
 		step.Tables = tablesOf(s)
 		step.SQL, err = e.fence(ctx, s)
+	case change.Fence:
+		step.SQL, err = e.fenceAnew(ctx, change)
 	case user == nil || !user.Recorded && !user.Switched:
 		step.SQL, step.Locks = e.alterCounter(have, change), pgcatalog.BriefLock(c.Table.Name)
 		if len(step.SQL) > 0 {

@@ -18,6 +18,8 @@ const (
 	KeyFunction = "gormflake_key"
 	// ClosedIncrement makes every nextval overflow, wherever setval has put the sequence.
 	ClosedIncrement = "9223372036854775807"
+	// PlainOptions stand in for a sequence's options where those are lost.
+	PlainOptions = "START WITH 1 INCREMENT BY 1 MINVALUE 1 CACHE 1"
 	// FencesTable has a row for each fenced column, with its counter as it was before.
 	FencesTable = "gormflake_fences"
 	// FencesColumns defines that table. A regclass follows a rename, and is dumped as a name.
@@ -76,7 +78,7 @@ func (r *reader) use(c *schema.Column, options string) {
 		c.Table.Fenced, c.Counter.Default, c.Counter.Next = true, "nextval("+regclass(s.Name)+")", 1
 	}
 	if strings.Contains(options, "INCREMENT BY "+ClosedIncrement) {
-		s.Options = "START WITH 1 INCREMENT BY 1 MINVALUE 1 CACHE 1"
+		s.Options = PlainOptions
 	}
 }
 
