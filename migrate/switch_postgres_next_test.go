@@ -118,15 +118,13 @@ func TestPostgresNextNeverRepeats(t *testing.T) {
 	assert.ErrorContains(t, err, "run out of IDs")
 }
 
-// pgStillFenced checks the table a, and returns the ID of a new row.
-func pgStillFenced(t *testing.T, db *testdb.DB, above int64) int64 {
+// pgStillFenced checks the fence of the table a.
+func pgStillFenced(t *testing.T, db *testdb.DB, above int64) {
 	t.Helper()
 	noDrift(t, db)
 	_, err := db.Exec("SELECT nextval('a_id_seq')")
 	assert.ErrorContains(t, err, "reached maximum value")
-	id := pgInsert(t, db, "a")
-	assert.Greater(t, id, max(above, pgSnowflake))
-	return id
+	assert.Greater(t, pgInsert(t, db, "a"), max(above, pgSnowflake))
 }
 
 func TestPostgresFenceSurvivesADump(t *testing.T) {

@@ -74,7 +74,8 @@ var pgShapes = map[string]struct {
 		CREATE TABLE b (id bigint PRIMARY KEY DEFAULT nextval('a_id_seq'))`, "a_id_seq", []string{"a", "b"}},
 	"partitioned": {`CREATE TABLE a (id bigserial PRIMARY KEY) PARTITION BY HASH (id);
 		CREATE TABLE a0 PARTITION OF a FOR VALUES WITH (MODULUS 1, REMAINDER 0)`, "a_id_seq", []string{"a", "a0"}},
-	"partitioned identity": {`CREATE TABLE a (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY) PARTITION BY RANGE (id);
+	"partitioned identity": {`CREATE TABLE a (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY)
+			PARTITION BY RANGE (id);
 		CREATE TABLE a0 PARTITION OF a DEFAULT`, "a_id_seq", []string{"a"}},
 	"inherited": {`CREATE TABLE a (id serial PRIMARY KEY);
 		CREATE TABLE b (PRIMARY KEY (id)) INHERITS (a);
@@ -110,7 +111,11 @@ func TestPostgresFenceAndTheWaysBack(t *testing.T) {
 				_, err := app.Exec("SELECT nextval(" + sequence + ")")
 				require.ErrorContains(t, err, "reached maximum value")
 			}
-			for _, way := range [][]migrate.Action{{}, {migrate.Enable}, {migrate.Finish}} {
+			ways := [][]migrate.Action{{}, {migrate.Enable}, {migrate.Finish}}
+			if testing.Short() {
+				ways = ways[:1]
+			}
+			for _, way := range ways {
 				pgPrepare(t, db, snowflake.Default())
 				counts()
 				app.Int(t, "SELECT nextval("+sequence+")") // which fills the session's cache
@@ -242,7 +247,8 @@ func TestPostgresFenceOutlastsSchemaChanges(t *testing.T) {
 		DROP TABLE events_old;
 		CREATE TABLE events_new PARTITION OF events DEFAULT`)
 	assert.Greater(t, pgInsert(t, db, "events_new"), pgSnowflake)
-	db.Run(t, "ALTER TABLE orders ADD root bigint", "ALTER TABLE orders ALTER root SET DEFAULT currval('orders_id_seq')")
+	db.Run(t, "ALTER TABLE orders ADD root bigint",
+		"ALTER TABLE orders ALTER root SET DEFAULT currval('orders_id_seq')")
 	assert.EqualValues(t, 1, db.Int(t, "INSERT INTO orders DEFAULT VALUES RETURNING (root = id)::int"))
 	for table, mode := range map[string]migrate.Mode{"shops": migrate.Online, "users": migrate.Blocking} {
 		pgInsert(t, db, "orders")

@@ -36,7 +36,8 @@ func TestPostgresSwitchUnderLoad(t *testing.T) {
 			var done atomic.Bool
 			stop := func() { done.Store(true); writers.Wait() }
 			defer stop()
-			for i, level := range slices.Repeat([]sql.IsolationLevel{sql.LevelReadCommitted, sql.LevelRepeatableRead}, 2) {
+			levels := []sql.IsolationLevel{sql.LevelReadCommitted, sql.LevelRepeatableRead}
+			for i, level := range slices.Repeat(levels, 2) {
 				table, pool := shape.tables[i/2%len(shape.tables)], db.Connect(t, "")
 				started.Add(1)
 				writers.Go(func() {
@@ -71,12 +72,14 @@ func TestPostgresSwitchUnderLoad(t *testing.T) {
 }
 
 // pgReadThenInsert is a transaction of old code, with statements that the driver prepares.
-func pgReadThenInsert(ctx context.Context, pool *sql.DB, level sql.IsolationLevel, table, sequence string) (int64, error) {
+func pgReadThenInsert(ctx context.Context, pool *sql.DB, level sql.IsolationLevel, table, sequence string) (
+	int64, error,
+) {
 	tx, err := pool.BeginTx(ctx, &sql.TxOptions{Isolation: level})
 	if err != nil {
 		return 0, err
 	}
-	defer tx.Rollback()
+	defer tx.Rollback() //nolint:errcheck // Commit reports what matters
 	var id, current, last int64
 	err = tx.QueryRow("SELECT count(*) FROM "+table+", pg_sleep(0.003) WHERE id = $1", 1).Scan(&id)
 	if err == nil {

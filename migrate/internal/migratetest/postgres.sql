@@ -14,7 +14,9 @@ LEFT JOIN pg_attrdef d ON d.adrelid = c.oid AND d.adnum = a.attnum
 WHERE c.oid >= 16384 AND c.relnamespace <> 'pg_toast'::regnamespace
   AND c.relkind IN ('r', 'p', 'v', 'm') AND a.attnum > 0 AND NOT a.attisdropped ORDER BY 1, 2;
 
-SELECT seqrelid::regclass::text, seqtypid::regtype::text, seqstart, seqincrement, seqmin, seqmax, seqcache, seqcycle,
+-- A fenced sequence starts at a snowflake of the moment.
+SELECT seqrelid::regclass::text, seqtypid::regtype::text, CASE WHEN seqincrement < 2 ^ 62 THEN seqstart END,
+  seqincrement, seqmin, seqmax, seqcache, seqcycle,
   (SELECT pg_describe_object(refclassid, refobjid, refobjsubid)
     FROM pg_depend WHERE objid = seqrelid AND deptype IN ('a', 'i'))
 FROM pg_sequence ORDER BY 1;

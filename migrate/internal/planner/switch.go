@@ -90,7 +90,7 @@ func switched(k Key) keyChange {
 func checkSequenceIsFree(sel selection, k Key) error {
 	for _, t := range sel.catalog.Tables {
 		if descends(sel.catalog, t, k.name()) && !t.Fenced && !sel.has(t) {
-			if c := t.Column(k.Column.Name); c.Counter != nil && c.Counter.Name != k.Counter.Name {
+			if c := t.Column(k.Name); c.Counter != nil && c.Counter.Name != k.Counter.Name {
 				return fmt.Errorf("%s has a sequence of its own, so rows inserted straight into it would stay small: "+
 					"give it the default of %s", c, k)
 			}

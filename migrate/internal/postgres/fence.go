@@ -69,10 +69,11 @@ func (e *Engine) fence(ctx context.Context, s *pgcatalog.Sequence) ([]string, er
 func (e *Engine) fenceAnew(ctx context.Context, change engine.KeyChange) ([]string, error) {
 	c, counter := change.Column, change.Counter
 	statements, err := e.fence(ctx, &pgcatalog.Sequence{
-		Name: counter.Name, Options: cmp.Or(counter.Options, pgcatalog.PlainOptions), Recorded: true, Next: counter.Next,
-		Users: []*pgcatalog.User{{Column: c, Before: counter}},
+		Name: counter.Name, Options: cmp.Or(counter.Options, pgcatalog.PlainOptions), Recorded: true,
+		Next: counter.Next, Users: []*pgcatalog.User{{Column: c, Before: counter}},
 	})
-	create := "CREATE SEQUENCE IF NOT EXISTS " + counter.Name + " OWNED BY " + e.Quote(c.Table.Name) + "." + quote(c.Name)
+	create := "CREATE SEQUENCE IF NOT EXISTS " + counter.Name + " OWNED BY " +
+		e.Quote(c.Table.Name) + "." + quote(c.Name)
 	for _, child := range e.descendants(c) {
 		statements = append(statements, e.setKeyDefault(child, counter.Name))
 	}
@@ -130,9 +131,10 @@ func (e *Engine) record(s *pgcatalog.Sequence, from string, users []*pgcatalog.U
 	}
 	return []string{
 		// In a dump, a dropped table is a bare number, which another table could have after the reload.
-		"DELETE FROM " + fences + " WHERE (SELECT count(*) FROM pg_catalog.pg_class WHERE oid IN (relation, sequence)) < 2",
-		"INSERT INTO " + fences + " VALUES " + strings.Join(rows, ", ") + " ON CONFLICT (relation, key) DO UPDATE SET " +
-			"(sequence, counter, options, next, finished) = " +
+		"DELETE FROM " + fences +
+			" WHERE (SELECT count(*) FROM pg_catalog.pg_class WHERE oid IN (relation, sequence)) < 2",
+		"INSERT INTO " + fences + " VALUES " + strings.Join(rows, ", ") + " ON CONFLICT (relation, key) " +
+			"DO UPDATE SET (sequence, counter, options, next, finished) = " +
 			"(excluded.sequence, excluded.counter, excluded.options, excluded.next, false)",
 	}
 }

@@ -11,7 +11,8 @@ BEGIN
   END LOOP;
   -- Default privileges may have given the new sequence grants that the old one lacks.
   FOR statement IN
-    SELECT format(CASE c.oid WHEN new THEN 'REVOKE %s ON SEQUENCE %s FROM %s' ELSE 'GRANT %s ON SEQUENCE %s TO %s%s' END,
+    SELECT format(CASE c.oid WHEN new THEN 'REVOKE %s ON SEQUENCE %s FROM %s'
+        ELSE 'GRANT %s ON SEQUENCE %s TO %s%s' END,
       a.privilege_type, new, CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END,
       CASE WHEN a.is_grantable THEN ' WITH GRANT OPTION' END)
     FROM pg_class c, aclexplode(c.relacl) WITH ORDINALITY a

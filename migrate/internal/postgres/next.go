@@ -67,7 +67,8 @@ func (e *Engine) readInstallation(ctx context.Context) (have installation, err e
 				AND has_table_privilege('public', to_regclass($5), 'SELECT'), false),
 			COALESCE((SELECT 'it belongs to the role ' || min(proowner::regrole::text) || ', so migrate as that'
 					FROM f WHERE NOT pg_has_role(proowner, 'USAGE')),
-				CASE WHEN NOT has_schema_privilege($6::text, 'CREATE') THEN 'this user lacks CREATE on the schema ' || $6
+				CASE WHEN NOT has_schema_privilege($6::text, 'CREATE')
+					THEN 'this user lacks CREATE on the schema ' || $6
 				WHEN NOT has_language_privilege('plpgsql', 'USAGE') THEN 'this user lacks USAGE on the language plpgsql'
 				ELSE '' END)`,
 		e.own(nextFunction)+"()", e.own(pgcatalog.KeyFunction)+"(regclass)",
