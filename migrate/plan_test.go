@@ -258,7 +258,7 @@ func TestAJournalOfFormat1(t *testing.T) {
 		assert.EqualValues(t, 8, legacyID(t, db))
 
 		apply(t, orders, db)
-		db.Run(t, "UPDATE gormflake_migrations SET format_version = 2")
-		refuses(t, db, orders, "has format 2", "upgrade gormflake")
+		db.Run(t, "UPDATE gormflake_migrations SET format_version = 99")
+		refuses(t, db, orders, "has format 99", "upgrade gormflake")
 	}, dialect.MariaDB, dialect.Postgres)
 }
