@@ -47,7 +47,7 @@ func TestWholeLife(t *testing.T) {
 		require.Error(t, err)
 		if db.Engine.MySQLFamily() {
 			_, err := db.Connect(t, "sql_mode=''").ExecContext(t.Context(), "INSERT INTO orders (note) VALUES ('stray')")
-			require.ErrorContains(t, err, "gormflake_key_required")
+			require.True(t, dialect.MetFence(err), err)
 		}
 		insertOrder(t, db, id+1)
 		assert.True(t, planOf(t, orders, db).Empty(), "apply does not undo finish")
@@ -85,7 +85,10 @@ func TestFinishAndTheKey0(t *testing.T) {
 		apply(t, migrate.Request{Action: migrate.Finish, All: true}, db)
 		db.Run(t, "INSERT INTO levels VALUES (0)", "UPDATE orders SET note = 'still writable' WHERE id = 0")
 		_, err := db.Connect(t, "sql_mode=''").ExecContext(t.Context(), "INSERT INTO orders (note) VALUES ('stray')")
-		assert.ErrorContains(t, err, "Duplicate entry '0'")
+		assert.True(t, dialect.MetFence(err), err)
+		_, err = db.Connect(t, "sql_mode=''").ExecContext(t.Context(), "REPLACE INTO orders (note) VALUES ('stray')")
+		assert.True(t, dialect.MetFence(err), err)
+		assert.Zero(t, db.Int(t, "SELECT COUNT(*) FROM orders WHERE note = 'stray'"))
 	}, mysqls...)
 }
 

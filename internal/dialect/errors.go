@@ -24,6 +24,7 @@ const (
 	MissingTable        ErrorKind = "missing table"
 	MissingObject       ErrorKind = "missing object" // such as a constraint
 	MissingFunction     ErrorKind = "missing function"
+	MissingAccount      ErrorKind = "missing account"
 	MissingPrivilege    ErrorKind = "missing privilege"
 	AmbiguousFunction   ErrorKind = "ambiguous function"
 	TypeMismatch        ErrorKind = "type mismatch"
@@ -44,6 +45,7 @@ var (
 		1062: DuplicateKey, 167: OutOfRange, 1264: OutOfRange, 1467: OutOfRange, 1146: MissingTable,
 		1142: MissingPrivilege, 1143: MissingPrivilege,
 		1071: KeyTooLong, 1118: RowTooLarge, 3750: PrimaryKeyRequired, 1048: MissingValue, 1364: MissingValue,
+		1141: MissingAccount,
 	}
 	// SQLite has one code for most errors, and each driver exposes codes in its own
 	// way. The messages come from SQLite itself, so they are the same in all drivers.

@@ -199,6 +199,10 @@ type Step struct {
 	Locks string
 	// Warning is what the plan should say about a step of PlanKey, if anything.
 	Warning string
+	// Missing lists the privileges that such a step needs beyond Engine.Missing.
+	Missing []string
+	// Fault is what such a step repairs, if that is other than a fence or guard that is gone.
+	Fault string
 	// SQL runs statement by statement, each retried while it times out on a lock.
 	SQL []string
 	// Journal is bookkeeping that runs after SQL. Only scripts show it.

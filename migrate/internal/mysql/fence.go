@@ -1,16 +1,13 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"math"
 	"strings"
 
-	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/lock"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -21,9 +18,10 @@ import (
 
 // fence is what the catalog shows of the parts of a table's fence.
 type fence struct {
-	next    uint64 // the counter
-	innoDB  bool
-	trigger string // its name, which a RENAME TABLE does not change
+	next   uint64 // the counter
+	innoDB bool
+	// trigger is its name, which a RENAME TABLE does not change. It runs with the privileges of definer.
+	trigger, definer string
 }
 
 const pastSigned = math.MaxInt64 + 1
@@ -39,11 +37,12 @@ func (r *reader) markFences(ctx context.Context) error {
 			}
 		}
 	}
-	var name string
-	query := "SELECT event_object_table, trigger_name FROM information_schema.triggers WHERE trigger_schema = " + r.in
-	return r.eachRow(ctx, query, []any{&name}, func(t *schema.Table) {
+	var name, definer string
+	query := `SELECT event_object_table, trigger_name, COALESCE(definer, '') FROM information_schema.triggers
+		WHERE trigger_schema = ` + r.in
+	return r.eachRow(ctx, query, []any{&name, &definer}, func(t *schema.Table) {
 		if f := r.fences[t.Name]; strings.HasPrefix(name, ddl.FenceTrigger) {
-			f.trigger = name
+			f.trigger, f.definer = name, definer
 			t.Fenced, r.fences[t.Name] = true, f
 		}
 	})
@@ -57,45 +56,31 @@ func (e *Engine) exhausted(key *schema.Column) uint64 {
 	return math.MaxUint64
 }
 
-func (e *Engine) fenceNeedsTrigger(key *schema.Column) bool {
-	return e.OnMariaDB() && (!isUnsigned(key) || key.Table.Partitioned)
-}
-
-// createFenceTrigger returns the statement for a trigger that fails an insert without a key, even one with IGNORE.
-func createFenceTrigger(key *schema.Column) string {
-	table := key.Table.Name
-	name := fmt.Sprintf("%s%.6x", ddl.FenceTrigger, sha256.Sum256([]byte(table.Table)))
-	message := dialect.FenceMessage + " for " + key.String() + ", which takes only snowflakes now"
-	// A CASE or an IF would need a semicolon inside, and so a DELIMITER in a script.
-	return fmt.Sprintf("CREATE TRIGGER %s BEFORE INSERT ON %s FOR EACH ROW IF COALESCE(NEW.%s, 0) = 0 THEN "+
-		"SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = %s; END IF",
-		dialect.MySQL.Quote(table.Schema, name), ddl.QuoteTable(table), ddl.Quote(key.Name), ddl.Literal(message))
-}
-
-// checkMayCreateTrigger returns the reason why the user cannot give the table a trigger that works, or "".
-func (e *Engine) whyNoTrigger(ctx context.Context, table schema.Name) (string, error) {
-	missing, err := e.lacksOwn(ctx, []schema.Name{table}, "TRIGGER", "SELECT")
-	if err != nil || len(missing) > 0 {
-		return "this user lacks " + engine.List(missing), err
+// runBetweenTransactions makes a step put up or take down a fence without failing a transaction. The
+// statements are those of the step that need locks, and before and after are its settings.
+func (e *Engine) runBetweenTransactions(ctx context.Context, step *engine.Step, key *schema.Column,
+	before, statements, after []string) error {
+	table := step.Tables[0]
+	for _, fk := range e.catalog.ForeignKeys {
+		// An ALTER locks the table's children, and on MySQL its parents too.
+		if fk.Parent == table || fk.Table == table && !e.OnMariaDB() {
+			step.Tables = withEnds(e.catalog, step.Tables, fk)
+		}
 	}
-	var restricted bool
-	err = e.Conn.QueryRowContext(ctx, "SELECT @@log_bin AND NOT @@log_bin_trust_function_creators").Scan(&restricted)
-	if restricted && !e.HasGlobal("SUPER") {
-		return "with the binary log on, that takes SUPER or log_bin_trust_function_creators = 1", err
+	if !e.SeesTransactions(ctx) {
+		step.Warning = "This user cannot see open transactions, so one that writes a table just as its counter " +
+			"changes can get a deadlock error: turn performance_schema on, and grant SELECT on it."
 	}
-	return "", err
-}
-
-// runBriefly returns a Step.Run for statements that each take a moment, once they have their locks.
-func (e *Engine) runBriefly(table schema.Name, statements []string) func(context.Context) error {
-	return func(ctx context.Context) error {
-		return e.WithMonitor(ctx, func() (err error) {
-			for _, statement := range statements {
-				if err == nil {
-					err = cmp.Or(err, e.ExecDDL(ctx, statement, table))
-				}
-			}
+	missing, err := e.lacks(ctx, step.Tables, "LOCK TABLES", "SELECT")
+	change := lock.Change{Tables: step.Tables, Key: key.Name, Statements: statements, MayLock: len(missing) == 0}
+	step.Run = func(ctx context.Context) error {
+		if err := engine.Exec(ctx, e.Conn, before...); err != nil {
 			return err
-		})
+		}
+		if err := e.ExecBetweenTransactions(ctx, change); err != nil {
+			return err
+		}
+		return engine.Exec(ctx, e.Conn, after...)
 	}
+	return err
 }

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -111,5 +112,5 @@ func ifPending(ctx context.Context, inv *inventory, change keyChange, problem st
 	if err != nil || len(step.SQL) == 0 {
 		return "", err
 	}
-	return problem, nil
+	return cmp.Or(step.Fault, problem), nil
 }

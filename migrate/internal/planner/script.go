@@ -124,6 +124,8 @@ func (inv *inventory) where() string {
 
 func (s *Script) add(steps ...engine.Step) {
 	for _, step := range steps {
+		s.plan.warn(step.Warning)
+		s.Missing = append(s.Missing, step.Missing...)
 		step.Session = s.Session
 		s.plan.Steps = append(s.plan.Steps, step)
 	}
@@ -178,7 +180,7 @@ func changeTo(stage journal.Stage, k Key, summary string) keyChange {
 func (c keyChange) step(ctx context.Context, e engine.Engine) (engine.Step, error) {
 	c.Type = e.WideType(c.Column)
 	step, err := e.PlanKey(ctx, c.KeyChange)
-	step.Summary = c.summary
+	step.Summary = cmp.Or(step.Summary, c.summary)
 	return step, err
 }
 
@@ -201,7 +203,6 @@ func writeKeyChanges(ctx context.Context, s *Script, changes []keyChange) error 
 		step.Journal = s.put(c.record)
 		if len(step.SQL) > 0 {
 			s.add(step)
-			s.plan.warn(step.Warning)
 			s.altered = append(s.altered, c.record.Name)
 		} else if len(step.Journal) > 0 {
 			puts, names = append(puts, step.Journal...), append(names, c.record.Name)

@@ -62,16 +62,21 @@ func (l *Locker) WhileLocked(ctx context.Context, tables []schema.Name, before, 
 		if err := l.attempt(ctx, spent, ddl.LockTables(tables), tables); err != nil {
 			return err
 		}
-		// Ctrl-C waits until the tables are unlocked. A process that hangs loses its connection, and the lock.
-		ctx := context.WithoutCancel(ctx)
-		err := l.ExecTransient(ctx, "SET SESSION wait_timeout = 5")
-		if err == nil {
-			l.holdsTables = true
-			err = f(ctx)
-		}
-		l.holdsTables = false
-		return cmp.Or(err, l.ExecTransient(ctx, "UNLOCK TABLES", LongWaitTimeout))
+		return l.holding(ctx, f)
 	})
+}
+
+// holding runs f after a LOCK TABLES, and unlocks.
+func (l *Locker) holding(ctx context.Context, f func(context.Context) error) error {
+	// Ctrl-C waits until the tables are unlocked. A process that hangs loses its connection, and the lock.
+	ctx = context.WithoutCancel(ctx)
+	err := l.ExecTransient(ctx, "SET SESSION wait_timeout = 5")
+	if err == nil {
+		l.holdsTables = true
+		err = f(ctx)
+	}
+	l.holdsTables = false
+	return cmp.Or(err, l.ExecTransient(ctx, "UNLOCK TABLES", LongWaitTimeout))
 }
 
 // UnlockTables ends the lock of WhileLocked early.

@@ -71,7 +71,9 @@ func (s Server) userTriggers(ctx context.Context, table *shadowed) (all []userTr
 	if err != nil {
 		return nil, err
 	}
-	for i, t := range slices.DeleteFunc(listed, func(t userTrigger) bool { return schema.Own(t.Name) }) {
+	// A fence's trigger must follow the table as the user's do.
+	passing := func(t userTrigger) bool { return schema.Own(t.Name) && !strings.HasPrefix(t.Name, ddl.FenceTrigger) }
+	for i, t := range slices.DeleteFunc(listed, passing) {
 		var text string
 		row := s.Conn.QueryRowContext(ctx, "SHOW CREATE TRIGGER "+quote(t.Name))
 		if err := row.Scan(new(any), &t.Mode, &text, &t.Charset, &t.Collation, new(any), new(any)); err != nil {
