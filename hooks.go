@@ -55,7 +55,7 @@ func (p *Plugin) fillBeforeHooks(db *gorm.DB) {
 // then checks the table, since this is the last moment at which a refusal leaves nothing written.
 func (p *Plugin) fillAfterHooks(db *gorm.DB) {
 	c, s := create.Of(db.Statement), db.Statement.Schema
-	if c == nil || db.Error != nil || create.Fail(db, c.FollowStage()) {
+	if c == nil || db.Error != nil || create.Fail(db, c.FollowTable()) {
 		return
 	}
 	hooked := s != nil && (s.BeforeCreate || s.BeforeSave)

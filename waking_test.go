@@ -22,6 +22,7 @@ import (
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
+	"github.com/gormflake/gormflake/snowflake"
 )
 
 // load is writers that run until stop is called.
@@ -72,7 +73,8 @@ func TestSwitchUnderLoadRefusesOnlyForAStranger(t *testing.T) {
 	blog(t, func(t *testing.T, raw *testdb.DB) {
 		createFirstRows(t, raw)
 		var ours, stranger load
-		for i, paths := range [][]string{{"one", "do nothing", "maps"}, {"associations", "batches", "ignore"}} {
+		// One writer has all upserts of the first post, since two would deadlock in InnoDB.
+		for i, paths := range [][]string{{"ignore", "do nothing", "maps"}, {"associations", "batches", "one"}} {
 			db := startBlog(t, raw).Session(&gorm.Session{Logger: errorLog{logger.Discard, t}})
 			ours.add(t, func(round int64) error {
 				return db.Transaction(func(tx *gorm.DB) error {
@@ -150,9 +152,12 @@ func TestATransactionWithAnOldSnapshotWakes(t *testing.T) {
 		defer tx.Rollback()
 		require.NoError(t, tx.Create(&Blogger{Name: "before"}).Error)
 		require.NoError(t, tx.Find(&[]Blogger{}).Error)
-		switchTables(t, raw, "posts")
+		switchTables(t, raw, "posts", "remarks")
 		first, second := Post{Name: "first"}, Post{Name: "second"}
 		require.NoError(t, tx.Create(&first).Error)
+		migrateBlog(t, raw, migrate.Request{Action: migrate.Finish, Tables: []string{"remarks", "labels"}})
+		require.NoError(t, tx.Create(&Remark{}).Error)
+		require.NoError(t, tx.Create(&Label{}).Error)
 		require.NoError(t, tx.Create(&second).Error)
 		require.NoError(t, tx.Commit().Error)
 		db.requireRow(t, first.ID, "posts WHERE name = 'first'")
@@ -165,12 +170,17 @@ func TestADormantTableFollowsTheOtherCommands(t *testing.T) {
 	blog(t, func(t *testing.T, raw *testdb.DB) {
 		createFirstRows(t, raw)
 		db := startBlog(t, raw)
+		idle := startBlog(t, raw)
 		requirePath(t, raw, db.DB, "associations", "", nil)
 		migrateBlog(t, raw, migrate.Request{Action: migrate.Rollback, Tables: []string{"labels"}})
 		migrateBlog(t, raw, migrate.Request{Action: migrate.Enable, Tables: []string{"bloggers"}})
 		migrateBlog(t, raw, migrate.Request{Action: migrate.Finish, Tables: []string{"remarks"}})
 		time.Sleep(journal.RecheckEvery)
 		requirePath(t, raw, db.DB, "associations", "later ", map[string]bool{"bloggers": true, "remarks": true})
+		requirePath(t, raw, idle.DB, "associations", "idle ", map[string]bool{"bloggers": true, "remarks": true})
+		if raw.Engine == dialect.Postgres { // it has no band
+			return
+		}
 
 		migrateBlog(t, raw, migrate.Request{Action: migrate.Enable, Tables: []string{"posts"}})
 		band, _ := db.plugin.Generator().Layout().Band()
@@ -198,7 +208,7 @@ func TestAUserWhoMayNotReadTheJournalIsRefused(t *testing.T) {
 			pool = limited.Connect(t, "")
 		}
 		db := startOn(t, raw, pool, gormflake.WithGenerator(gen))
-		require.ErrorContains(t, db.Create(&Post{}).Error, "GRANT SELECT ON gormflake_migrations")
+		require.Regexp(t, "GRANT SELECT ON .*gormflake_migrations", db.Create(&Post{}).Error)
 
 		raw.Run(t, "GRANT SELECT ON gormflake_migrations TO "+user)
 		requirePath(t, raw, db.DB, "one", "dormant ", nil)
@@ -209,8 +219,8 @@ func TestAUserWhoMayNotReadTheJournalIsRefused(t *testing.T) {
 
 func TestAJournalThatFailsIsNotTakenForEmpty(t *testing.T) {
 	blog(t, func(t *testing.T, raw *testdb.DB) {
-		db := startBlog(t, raw)
 		raw.Run(t, "ALTER TABLE "+journal.Table+" RENAME COLUMN detail TO aside")
+		db := startBlog(t, raw)
 		require.ErrorContains(t, db.Create(&Post{}).Error, "cannot tell whether posts was migrated")
 		raw.Run(t, "ALTER TABLE "+journal.Table+" RENAME COLUMN aside TO detail")
 		requirePath(t, raw, db.DB, "one", "", nil)
@@ -253,4 +263,44 @@ func TestAutoMigrateKeepsTheCounterAndTheFence(t *testing.T) {
 			})
 		})
 	}
+}
+
+// The database's snowflakes come from another worker, so within a tick they may be above the generator's.
+func TestKeysRiseAcrossPostgreSQLsSwitch(t *testing.T) {
+	t.Parallel()
+	raw := testdb.New(t, dialect.Postgres)
+	raw.Run(t, "CREATE TABLE bloggers (id serial PRIMARY KEY, name text)")
+	layout := snowflake.JSSafe()
+	layout.Tick = time.Second
+	migrateBlog(t, raw, migrate.Request{Action: migrate.Prepare, All: true, Layout: &layout})
+	db, keys := startBlog(t, raw), []uint(nil)
+	create := func() {
+		var b Blogger
+		require.NoError(t, db.Create(&b).Error)
+		keys = append(keys, b.ID)
+	}
+	create()
+	// This default stands for the fence, with a high worker of the next tick.
+	next, _ := layout.Range(time.Now(), layout.End())
+	raw.Run(t, fmt.Sprintf("ALTER TABLE bloggers ALTER id SET DEFAULT %d", next+1<<14))
+	create()
+	raw.Run(t, "UPDATE "+journal.Table+" SET stage = 'switched'")
+	create()
+	require.IsIncreasing(t, keys)
+}
+
+func TestTheJournalOfATableInAnotherSchemaIsFound(t *testing.T) {
+	blog(t, func(t *testing.T, raw *testdb.DB) {
+		gen, schema := startBlog(t, raw).plugin.Generator(), raw.Name
+		other := testdb.New(t, raw.Engine)
+		pool := other.DB
+		if raw.Engine == dialect.Postgres {
+			raw.Run(t, "CREATE SCHEMA other")
+			schema, pool = "public", raw.Connect(t, "search_path=other")
+		}
+		db := startOn(t, raw, pool, gormflake.WithGenerator(gen))
+		var p Post
+		require.NoError(t, db.Table(schema+".posts").Create(&p).Error)
+		require.EqualValues(t, 1, p.ID)
+	}, dialect.MySQL, dialect.MariaDB, dialect.Postgres)
 }

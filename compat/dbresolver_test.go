@@ -9,11 +9,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 	"gorm.io/plugin/dbresolver"
 
 	"github.com/gormflake/gormflake/compat/models"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -132,5 +134,39 @@ func TestDBResolverMayOpenAReplicaBeforeThePluginStarts(t *testing.T) {
 		leases, err := replica.Engine.HasTable(t.Context(), replica, "gormflake_space")
 		require.NoError(t, err)
 		require.False(t, leases)
+	})
+}
+
+func TestDBResolverKeepsEachSourcesStage(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, home *testdb.DB) {
+		second := testdb.New(t, home.Engine)
+		type Order struct {
+			ID   int64 `gorm:"snowflake"`
+			Code string
+		}
+		for _, db := range []*testdb.DB{home, second} {
+			require.NoError(t, open(t, dialector(db)).AutoMigrate(&Order{}))
+		}
+		request := migrate.Request{Action: migrate.Prepare, All: true, Layout: new(snowflake.Default())}
+		both := &migrate.Migrator{Databases: []migrate.Database{{DB: home.DB}, {DB: second.DB}}}
+		require.NoError(t, both.Run(t.Context(), request))
+		db := open(t, dialector(home))
+		require.NoError(t, db.Use(dbresolver.Register(dbresolver.Config{Sources: []gorm.Dialector{dialector(second)}}, "b")))
+		require.NoError(t, db.Use(newPlugin(t)))
+		getsSnowflake := func(clauses ...clause.Expression) bool {
+			var order Order
+			require.NoError(t, db.Clauses(clauses...).Create(&order).Error)
+			require.NotZero(t, order.ID)
+			return order.ID > 1<<53
+		}
+		require.False(t, getsSnowflake())
+		require.False(t, getsSnowflake(dbresolver.Use("b")))
+
+		request = migrate.Request{Action: migrate.Switch, All: true, Force: true}
+		require.NoError(t, migrate.New(home.DB).Run(t.Context(), request))
+		require.True(t, getsSnowflake())
+		require.False(t, getsSnowflake(dbresolver.Use("b")))
+		require.NoError(t, both.Run(t.Context(), request))
+		require.True(t, getsSnowflake(dbresolver.Use("b")))
 	})
 }

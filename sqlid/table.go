@@ -51,7 +51,7 @@ func (k *Keys) open(ctx context.Context, q Querier, name string) (*table, error)
 	if err := t.watch.Read(ctx, on, t.key); err != nil {
 		return nil, err
 	}
-	if !t.watch.Dormant() {
+	if !t.watch.WasPrepared() {
 		state, err := on.Check(ctx, []tablestate.Column{{Name: t.key, Label: name + "." + t.key, SoleKey: true}})
 		if err == nil {
 			err = t.watch.Settle(ctx, on, t.key)

@@ -55,6 +55,9 @@ func Of(stmt *gorm.Statement) *Creation {
 
 // Fill gives IDs, drawn in one call, to the rows in which f is empty, unless f is a dormant key.
 func (c *Creation) Fill(f *model.Field) error {
+	if c.leaves(f) && c.settable() {
+		return nil
+	}
 	wanted := c.countEmpty(f)
 	if wanted == 0 {
 		return nil
@@ -64,8 +67,6 @@ func (c *Creation) Fill(f *model.Field) error {
 	}
 	source := f.Source
 	switch {
-	case c.leaves(f):
-		return nil
 	case source == nil && c.watch != nil:
 		source = c.watch
 	case source == nil:
@@ -77,6 +78,9 @@ func (c *Creation) Fill(f *model.Field) error {
 	}
 	if lowest := slices.Min(ids); lowest <= 0 {
 		return fmt.Errorf("the source %q gave the ID %d: a Source must fill in positive IDs", f.SourceName, lowest)
+	}
+	if c.drawn == nil {
+		c.drawn = map[*model.Field][]int64{}
 	}
 	if c.drawn[f] == nil {
 		c.drawn[f] = make([]int64, c.count)
@@ -95,6 +99,9 @@ func (c *Creation) Fill(f *model.Field) error {
 func (c *Creation) drawnID(row int, f *model.Field) int64 {
 	if drawn := c.drawn[f]; drawn != nil && c.id(row, f) == drawn[row] {
 		return drawn[row]
+	}
+	if c.given && f == c.key() && c.isLeft(row) {
+		return c.id(row, f)
 	}
 	return 0
 }
@@ -179,7 +186,7 @@ func (c *Creation) dropExplicit(f *model.Field) {
 
 // PrepareInsert changes the statement so that GORM leaves the filled IDs as they are.
 func (c *Creation) PrepareInsert(db *gorm.DB) {
-	if c.dormant && Fail(db, c.FollowStage()) { // saving the parents may have taken long
+	if c.dormant && Fail(db, c.followStage()) { // saving the parents may have taken long
 		return
 	}
 	plain := !c.dormant || c.leaveKeys()

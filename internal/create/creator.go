@@ -33,7 +33,7 @@ type Creator struct {
 
 	events    sync.Map // the set of tableEvents that have happened
 	keys      sync.Map // tableID to tableKey
-	watches   sync.Map // tableID to *tablestate.Watch
+	watches   sync.Map // tableID to *watch
 	databases sync.Map // *sql.DB to *tablestate.Database
 	batches   batches
 }
@@ -80,7 +80,7 @@ func (cr *Creator) Begin(db *gorm.DB) *Creation {
 	if len(m.Fields) == 0 {
 		cr.WatchAssociations(db)
 	} else if r := rowsOf(stmt); r.count > 0 && !Fail(db, r.validate()) && !Fail(db, cr.open(r, m)) {
-		Fail(db, Of(stmt).FollowStage())
+		Fail(db, Of(stmt).FollowTable())
 	}
 	return Of(stmt)
 }
@@ -108,7 +108,6 @@ func (cr *Creator) open(r rows, m *model.Model) error {
 	}
 	stmt := r.stmt
 	c := &Creation{rows: r, creator: cr, model: m, Fields: m.Fields, schema: stmt.Schema}
-	c.drawn = map[*model.Field][]int64{}
 	stmt.Clauses[creationKey] = clause.Clause{Expression: c}
 	if _, upsert := stmt.Clauses["ON CONFLICT"]; upsert { // GORM saves every association with an upsert
 		inherited, _ := stmt.Settings.Load(creationKey)
@@ -168,7 +167,7 @@ func (cr *Creator) modelOf(stmt *gorm.Statement) (*model.Model, error) {
 	}
 	id := cr.tableID(stmt)
 	known, ok := cr.keys.Load(id)
-	if !ok && (!stmt.DryRun || cr.Database(nil).HadPrepared) {
+	if !ok && (!stmt.DryRun || cr.Database(nil).HadPrepared()) {
 		table := cr.table(stmt)
 		key, err := table.Key(stmt.Context)
 		if key == nil {
@@ -194,13 +193,19 @@ func (c *Creation) CheckTable() error {
 			return fmt.Errorf("gormflake: %w", err)
 		}
 	}
+	if c.watch != nil && c.watch.checked.Load() == c.model {
+		return nil
+	}
 	id := tableEvent{tableID: cr.tableID(stmt), checked: c.model}
 	if _, ready := cr.events.Load(id); ready || model.EngineOf(stmt.DB) == "" {
+		if c.watch != nil {
+			c.watch.checked.Store(c.model)
+		}
 		return nil
 	}
 	var columns []tablestate.Column
 	for _, f := range c.model.Fields {
-		if c.leaves(f) {
+		if c.watch != nil && f == c.key() && c.watch.WasPrepared() {
 			continue
 		}
 		columns = append(columns, tablestate.Column{

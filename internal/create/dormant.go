@@ -3,6 +3,7 @@ package create
 import (
 	"database/sql"
 	"slices"
+	"sync/atomic"
 
 	"gorm.io/gorm"
 
@@ -13,11 +14,18 @@ import (
 
 // dormancy is a Creation's part in the switch of its table. Until then the key is left to the database.
 type dormancy struct {
-	watched tableID
-	watch   *tablestate.Watch // nil if the key is filled whatever the stage
+	watch   *watch // nil if the key is filled whatever the stage
 	dormant bool
 	left    []int // the rows of the INSERT whose keys the database is to give
+	given   bool  // it has, so those keys count as drawn, and a failure empties them
 	report  writers.Insert
+}
+
+// watch is a table's Watch under one spelling of its name.
+type watch struct {
+	*tablestate.Watch
+	id      tableID
+	checked atomic.Pointer[model.Model] // the latest to pass CheckTable, which spares most inserts a search
 }
 
 // Database returns what is known of one of the application's databases. pool is nil for the plugin's own.
@@ -37,15 +45,15 @@ func (cr *Creator) Close() {
 	}
 }
 
-func (cr *Creator) watchOf(stmt *gorm.Statement, id tableID) *tablestate.Watch {
+func (cr *Creator) watchOf(stmt *gorm.Statement, id tableID) *watch {
 	w, ok := cr.watches.Load(id)
 	if !ok {
 		if model.EngineOf(stmt.DB) == "" {
 			return nil
 		}
-		w, _ = cr.watches.LoadOrStore(id, cr.Database(id.pool).Watch(cr.table(stmt)))
+		w, _ = cr.watches.LoadOrStore(id, &watch{Watch: cr.Database(id.pool).Watch(cr.table(stmt)), id: id})
 	}
-	return w.(*tablestate.Watch)
+	return w.(*watch)
 }
 
 // key is the field that may be left to the database, if the Creation has a watch.
@@ -53,24 +61,26 @@ func (c *Creation) key() *model.Field { return c.model.Fields[0] }
 
 func (c *Creation) leaves(f *model.Field) bool { return c.dormant && f == c.key() }
 
-// FollowStage finds out who gives the key. It is called again after the hooks, which may change the table.
-func (c *Creation) FollowStage() error {
-	cr, stmt := c.creator, c.stmt
+// FollowTable finds out who gives the key. It is called again after the hooks, which may change the table.
+func (c *Creation) FollowTable() error {
+	cr := c.creator
 	if cr.MayBeMock || len(c.model.Fields) == 0 || !c.key().IsKey() {
 		return nil
 	}
-	id := cr.tableID(stmt)
-	if c.watch != nil && id == c.watched && !c.dormant {
+	id := cr.tableID(c.stmt)
+	if c.watch != nil && id == c.watch.id {
 		return nil
 	}
-	if c.watch == nil || id != c.watched {
-		c.watched, c.watch = id, cr.watchOf(stmt, id)
-	}
-	if c.watch == nil {
+	if c.watch = cr.watchOf(c.stmt, id); c.watch == nil {
 		return nil
 	}
+	return c.followStage()
+}
+
+func (c *Creation) followStage() error {
+	cr, stmt := c.creator, c.stmt
 	// A dry run may have no database to ask.
-	if c.watch.Due() && (!stmt.DryRun || c.watch.Dormant() || cr.Database(nil).HadPrepared) {
+	if c.watch.Due() && (!stmt.DryRun || c.watch.Dormant() || cr.Database(nil).HadPrepared()) {
 		if err := c.watch.Read(stmt.Context, cr.table(stmt), c.key().DBName); err != nil {
 			return c.key().Wrap(err)
 		}
@@ -116,6 +126,7 @@ func (c *Creation) checkExplicitKeys() error {
 // leaveKeys begins a dormant INSERT, and reports whether GORM by itself would read the keys back rightly.
 func (c *Creation) leaveKeys() (plain bool) {
 	key := c.key()
+	c.left = make([]int, 0, c.count)
 	for row := range c.count {
 		if c.empty(row, key) {
 			c.left = append(c.left, row)
@@ -167,16 +178,12 @@ func (c *Creation) insertAgain(db *gorm.DB) {
 	}
 }
 
-// reportKeys ends a dormant INSERT. The database's keys count as drawn, so that a later failure empties them.
+// reportKeys ends a dormant INSERT.
 func (c *Creation) reportKeys(db *gorm.DB, in *insert) {
-	key, unknown := c.key(), 0
-	keys, given := make([]int64, 0, c.count), make([]int64, c.count)
-	for _, row := range c.left {
-		given[row] = c.id(row, key)
-	}
-	c.drawn[key] = given
+	c.given = true
+	keys, unknown := make([]int64, 0, c.count), 0
 	for row := range c.count {
-		if id := c.id(row, key); id != 0 && db.Error == nil {
+		if id := c.id(row, c.key()); id != 0 && db.Error == nil {
 			keys = append(keys, id)
 		}
 	}

@@ -5,7 +5,7 @@ package journal
 import (
 	"context"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -61,35 +61,38 @@ type Row struct {
 
 // Read returns every row, or none if there is no journal.
 func Read(ctx context.Context, db dialect.Querier, engine dialect.Engine) ([]Row, error) {
-	return read(ctx, db, engine, "ORDER BY kind, schema_name, table_name")
+	return read(ctx, db, engine, "", "ORDER BY kind, schema_name, table_name")
 }
 
-// StageOf returns the stage of a table, named as TABLE or SCHEMA.TABLE without
-// quotes. It runs no statement that fails where there is no journal.
-func StageOf(ctx context.Context, db dialect.Querier, engine dialect.Engine, table string) (Stage, error) {
-	schema, name, qualified := strings.Cut(table, ".")
-	if !qualified {
-		schema, name = "", table
-	}
-	rows, err := read(ctx, db, engine, "WHERE kind = ? AND LOWER(table_name) = LOWER(?)", string(KindTable), name)
+// StageOf returns the stage of a table in the journal of the schema in, or for "" in the one that an
+// unqualified name leads to. schemas are the names that a row may have for the table's schema.
+// It runs no statement that fails where there is no journal.
+func StageOf(ctx context.Context, db dialect.Querier, engine dialect.Engine, in, table string, schemas ...string) (
+	Stage, error,
+) {
+	const where = "WHERE kind = ? AND LOWER(table_name) = LOWER(?)"
+	rows, err := read(ctx, db, engine, in, where, string(KindTable), table)
 	stage := Legacy
 	for _, row := range rows {
-		if row.Schema == schema && row.Name == name {
+		switch {
+		case !slices.Contains(schemas, row.Schema):
+		case row.Name == table:
 			return row.Stage, nil
-		}
-		if row.Schema == schema || row.Schema == "" {
+		default:
 			stage = row.Stage
 		}
 	}
 	return stage, err
 }
 
-func read(ctx context.Context, db dialect.Querier, engine dialect.Engine, clause string, args ...any) ([]Row, error) {
-	if found, err := engine.HasTable(ctx, db, Table); !found || err != nil {
+func read(ctx context.Context, db dialect.Querier, engine dialect.Engine, in, clause string, args ...any) (
+	[]Row, error,
+) {
+	if found, err := engine.HasTableIn(ctx, db, in, Table); !found || err != nil {
 		return nil, err
 	}
-	query := "SELECT format_version, kind, schema_name, table_name, stage, detail FROM " + Table + " " + clause
-	rows, err := db.QueryContext(ctx, engine.Bind(query), args...)
+	query := "SELECT format_version, kind, schema_name, table_name, stage, detail FROM " + engine.Quote(in, Table)
+	rows, err := db.QueryContext(ctx, query+" "+engine.Bind(clause), args...)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", Table, err)
 	}

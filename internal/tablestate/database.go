@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,15 +16,13 @@ import (
 	"github.com/gormflake/gormflake/snowflake"
 )
 
-// overtakeWait bounds the wait for the generator to pass an ID that the database made.
-// The two differ by a tick or so, unless the database's clock is wrong.
+// overtakeWait bounds the wait, beyond one tick, for the generator to pass an ID that
+// the database made. Only a wrong clock puts them that far apart.
 const overtakeWait = 5 * time.Second
 
 // Database is what one process knows about the tables of one database.
 type Database struct {
-	// HadPrepared says that the database had a prepared table when Start ran.
-	HadPrepared bool
-
+	prepared  []string // the tables that were at that stage when Start ran
 	generator *snowflake.Generator
 	reporter  *writers.Reporter
 	watches   sync.Map     // table name to *Watch
@@ -39,8 +38,15 @@ func NewDatabase(pool *sql.DB, generator *snowflake.Generator) *Database {
 func (d *Database) Start(ctx context.Context, pool *sql.DB, engine dialect.Engine) {
 	d.reporter.Start(ctx)
 	rows, _ := journal.Read(ctx, pool, engine) // the first insert reads it again, and reports a failure
-	d.HadPrepared = slices.ContainsFunc(rows, func(row journal.Row) bool { return row.Stage == journal.Prepared })
+	for _, row := range rows {
+		if row.Kind == journal.KindTable && row.Stage == journal.Prepared {
+			d.prepared = append(d.prepared, strings.TrimPrefix(row.Schema+"."+row.Name, "."))
+		}
+	}
 }
+
+// HadPrepared reports whether the database had a prepared table when Start ran.
+func (d *Database) HadPrepared() bool { return len(d.prepared) > 0 }
 
 // Close must come before the generator's.
 func (d *Database) Close() { d.reporter.Close() }
@@ -51,6 +57,10 @@ func (d *Database) Watch(t Table) *Watch {
 	w := &Watch{Database: d, name: t.Name, engine: t.Engine}
 	w.present, _ = layout.Range(time.Now(), layout.End())
 	w.band, _ = layout.Band()
+	if slices.Contains(d.prepared, t.Name) { // even if a rollback has come before the first insert
+		w.mode.Store(dormant)
+		w.prepared.Store(true)
+	}
 	first, _ := d.watches.LoadOrStore(t.Name, w)
 	return first.(*Watch)
 }
@@ -65,7 +75,7 @@ func (d *Database) Fill(ctx context.Context, ids []int64) error {
 		if err != nil {
 			return err
 		}
-		if id > made || waited >= overtakeWait {
+		if id > made || waited >= d.generator.Layout().Tick+overtakeWait {
 			d.made.CompareAndSwap(made, 0)
 			break
 		}

@@ -10,41 +10,55 @@ import (
 	"github.com/gormflake/gormflake/internal/writers"
 )
 
-// stage returns the table's stage. A journal that the user may not read counts as
-// empty, as it always has, unless the database shows that prepare has run there.
+// stage returns the table's stage. The journal is wherever the migration's DSN led, which is
+// either the table's own schema or, as far as can be known, where the caller's connection leads.
 func (t Table) stage(ctx context.Context) (journal.Stage, error) {
-	stage, hidden, err := t.readJournal(ctx)
-	prepared := false
-	if hidden {
-		prepared, err = catalog.WasPrepared(ctx, t.DB, t.Engine, writers.Table)
+	schema, name, err := t.Locate(ctx)
+	stage := journal.Legacy
+	if err == nil {
+		stage, err = t.stageIn(ctx, schema, name, "", schema)
 	}
-	switch {
-	case err != nil:
+	if err == nil && stage == journal.Legacy && schema != "" {
+		stage, err = t.stageIn(ctx, "", name, schema)
+	}
+	if err != nil {
 		return "", fmt.Errorf("cannot tell whether %s was migrated: %w", t.Name, err)
-	case prepared:
-		return "", fmt.Errorf("`gormflake migrate prepare` has run in this database, and this user may not read "+
-			"whether %s takes snowflakes yet: run `GRANT SELECT ON %s TO app_user`, with the user's name",
-			t.Name, journal.Table)
 	}
 	return stage, nil
 }
 
-// readJournal reports a journal as hidden if there may be one that the user may not read.
-func (t Table) readJournal(ctx context.Context) (stage journal.Stage, hidden bool, err error) {
+// stageIn reads one journal. One that the user may not read counts as empty, unless prepare has run there.
+func (t Table) stageIn(ctx context.Context, in, name string, schemas ...string) (journal.Stage, error) {
+	table := catalog.Table{DB: t.DB, Engine: t.Engine, Name: journal.Table, SQL: t.Engine.Quote(in, journal.Table)}
+	stage, hidden := journal.Legacy, false
+	var err error
 	if t.Engine.FailureAbortsTransaction() {
-		table := catalog.Table{DB: t.DB, Engine: t.Engine, Name: journal.Table, SQL: journal.Table}
 		columns, err := table.Columns(ctx)
-		if column, found := columns["stage"]; !found || column.Unreadable {
-			return journal.Legacy, found, err
+		column, found := columns["stage"]
+		if !found {
+			return stage, err
 		}
+		hidden = column.Unreadable
 	}
-	stage, err = journal.StageOf(ctx, t.DB, t.Engine, t.Name)
-	if dialect.Is(err, dialect.MissingPrivilege) && t.Engine.HidesPrivileges() {
-		return journal.Legacy, true, nil
+	if !hidden {
+		stage, err = journal.StageOf(ctx, t.DB, t.Engine, in, name, schemas...)
 	}
-	if err != nil || stage != journal.Legacy || !t.Engine.HidesPrivileges() {
-		return stage, false, err
+	switch {
+	case !t.Engine.HidesPrivileges():
+	case dialect.Is(err, dialect.MissingPrivilege):
+		hidden, err = true, nil
+	case err == nil && stage == journal.Legacy:
+		var found bool
+		found, err = t.Engine.HasTableIn(ctx, t.DB, in, journal.Table)
+		hidden = !found
 	}
-	found, err := t.Engine.HasTable(ctx, t.DB, journal.Table)
-	return stage, !found && err == nil, err
+	if !hidden || err != nil {
+		return stage, err
+	}
+	prepared, err := catalog.WasPrepared(ctx, t.DB, t.Engine, in, writers.Table)
+	if prepared {
+		err = fmt.Errorf("`gormflake migrate prepare` has run in this database, and this user may not read the "+
+			"journal: run GRANT SELECT ON %s TO app_user, with the user's name", table.SQL)
+	}
+	return stage, err
 }

@@ -113,12 +113,14 @@ func (t Table) checkCounter(ctx context.Context, c Column, stored catalog.Column
 		return "", err
 	}
 	danger := ", so a writer that relies on auto-increment can collide with snowflake IDs: " + t.remedy()
-	stage, err := journal.StageOf(ctx, t.DB, t.Engine, t.Name)
+	stage, err := t.stage(ctx)
 	switch {
 	case stage == journal.Enabled:
 		return "the table has lost its legacy band" + danger + " again", nil
-	case stage == journal.Switched || stage == journal.Prepared:
-		if fenced, err := t.Fenced(ctx); fenced || err != nil || counter == 0 || stage == journal.Prepared {
+	case stage == journal.Prepared: // the fence stands, or the table would be dormant
+		return "", nil
+	case stage == journal.Switched && counter != 0:
+		if fenced, err := t.Fenced(ctx, c.Name); fenced || err != nil {
 			return "", err
 		}
 		return "the table has lost its fence, so a writer that relies on auto-increment can collide with " +

@@ -34,6 +34,7 @@ type Watch struct {
 
 	mode       atomic.Int32
 	due        atomic.Int64 // when the stage must be read again, as a time since processStart
+	prepared   atomic.Bool
 	switched   atomic.Bool
 	step       atomic.Int64
 	uniqueKeys atomic.Pointer[[]catalog.Key]
@@ -47,8 +48,12 @@ func (w *Watch) Due() bool {
 	return w.mode.Load() != awake && int64(time.Since(processStart)) >= w.due.Load()
 }
 
+// WasPrepared reports whether this process has seen the table prepared. Its key then needs no Check: the
+// migration has made one, and a read before the insert could deadlock with the switch or see an old snapshot.
+func (w *Watch) WasPrepared() bool { return w.prepared.Load() }
+
 // Switched reports whether the table may have been written to by dormant code, here or elsewhere.
-func (w *Watch) Switched() bool { return w.switched.Load() }
+func (w *Watch) Switched() bool { return w.WasPrepared() || w.switched.Load() }
 
 // Step is the distance between the keys that MySQL gives to the rows of one INSERT.
 func (w *Watch) Step() int64 { return max(w.step.Load(), 1) }
@@ -66,8 +71,16 @@ func (w *Watch) Settle(ctx context.Context, t Table, key string) error {
 	return nil
 }
 
-// Read looks at the table's stage and its fence. key is its key column.
+// Read looks at the table's stage. key is its key column.
 func (w *Watch) Read(ctx context.Context, t Table, key string) error {
+	// Most fences make themselves known by failing the insert. PostgreSQL's does not, and
+	// finish must not drop the default under a transaction whose snapshot hides the stage.
+	return w.read(ctx, t, key, w.due.Load() == 0 || t.InTransaction && t.Engine.UsesSequences())
+}
+
+// read with fence also asks the catalog, since the fence stands before the
+// stage is recorded, and shows even in an old snapshot.
+func (w *Watch) read(ctx context.Context, t Table, key string, fence bool) error {
 	began := time.Since(processStart)
 	if t.InTransaction {
 		if err := t.LockForWriting(ctx, key); dialect.Is(err, dialect.LockTimeout) { // Check reports any other
@@ -79,7 +92,7 @@ func (w *Watch) Read(ctx context.Context, t Table, key string) error {
 		return err
 	}
 	if journal.TakesSnowflakes(stage) {
-		w.switched.CompareAndSwap(false, stage == journal.Switched || stage == journal.Finished)
+		w.switched.Store(stage == journal.Switched || stage == journal.Finished)
 		w.mode.Store(awake)
 		return nil
 	}
@@ -88,13 +101,14 @@ func (w *Watch) Read(ctx context.Context, t Table, key string) error {
 			return err
 		}
 	}
-	// The fence stands before the stage is recorded, and shows even in an old snapshot. A
-	// failure to see it is harmless, because a fence stops the insert, which then looks again.
-	fenced, _ := t.Fenced(ctx)
+	fenced := false
+	if fence {
+		fenced, _ = t.Fenced(ctx, key) // a fence that is missed here still lets no counter's key through
+	}
 	if step, err := t.CounterStep(ctx); err == nil {
 		w.step.Store(step)
 	}
-	w.switched.Store(true)
+	w.prepared.Store(true)
 	w.uniqueKeys.Store(nil)
 	w.due.Store(int64(began + journal.RecheckEvery))
 	if fenced {
@@ -131,7 +145,7 @@ func (w *Watch) MetFence(ctx context.Context, t Table, key string, err error) bo
 		w.mode.Store(awake)
 	}
 	if w.Dormant() {
-		_ = w.Read(ctx, t, key) // the insert's own outcome is the one to report
+		_ = w.read(ctx, t, key, true) // the insert's own outcome is the one to report
 	}
 	return !w.Dormant()
 }
@@ -141,7 +155,7 @@ func (w *Watch) Large(key int64) bool { return key > max(w.present/1024, math.Ma
 
 // CheckLarge refuses to send Large keys to a dormant table, unless it has them already or has just woken.
 func (w *Watch) CheckLarge(ctx context.Context, t Table, key string, large []int64) error {
-	if err := w.Read(ctx, t, key); err != nil || !w.Dormant() {
+	if err := w.read(ctx, t, key, true); err != nil || !w.Dormant() {
 		return err
 	}
 	missing, err := t.Missing(ctx, key, large)

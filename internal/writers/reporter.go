@@ -101,7 +101,9 @@ type Insert struct {
 func (r *Reporter) Begin() Insert {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.startPolling(nil)
+	if !r.polling {
+		r.startPolling(nil)
+	}
 	r.running.Add(1)
 	return Insert{r, r.running}
 }

@@ -33,6 +33,24 @@ type Column struct {
 	Unreadable      bool   // the user is known to lack the right to read it
 }
 
+// Locate returns the table's schema and its bare name. The schema is empty for a missing
+// table on PostgreSQL, and elsewhere for a name that leaves it to the connection.
+func (t Table) Locate(ctx context.Context) (schema, name string, err error) {
+	schema, name, qualified := strings.Cut(t.Name, ".")
+	if !qualified {
+		schema, name = "", t.Name
+	}
+	if t.Engine != dialect.Postgres {
+		return schema, name, nil
+	}
+	records, err := t.query(ctx, `SELECT nspname, relname FROM pg_catalog.pg_class c
+		JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace WHERE c.oid = to_regclass($1)`, t.SQL)
+	if len(records) == 0 {
+		return "", name, err
+	}
+	return records[0]["nspname"], records[0]["relname"], nil
+}
+
 // LockForWriting takes SQLite's write lock, with a statement that changes no row, because a
 // transaction that reads first cannot wait for another writer. column is one of the table's,
 // or empty if none is known. The other engines need no such lock.

@@ -10,11 +10,11 @@ import (
 	"github.com/gormflake/gormflake/internal/dialect"
 )
 
-// Fenced reports whether a migration has made inserts without a key fail. It sees the present,
-// whatever the transaction's snapshot. PostgreSQL's fence fails no insert, so there it is false.
-func (t Table) Fenced(ctx context.Context) (bool, error) {
+// Fenced reports whether a migration has closed the counter of a key column. It sees the present, whatever
+// the transaction's snapshot. On PostgreSQL it is false for a user without rights on the key's sequence.
+func (t Table) Fenced(ctx context.Context, key string) (bool, error) {
 	if t.Engine == dialect.Postgres {
-		return false, nil
+		return t.sequenceClosed(ctx, key)
 	}
 	triggers, err := t.FenceTriggers(ctx) // MariaDB's stands before its counter is closed
 	if len(triggers) > 0 || err != nil || t.Engine == dialect.SQLite {
@@ -22,6 +22,21 @@ func (t Table) Fenced(ctx context.Context) (bool, error) {
 	}
 	next, err := t.Counter(ctx, Column{AutoIncrement: true})
 	return next == math.MaxInt64, err
+}
+
+// sequenceClosed also counts a sequence that the snapshot has and the present has not, which finish
+// has removed. The functions in the query read the present, and the tables the snapshot.
+func (t Table) sequenceClosed(ctx context.Context, key string) (bool, error) {
+	records, err := t.query(ctx, `SELECT CASE
+			WHEN counter IS NULL THEN EXISTS (SELECT FROM pg_catalog.pg_depend JOIN pg_catalog.pg_sequence
+				ON classid = 'pg_catalog.pg_class'::regclass AND seqrelid = objid
+				WHERE refclassid = classid AND refobjid = attrelid AND refobjsubid = attnum)
+			WHEN has_sequence_privilege(counter, 'SELECT, USAGE, UPDATE')
+				THEN (pg_catalog.pg_sequence_parameters(counter::regclass)).increment = 9223372036854775807
+			END AS closed
+		FROM pg_catalog.pg_attribute, pg_catalog.pg_get_serial_sequence(attrelid::regclass::text, attname) AS counter
+		WHERE attrelid = to_regclass($1) AND attname = $2`, t.SQL, key)
+	return len(records) == 1 && records[0]["closed"] == "true", err
 }
 
 // FenceTriggers returns the statements that created the triggers of a table's fence, by the triggers'
@@ -91,13 +106,18 @@ func MarkPrepared(ctx context.Context, db dialect.Querier, engine dialect.Engine
 	return err
 }
 
-// WasPrepared tells any user whether prepare has run in the database. ownTable is one that only prepare creates.
-func WasPrepared(ctx context.Context, db dialect.Querier, engine dialect.Engine, ownTable string) (bool, error) {
-	if found, err := engine.HasTable(ctx, db, ownTable); found || err != nil || !engine.HidesPrivileges() {
-		return found, err
+// WasPrepared tells any user whether prepare has run for the journal of the schema in, which
+// is empty for the connection's own. ownTable is one that only prepare creates.
+func WasPrepared(ctx context.Context, db dialect.Querier, engine dialect.Engine, in, ownTable string) (bool, error) {
+	query, args := "SELECT COUNT(*) FROM pg_catalog.pg_class WHERE relname = $1", []any{ownTable}
+	if engine.MySQLFamily() {
+		query, args = `SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE()
+			AND (table_name = ? OR table_name = 'gormflake_space' AND table_comment = ?)`, []any{ownTable, preparedMark}
+		if in != "" {
+			query, args = strings.Replace(query, "DATABASE()", "?", 1), []any{in, ownTable, preparedMark}
+		}
 	}
 	var n int
-	err := db.QueryRowContext(ctx, "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() "+
-		"AND table_name = 'gormflake_space' AND table_comment = '"+preparedMark+"'").Scan(&n)
+	err := db.QueryRowContext(ctx, query, args...).Scan(&n)
 	return n > 0, err
 }
