@@ -46,6 +46,7 @@ var (
 		1142: MissingPrivilege, 1143: MissingPrivilege,
 		1071: KeyTooLong, 1118: RowTooLarge, 3750: PrimaryKeyRequired, 1048: MissingValue, 1364: MissingValue,
 		1141: MissingAccount,
+		1044: MissingPrivilege, 1370: MissingPrivilege, 1419: MissingPrivilege,
 	}
 	// SQLite has one code for most errors, and each driver exposes codes in its own
 	// way. The messages come from SQLite itself, so they are the same in all drivers.

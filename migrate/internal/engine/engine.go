@@ -197,7 +197,7 @@ type Step struct {
 	Summary string
 	// Locks says what the application cannot do meanwhile.
 	Locks string
-	// Warning is what the plan should say about a step of PlanKey, if anything.
+	// Warning is what the plan should say about a step of PlanKey or PlanNext, if anything.
 	Warning string
 	// Missing lists the privileges that such a step needs beyond Engine.Missing.
 	Missing []string

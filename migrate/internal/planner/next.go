@@ -19,6 +19,14 @@ func writeNextFunctions(ctx context.Context, j job, p *Plan, shared sharedSpace,
 	if err != nil {
 		return err
 	}
+	home := survey.Home.Store
+	record, err := home.Space(ctx)
+	if err != nil {
+		return err
+	}
+	if record.Role != lease.Home { // the reservations have yet to move there
+		home = nil
+	}
 	return p.each(func(s *Script) error {
 		installer, ok := s.Engine.(engine.NextInstaller)
 		if !ok {
@@ -26,7 +34,7 @@ func writeNextFunctions(ctx context.Context, j job, p *Plan, shared sharedSpace,
 		}
 		own := survey.Record(slices.Index(p.Scripts, s))
 		own.Slice = shared.slices[s.Session]
-		have, valid, err := readNextFunction(ctx, installer, survey.Home.Store, own)
+		have, valid, err := readNextFunction(ctx, installer, home, own)
 		if err != nil || have == nil && (!install || len(s.Keys) == 0) || valid && !install {
 			return err
 		}
@@ -36,14 +44,19 @@ func writeNextFunctions(ctx context.Context, j job, p *Plan, shared sharedSpace,
 		}
 		step, err := installer.PlanNext(ctx, want)
 		if shared.layout.DatacenterBits+shared.layout.MachineBits == 0 {
-			err = engine.Unsupported(space.ErrNoSpareWorker.Error())
+			err = space.ErrNoSpareWorker
 		}
 		if err != nil {
 			return withoutNextFunction(s, err, have == nil || valid)
 		}
+		summary := "Reserve a worker for gormflake_next()" + s.where() + ", and install that function"
+		if valid {
+			summary = "Bring gormflake_next()" + s.where() + " up to date"
+		}
 		if len(step.SQL) > 0 || !valid {
+			p.warn(step.Warning)
 			p.Steps = append(p.Steps, engine.Step{
-				Summary: "Reserve a worker for gormflake_next()" + s.where() + ", and install that function",
+				Summary: summary,
 				Locks:   "nothing",
 				Run:     func(ctx context.Context) error { return s.Wrap(installNext(ctx, j, p, s, installer)) },
 			})
@@ -54,14 +67,19 @@ func writeNextFunctions(ctx context.Context, j job, p *Plan, shared sharedSpace,
 
 // withoutNextFunction turns a refusal of the function into a warning, if nothing depends on it.
 func withoutNextFunction(s *Script, err error, harmless bool) error {
-	var why engine.Unsupported
-	needed := func(k Key) bool { return k.Counter != nil && k.Counter.Kind == schema.Sequence }
-	if !errors.As(err, &why) || !harmless || slices.ContainsFunc(s.Keys, needed) {
+	if !harmless || !canGoOnWithout(s, err) {
 		return fmt.Errorf("cannot install gormflake_next(): %w", err)
 	}
-	s.plan.warn("The SQL function gormflake_next() is not installed" + s.where() + ": " + string(why) +
+	s.plan.warn("The SQL function gormflake_next() is not installed" + s.where() + ": " + err.Error() +
 		". The switch does not need it.")
 	return nil
+}
+
+// canGoOnWithout reports whether err is a refusal of the function, and no fence will call it.
+func canGoOnWithout(s *Script, err error) bool {
+	needed := func(k Key) bool { return k.Counter != nil && k.Counter.Kind == schema.Sequence }
+	refused := errors.As(err, new(engine.Unsupported)) || errors.Is(err, space.ErrNoSpareWorker)
+	return refused && !slices.ContainsFunc(s.Keys, needed)
 }
 
 // readNextFunction returns the function's settings, if it has any, and whether their worker is this database's.
@@ -88,31 +106,36 @@ func installNext(ctx context.Context, j job, p *Plan, s *Script, installer engin
 	home, own := survey.Home.Store, survey.Record(slices.Index(p.Scripts, s))
 	want := engine.NextFunction{Layout: *survey.Layout, Holder: space.FunctionHolder(own), Floor: survey.Floor}
 	have, valid, err := readNextFunction(ctx, installer, home, own)
-	switch {
-	case err != nil:
-	case valid:
-		want.Worker = have.Worker
-	default:
-		want.Worker, err = space.Reserve(ctx, home, want.Layout, want.Holder)
-	}
 	if err != nil {
 		return err
 	}
-	if !valid { // this database's clock may be behind the worker's last generator
-		now, err := home.Now(ctx)
-		if err != nil {
-			return err
-		}
-		want.Floor = max(want.Floor, firstID(want.Layout, now.Add(-want.Layout.Tick)))
+	if valid {
+		want.Worker = have.Worker
+	} else {
+		want, err = withNewWorker(ctx, home, want)
 	}
-	step, err := installer.PlanNext(ctx, want)
+	var step engine.Step
+	if err == nil {
+		step, err = installer.PlanNext(ctx, want)
+	}
 	if err == nil {
 		err = s.Run(ctx, step)
 	}
-	var why engine.Unsupported
-	if errors.As(err, &why) && have == nil && withoutNextFunction(s, err, true) == nil {
-		s.Note("gormflake_next() is not installed: " + string(why))
+	if (have == nil || valid) && canGoOnWithout(s, err) {
+		s.Note("gormflake_next() is not installed: " + err.Error())
 		return nil
 	}
 	return err
+}
+
+// withNewWorker reserves a worker. It raises the floor too, because the
+// database's clock may be behind that of the worker's last generator.
+func withNewWorker(ctx context.Context, home lease.Store, f engine.NextFunction) (_ engine.NextFunction, err error) {
+	f.Worker, err = space.Reserve(ctx, home, f.Layout, f.Holder)
+	if err != nil {
+		return f, err
+	}
+	now, err := home.Now(ctx)
+	f.Floor = max(f.Floor, firstID(f.Layout, now.Add(-f.Layout.Tick)))
+	return f, err
 }
