@@ -62,8 +62,7 @@ func (e *Engine) runBetweenTransactions(ctx context.Context, step *engine.Step, 
 	before, statements, after []string) error {
 	table := step.Tables[0]
 	for _, fk := range e.catalog.ForeignKeys {
-		// An ALTER locks the table's children, and on MySQL its parents too.
-		if fk.Parent == table || fk.Table == table && !e.OnMariaDB() {
+		if fk.Parent == table { // the ALTER locks the table's children too
 			step.Tables = withEnds(e.catalog, step.Tables, fk)
 		}
 	}

@@ -1,0 +1,155 @@
+package lock
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+// MySQL has no NOWAIT, so an exposed transaction can always begin between a look and the request.
+// Therefore the monitor goes on looking, and withdraws the request when it sees one.
+
+// calmLooks is in how many looks in a row no exposed transaction must be seen before a statement queues.
+const calmLooks = 100
+
+// mySQLSearch is the search for a Change's moment on MySQL.
+type mySQLSearch struct {
+	*between
+	blind bool
+	// These count the looks: all, and those since the last that showed a reader or a neighbour.
+	looks, sinceReader, sinceNeighbour int
+}
+
+// holders says what the transactions on the tables are at. A statement in autocommit mode can always give way.
+type holders struct {
+	reader     bool // one has only read the table that changes
+	neighbour  bool // one has used another of the tables, and has not written that one
+	unfinished bool // one has not written them all
+}
+
+func (h holders) exposed() bool { return h.reader || h.neighbour }
+
+func (b *mySQLSearch) try(ctx context.Context) (asked bool, err error) {
+	h, err := b.look(ctx, b.Conn)
+	if err != nil {
+		return false, err
+	}
+	b.looks, b.sinceReader, b.sinceNeighbour = b.looks+1, b.sinceReader+1, b.sinceNeighbour+1
+	if h.reader {
+		b.sinceReader = 0
+	}
+	if h.neighbour || b.blind {
+		b.sinceNeighbour = 0
+	}
+	switch {
+	case b.looks < calmLooks && !b.blind:
+		return false, nil
+	case b.sinceNeighbour >= calmLooks && b.sinceReader >= calmLooks:
+		return true, b.queue(ctx)
+	case b.sinceNeighbour >= calmLooks:
+		return true, b.queueBehindInserts(ctx)
+	case h.unfinished:
+		return false, nil
+	case !b.MayLock:
+		return true, b.queue(ctx)
+	}
+	err = b.execWatched(ctx, ddl.LockTables(b.Tables), func(h holders) bool { return h.unfinished })
+	if err != nil {
+		return true, err
+	}
+	return true, b.runRestAndUnlock(ctx)
+}
+
+// queue runs the statements without LOCK TABLES. So they take the table first, and only then its neighbours.
+func (b *mySQLSearch) queue(ctx context.Context) error {
+	return b.runRest(ctx, func(ctx context.Context, statement string) error {
+		return b.execWatched(ctx, statement, holders.exposed)
+	})
+}
+
+// queueBehindInserts holds the inserts up, and queues once the readers have come to theirs.
+func (b *mySQLSearch) queueBehindInserts(ctx context.Context) error {
+	defer b.releaseInserts(ctx)
+	if err := b.holdInserts(ctx); err != nil {
+		return err
+	}
+	deadline := time.Now().Add(b.patience() + holdTime)
+	for exposedAt := time.Now(); time.Now().Before(deadline); time.Sleep(200 * time.Microsecond) {
+		h, err := b.look(ctx, b.Conn)
+		switch {
+		case err != nil:
+			return err
+		case h.exposed():
+			exposedAt = time.Now()
+		case time.Since(exposedAt) >= ShortWait:
+			return b.queue(ctx)
+		}
+	}
+	return ErrBackedOff
+}
+
+// execWatched runs a statement, and kills it if it endangers a transaction or has queued for too long.
+func (b *mySQLSearch) execWatched(ctx context.Context, statement string, endangered func(holders) bool) error {
+	result, deadline, killed := make(chan error, 1), time.Now().Add(b.patience()), false
+	go func() { result <- b.ExecTransient(ctx, statement) }()
+	for ; len(result) == 0; time.Sleep(50 * time.Microsecond) {
+		h, _ := b.look(ctx, b.monitor.Conn) // if the monitor fails, lock_wait_timeout ends the wait
+		giveWay := endangered(h)
+		if impatient := b.blind || time.Now().After(deadline); !giveWay && (impatient || b.holdsInserts) {
+			waiting, _ := isWaiting(ctx, b.monitor.Conn, b.main.id, " lock")
+			giveWay = waiting && impatient
+			if waiting && !impatient {
+				b.releaseInserts(ctx)
+			}
+		}
+		if giveWay {
+			killed = true
+			_, _ = b.monitor.ExecContext(ctx, fmt.Sprint("KILL QUERY ", b.main.id))
+		}
+	}
+	err := <-result
+	if killed {
+		_ = b.ExecTransient(ctx, "DO 0") // a kill that came too late ends this, and not the next statement
+	}
+	if killed && dialect.Is(err, dialect.QueryCanceled) {
+		return ErrBackedOff
+	}
+	return err
+}
+
+func (b *mySQLSearch) look(ctx context.Context, q engine.Conn) (h holders, err error) {
+	if b.blind {
+		return h, nil
+	}
+	names := ddl.Map(b.Tables, func(t schema.Name) string {
+		return "(" + ddl.Literal(cmp.Or(t.Schema, b.Database)) + ", " + ddl.Literal(t.Table) + ")"
+	})
+	query := fmt.Sprintf(`SELECT owner_thread_id,
+			MAX(lock_type = 'SHARED_WRITE' AND (object_schema, object_name) = %[1]s),
+			MIN((object_schema, object_name) = %[1]s),
+			COUNT(DISTINCT object_schema, IF(lock_type = 'SHARED_WRITE', object_name, NULL))
+		FROM performance_schema.metadata_locks
+		WHERE object_type = 'TABLE' AND lock_status = 'GRANTED' AND (object_schema, object_name) IN (%s)
+		AND owner_thread_id NOT IN (COALESCE(PS_THREAD_ID(%d), 0), COALESCE(PS_THREAD_ID(%d), 0))
+		AND owner_thread_id NOT IN (
+			SELECT thread_id FROM performance_schema.events_transactions_current WHERE autocommit = 'YES')
+		GROUP BY owner_thread_id`, names[0], strings.Join(names, ", "), b.main.id, b.monitor.id)
+	var thread, written int
+	var wrote, alone bool
+	// The view is no snapshot, and can show half the locks of a transaction that begins or ends. So it is read twice.
+	suspects := map[int]bool{}
+	err = engine.Query(ctx, q, query+" UNION ALL "+query, []any{&thread, &wrote, &alone, &written}, func() {
+		exposed := !wrote && suspects[thread]
+		suspects[thread] = !wrote
+		h.reader, h.neighbour = h.reader || exposed && alone, h.neighbour || exposed && !alone
+		h.unfinished = h.unfinished || written < len(names)
+	})
+	return h, err
+}
