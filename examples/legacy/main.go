@@ -1,61 +1,25 @@
-// This example moves a shop with 300,000 auto-increment orders onto snowflake
-// IDs, and then lets its old code and its new code insert side by side.
+// This example switches a shop with 300,000 auto-increment orders to snowflake
+// IDs, while writers place orders and a poller follows them.
 package main
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"io"
 	"log"
 	"os"
 	"path/filepath"
-	"time"
 
-	"golang.org/x/sync/errgroup"
 	"gorm.io/driver/sqlite"
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake"
 	"github.com/gormflake/gormflake/migrate"
+	"github.com/gormflake/gormflake/snowflake"
 )
 
-const (
-	oldOrders   = 300_000
-	eachInserts = 1000
-)
-
-// Order is the new code's model. Its SnowflakeID key is all that marks it.
-type Order struct {
-	ID     gormflake.SnowflakeID
-	Writer string
-	Items  []Item
-}
-
-// Item keeps its auto-increment key, and refers to an order.
-type Item struct {
-	ID      int64
-	OrderID gormflake.SnowflakeID
-	Product string
-}
-
-// oldCode inserts as it always has, and lets the database choose the ID.
-func oldCode(db *sql.DB) error {
-	result, err := db.Exec("INSERT INTO orders (writer) VALUES ('old code')")
-	if err != nil {
-		return err
-	}
-	id, err := result.LastInsertId()
-	if err == nil {
-		_, err = db.Exec("INSERT INTO items (order_id, product) VALUES (?, 'black tea')", id)
-	}
-	return err
-}
-
-// newCode gets its ID from the plugin.
-func newCode(db *gorm.DB) error {
-	return db.Create(&Order{Writer: "new code", Items: []Item{{Product: "green tea"}}}).Error
-}
+// The shop's pages get IDs as JavaScript numbers.
+var layout = snowflake.JSSafe()
 
 func run(ctx context.Context, out io.Writer) error {
 	dir, err := os.MkdirTemp("", "gormflake-example")
@@ -63,25 +27,26 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	pool, err := openShop(filepath.Join(dir, "shop.db"))
+	shop, err := openShop(filepath.Join(dir, "shop.db"))
 	if err != nil {
 		return err
 	}
-	defer pool.Close()
-	fmt.Fprintln(out, "Before: a shop whose orders have an auto-increment key")
-	before, err := printOrders(out, pool)
-	if err != nil {
+	defer shop.Close()
+	migrator, tables := migrate.New(shop.DB), []string{"orders"}
+
+	fmt.Fprintf(out, "A shop has %d orders. Its old code adds more, and a poller reads id > last.\n\n", oldOrders)
+	poller, oldCode := shop.keepRunning(shop.poll), shop.keepRunning(shop.oldCode)
+	defer poller.stop()
+	defer oldCode.stop()
+	oldCode.await()
+
+	fmt.Fprintln(out, "1. gormflake migrate prepare --dsn shop.db orders --layout jssafe")
+	if err := migrator.Run(ctx, migrate.Request{Action: migrate.Prepare, Tables: tables, Layout: &layout}); err != nil {
 		return err
 	}
 
-	start := time.Now()
-	if err := migrate.New(pool).Run(ctx, migrate.Request{Tables: []string{"orders"}}); err != nil {
-		return err
-	}
-	fmt.Fprintf(out, "1. Migrated in %s, as `gormflake migrate apply --dsn shop.db orders` does.\n",
-		time.Since(start).Round(time.Millisecond))
-
-	db, err := gorm.Open(sqlite.New(sqlite.Config{Conn: pool}))
+	fmt.Fprintln(out, "2. Deploy db.Use(gormflake.New()). It lies dormant beside the old code.")
+	db, err := gorm.Open(sqlite.New(sqlite.Config{Conn: shop.DB}))
 	if err != nil {
 		return err
 	}
@@ -90,30 +55,22 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer plugin.Close()
-	fmt.Fprintln(out, "2. Added one line to the new code: db.Use(gormflake.New())")
+	newCode := shop.keepRunning(func() error { return shop.newCode(db) })
+	defer newCode.stop()
+	newCode.await()
 
-	if err := sideBySide(func() error { return oldCode(pool) }, func() error { return newCode(db) }); err != nil {
+	fmt.Fprintln(out, "3. Retire the old code.")
+	oldCode.stop()
+
+	fmt.Fprintln(out, "4. gormflake migrate switch --dsn shop.db orders, while the new code goes on.")
+	if err := migrator.Run(ctx, migrate.Request{Action: migrate.Switch, Tables: tables}); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "3. Old code and new code inserted %d orders each, at the same time.\n\nAfter\n", eachInserts)
-	after, err := printOrders(out, pool)
-	if err != nil {
-		return err
-	}
-	return check(out, pool, before, after)
-}
-
-func sideBySide(inserts ...func() error) error {
-	var writers errgroup.Group
-	for _, insert := range inserts {
-		writers.Go(func() (err error) {
-			for n := 0; n < eachInserts && err == nil; n++ {
-				err = insert()
-			}
-			return err
-		})
-	}
-	return writers.Wait()
+	newCode.await()
+	newCode.stop()
+	poller.await()
+	poller.stop()
+	return shop.report(out)
 }
 
 func main() {

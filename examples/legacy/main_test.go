@@ -7,10 +7,20 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestTheShopIsMigrated(t *testing.T) {
+func TestTheSwitchLeavesNoTrace(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, run(t.Context(), &out))
-	require.Regexp(t, `After\n.*\n  years of sales +300000 +1 +300000 .*\n  new code +1000 +\d{18,19} .*\n`+
-		`  old code +1000 +9000000000000000000 `, out.String())
-	require.Equal(t, 4, strings.Count(out.String(), "\nok  "))
+	require.Regexp(t, `
+years of sales +counter +300000 +1 +300000
+old code +counter +\d{3,} +300001 +\d{6}
+new code +counter +\d{3,} +\d{6} +\d{6}
+new code +snowflake +\d{2,} +\d{12,16} +\d{12,16}
+
+0 failed inserts
+0 hooks that ran twice
+0 IDs in the legacy band
+0 counter rows after the first snowflake
+0 orders that the poller missed
+0 old orders that lost their ID or item
+$`, out.String())
 }

@@ -1,12 +1,19 @@
 package main
 
 import (
+	"context"
 	"database/sql"
 	"errors"
-	"fmt"
-	"io"
-	"text/tabwriter"
+	"log"
+	"sync/atomic"
+	"time"
+
+	"gorm.io/gorm"
+
+	"github.com/gormflake/gormflake"
 )
+
+const oldOrders = 300_000
 
 const legacySchema = `
 CREATE TABLE orders (id INTEGER PRIMARY KEY AUTOINCREMENT, writer TEXT NOT NULL);
@@ -14,10 +21,16 @@ CREATE TABLE items (id INTEGER PRIMARY KEY AUTOINCREMENT,
 	order_id INTEGER NOT NULL REFERENCES orders (id), product TEXT NOT NULL);
 WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
 	INSERT INTO orders (writer) SELECT 'years of sales' FROM n;
-INSERT INTO items (order_id, product) SELECT id, 'tea no. ' || (id % 97) FROM orders;`
+INSERT INTO items (order_id, product) SELECT id, 'tea no. ' || id FROM orders;`
 
-// openShop creates the legacy database.
-func openShop(path string) (*sql.DB, error) {
+// shop is the database, and what its programs have counted.
+type shop struct {
+	*sql.DB
+	failures, repeatedHooks, polled atomic.Int64
+	lastPolled                      int64
+}
+
+func openShop(path string) (*shop, error) {
 	db, err := sql.Open("sqlite3", path+"?_foreign_keys=1&_journal_mode=WAL&_busy_timeout=30000&_txlock=immediate")
 	if err != nil {
 		return nil, err
@@ -25,64 +38,98 @@ func openShop(path string) (*sql.DB, error) {
 	if _, err := db.Exec(legacySchema, oldOrders); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return db, nil
+	return &shop{DB: db, lastPolled: oldOrders}, nil
 }
 
-// orders sums up those of one writer, with their items.
-type orders struct{ count, lowest, highest, checksum int64 }
-
-var kinds = map[string]string{
-	"years of sales": "auto-increment", "new code": "snowflakes", "old code": "the legacy band",
-}
-
-// printOrders prints and returns each writer's orders.
-func printOrders(out io.Writer, db *sql.DB) (map[string]orders, error) {
-	rows, err := db.Query(`SELECT o.writer, COUNT(DISTINCT o.id), MIN(o.id), MAX(o.id),
-			SUM(o.id % 1000003 * i.id % 1000003 * length(i.product))
-		FROM orders o JOIN items i ON i.order_id = o.id GROUP BY o.writer ORDER BY MIN(o.id)`)
+// oldCode inserts as it always has, and lets the database choose the ID.
+func (s *shop) oldCode() error {
+	tx, err := s.Begin()
 	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	all := map[string]orders{}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "  written by\torders\tlowest ID\thighest ID\tkind of ID")
-	for rows.Next() {
-		var writer string
-		var o orders
-		if err := rows.Scan(&writer, &o.count, &o.lowest, &o.highest, &o.checksum); err != nil {
-			return nil, err
-		}
-		all[writer] = o
-		fmt.Fprintf(table, "  %s\t%d\t%d\t%d\t%s\n", writer, o.count, o.lowest, o.highest, kinds[writer])
-	}
-	fmt.Fprintln(table)
-	return all, errors.Join(rows.Err(), table.Flush())
-}
-
-// check prints what must hold afterwards, and fails if it does not.
-func check(out io.Writer, db *sql.DB, before, after map[string]orders) error {
-	var orphans int
-	if err := db.QueryRow("SELECT COUNT(*) FROM pragma_foreign_key_check").Scan(&orphans); err != nil {
 		return err
 	}
-	old, legacy, snowflakes := after["years of sales"], after["old code"], after["new code"]
-	for _, c := range []struct {
-		claim string
-		holds bool
-	}{
-		{"every old order keeps its ID and its items", old == before["years of sales"]},
-		{"every snowflake is above the old maximum", snowflakes.lowest > old.highest},
-		{"no insert failed, and no ID collided", legacy.count == eachInserts && snowflakes.count == eachInserts},
-		{"every item belongs to an order", orphans == 0},
-	} {
-		if !c.holds {
-			return errors.New("it is not true that " + c.claim)
-		}
-		fmt.Fprintln(out, "ok  "+c.claim)
+	_, err = tx.Exec(`INSERT INTO orders (writer) VALUES ('old code');
+		INSERT INTO items (order_id, product) VALUES (last_insert_rowid(), 'black tea')`)
+	if err != nil {
+		return errors.Join(err, tx.Rollback())
 	}
-	_, err := fmt.Fprintln(out,
-		"\nOld code now counts in the legacy band, above all snowflakes, so the two never meet.\n"+
-			"When it is retired, `gormflake migrate finish` turns auto-increment off. See docs/migration.md.")
+	return tx.Commit()
+}
+
+// Order is the new code's model. Its SnowflakeID key is all that marks it.
+type Order struct {
+	ID     gormflake.SnowflakeID
+	Writer string
+	Items  []Item
+	hooks  int64
+}
+
+// BeforeCreate stands for a hook that must not run twice, such as one that reserves stock.
+func (o *Order) BeforeCreate(*gorm.DB) error {
+	o.hooks++
+	return nil
+}
+
+// Item keeps its auto-increment key, which so records the order of insertion.
+type Item struct {
+	ID      int64
+	OrderID gormflake.SnowflakeID
+	Product string
+}
+
+// newCode is the same before and after the switch.
+func (s *shop) newCode(db *gorm.DB) error {
+	order := Order{Writer: "new code", Items: []Item{{Product: "green tea"}}}
+	err := db.Create(&order).Error
+	if order.hooks > 1 {
+		s.repeatedHooks.Add(1)
+	}
 	return err
+}
+
+// poll counts the orders above the last that it saw, as an export would read them.
+func (s *shop) poll() error {
+	var n int64
+	err := s.QueryRow("SELECT COUNT(*), COALESCE(MAX(id), ?1) FROM orders WHERE id > ?1", s.lastPolled).
+		Scan(&n, &s.lastPolled)
+	s.polled.Add(n)
+	return err
+}
+
+// program stands for a process of the shop.
+type program struct {
+	turns chan struct{} // offers each turn that ends, and is closed after the last
+	quit  func()
+}
+
+func (s *shop) keepRunning(turn func() error) program {
+	running, quit := context.WithCancel(context.Background())
+	p := program{make(chan struct{}), quit}
+	go func() {
+		defer close(p.turns)
+		for ; running.Err() == nil; time.Sleep(3 * time.Millisecond) {
+			if err := turn(); err != nil {
+				s.failures.Add(1)
+				log.Print(err)
+			}
+			select {
+			case p.turns <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	return p
+}
+
+// await lets the program take a hundred more turns.
+func (p program) await() {
+	for range 100 {
+		<-p.turns
+	}
+}
+
+func (p program) stop() {
+	p.quit()
+	for open := true; open; {
+		_, open = <-p.turns
+	}
 }
