@@ -40,6 +40,7 @@ type process struct {
 	progress atomic.Int64 // the writes that succeeded
 
 	drawn, stored []int64
+	receipts      []receipt
 	failed, fatal []string
 }
 
@@ -87,12 +88,18 @@ func (p *process) listen(output io.Reader, drawOnly bool) {
 			p.drawn = append(p.drawn, id)
 		case stored:
 			p.stored = append(p.stored, id)
+		case sold:
+			var receipts []receipt
+			if err := json.Unmarshal([]byte(rest), &receipts); err != nil {
+				p.fatal = append(p.fatal, err.Error())
+			}
+			p.receipts = append(p.receipts, receipts...)
 		case failed:
 			p.failed = append(p.failed, rest)
 		default:
 			p.fatal = append(p.fatal, rest)
 		}
-		if event == stored || event == drawn && drawOnly {
+		if event == stored || event == sold || event == drawn && drawOnly {
 			p.progress.Add(1)
 		}
 	}

@@ -42,6 +42,7 @@ func TestMain(m *testing.M) {
 const (
 	drawn  = "drawn"
 	stored = "stored"
+	sold   = "sold"   // followed by receipts, as JSON
 	failed = "failed" // the database did not confirm an insert
 	fatal  = "fatal"  // anything that no fault excuses
 )
@@ -54,6 +55,9 @@ type writer struct {
 	Pool string
 	// DrawOnly takes IDs without inserting, which allows a much higher rate.
 	DrawOnly bool
+	// Role, if set, makes it a writer of the tests of the switch, with Shards in place of Source.
+	Role   role
+	Shards []string
 }
 
 type order struct{ ID gormflake.SnowflakeID }
@@ -74,6 +78,9 @@ func (w *writer) run(ctx context.Context) error {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		close(stop)
 	}()
+	if w.Role != "" {
+		return w.sell(ctx, stop)
+	}
 
 	pool, err := sql.Open(w.Driver, w.Source)
 	if err != nil {
@@ -118,10 +125,9 @@ func (w *writer) generator(ctx context.Context, pool *sql.DB) (*snowflake.Genera
 	if err != nil {
 		return nil, err
 	}
-	if w.Pool == "fixed" {
-		return snowflake.New(ctx, store, snowflake.WithWorker(2, 3))
-	}
-	return snowflake.New(ctx, store, snowflake.WithWorkers(7, 7))
+	return snowflake.New(ctx, store, map[string][]snowflake.Option{
+		"fixed": {snowflake.WithWorker(2, 3)}, "single": {snowflake.WithWorkers(7, 7)},
+	}[w.Pool]...)
 }
 
 func (w *writer) write(ctx context.Context, db *gorm.DB, plugin *gormflake.Plugin) error {
