@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,8 @@ import (
 	"github.com/gormflake/gormflake/bench/internal/harness"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/migrate"
+	"github.com/gormflake/gormflake/snowflake"
 )
 
 const batchSize, singlesInTurn = 1000, 10
@@ -42,7 +45,8 @@ type (
 		ID int64
 		Payload
 	}
-	hookedOrder struct {
+	dormantOrder filledOrder
+	hookedOrder  struct {
 		ID int64 `gorm:"autoIncrement:false"`
 		Payload
 		node *bwmarrin.Node
@@ -62,7 +66,10 @@ func (o *hookedOrder) BeforeCreate(*gorm.DB) error {
 type inserter func(n int) (time.Duration, error)
 
 func newInserter[Row any](db *gorm.DB, row func() Row) inserter {
-	err := db.AutoMigrate(new(Row))
+	var err error
+	if !db.Migrator().HasTable(new(Row)) {
+		err = db.AutoMigrate(new(Row))
+	}
 	return func(n int) (time.Duration, error) {
 		if err != nil {
 			return 0, err
@@ -84,7 +91,11 @@ func newInserter[Row any](db *gorm.DB, row func() Row) inserter {
 var keyKinds = []string{
 	"IDs set beforehand, no plugin", "gormflake", "the preset rows again, as a control", "auto-increment",
 	"a hook that calls bwmarrin", "UUIDv4 as text, set beforehand", "gormflake's model, IDs set beforehand",
+	"gormflake, dormant",
 }
+
+// A dormant Create does the work of auto-increment, so these two of the keyKinds are compared.
+const serialKind, dormantKind = 3, 7
 
 // createTimes is the seconds that a Create took in each turn, for each of the keyKinds.
 type createTimes struct {
@@ -123,13 +134,19 @@ func (t *createTimes) round(b *harness.Bench, engine dialect.Engine) (err error)
 			return err
 		}
 	}
+	if err := prepareDormant(b.Ctx, handles[dormantKind], db); err != nil {
+		return err
+	}
 	plugin, plugged := gormflake.New(), handles[1]
 	defer plugin.Close()
 	if err := plugged.Use(plugin); err != nil {
 		return err
 	}
 	node, nodeErr := bwmarrinNode(10, 12)
-	useErr := handles[6].Use(gormflake.New(gormflake.WithGenerator(plugin.Generator())))
+	dormant := gormflake.New(gormflake.WithGenerator(plugin.Generator()))
+	defer dormant.Close()
+	useErr := errors.Join(handles[6].Use(gormflake.New(gormflake.WithGenerator(plugin.Generator()))),
+		handles[dormantKind].Use(dormant))
 	preset, err := plugin.Next(b.Ctx)
 	if err := errors.Join(nodeErr, useErr, err); err != nil {
 		return err
@@ -141,20 +158,31 @@ func (t *createTimes) round(b *harness.Bench, engine dialect.Engine) (err error)
 		newInserter(handles[0], func() presetOrder { preset++; return presetOrder{int64(preset), payload} }),
 		newInserter(plugged, func() filledOrder { return filledOrder{Payload: payload} }),
 		newInserter(handles[2], func() controlOrder { preset++; return controlOrder{int64(preset), payload} }),
-		newInserter(handles[3], serial),
+		newInserter(handles[serialKind], serial),
 		newInserter(handles[4], func() hookedOrder { return hookedOrder{Payload: payload, node: node} }),
 		newInserter(handles[5], func() uuidOrder { return uuidOrder{uuid.NewString(), payload} }),
 		newInserter(handles[6], func() prefilledOrder { preset++; return prefilledOrder{preset, payload} }),
+		newInserter(handles[dormantKind], func() dormantOrder { return dormantOrder{Payload: payload} }),
 	}
 	err = errors.Join(takeTurns(t.single, inserters, 1, 2*b.Span), takeTurns(t.batch, inserters, batchSize, 2*b.Span))
 	if err != nil {
 		return err
 	}
-	t.without, err = allocations(inserters[3])
+	t.without, err = allocations(inserters[serialKind])
 	if err == nil {
 		t.with, err = allocations(newInserter(plugged, serial))
 	}
 	return err
+}
+
+// prepareDormant gives dormantOrder the table that serialOrder has, at the stage prepared.
+func prepareDormant(ctx context.Context, handle *gorm.DB, db *testdb.DB) error {
+	const table = "dormant_orders"
+	if err := handle.Table(table).AutoMigrate(new(serialOrder)); err != nil {
+		return err
+	}
+	request := migrate.Request{Action: migrate.Prepare, Tables: []string{table}, Layout: new(snowflake.Default())}
+	return migrate.New(db.DB).Run(ctx, request)
 }
 
 func (t *createTimes) print(out io.Writer, engine dialect.Engine) error {
@@ -165,6 +193,9 @@ func (t *createTimes) print(out io.Writer, engine dialect.Engine) error {
 			1/harness.Median(t.single[i]), harness.MedianRatio(t.single[0], t.single[i]),
 			batchSize/harness.Median(t.batch[i]), harness.MedianRatio(t.batch[0], t.batch[i]))
 	}
+	fmt.Fprintf(table, "  Dormant, × auto-increment with no plugin: %.3f single, %.3f in batches\n",
+		harness.MedianRatio(t.single[serialKind], t.single[dormantKind]),
+		harness.MedianRatio(t.batch[serialKind], t.batch[dormantKind]))
 	fmt.Fprintf(table, "  A model that did not opt in: %.1f allocations a Create with the plugin, %.1f without\n",
 		t.with, t.without)
 	return table.Flush()

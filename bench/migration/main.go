@@ -1,4 +1,4 @@
-// Command migration measures ways to widen the key of a busy order table.
+// Command migration measures ways to widen the key of a busy order table, and the steps that follow.
 //
 //	eval "$(scripts/servers start)"
 //	scripts/servers install percona
@@ -20,6 +20,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/gormflake/gormflake"
 	"github.com/gormflake/gormflake/bench/internal/harness"
 	"github.com/gormflake/gormflake/internal/dialect"
 )
@@ -38,7 +39,8 @@ func main() {
 	flag.DurationVar(&s.pause, "pause", 10*time.Millisecond, "each writer's pause between transactions")
 	flag.BoolVar(&s.readFirst, "read-first", false, "begin each transaction with a SELECT")
 	flag.StringVar(&s.engines, "engines", "mysql,mariadb,postgres", "engines to measure")
-	flag.StringVar(&s.methods, "methods", "idle,manual,blocking,online,pt-osc", "methods to measure")
+	flag.StringVar(&s.methods, "methods", "idle,manual,blocking,online,pt-osc,switch,finish,finish-band",
+		"methods to measure")
 	flag.BoolVar(&s.trace, "trace", false, "log the command's output and each slow transaction, with their times")
 	harness.Main(3, harness.Part{Name: "migration", Measure: s.compare})
 }
@@ -95,7 +97,20 @@ func (s *settings) measure(b *harness.Bench, engine dialect.Engine, m method) (r
 	if err := load(b.Ctx, db, s.orders, !m.withoutKeys); err != nil {
 		return r, err
 	}
-	stop := startWriters(b.Ctx, db, s)
+	for _, step := range m.before {
+		if _, err := step(b.Ctx, db); err != nil {
+			return r, err
+		}
+	}
+	place := placeWithCounter(db.Engine)
+	if m.before != nil {
+		plugin := gormflake.New()
+		defer plugin.Close()
+		if place, err = placeWithPlugin(db, plugin); err != nil {
+			return r, err
+		}
+	}
+	stop := startWriters(b.Ctx, db, s, place)
 	start := time.Now()
 	r.memory, err = m.run(b.Ctx, db)
 	r.wall = time.Since(start)

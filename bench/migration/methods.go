@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,22 +17,34 @@ import (
 	"github.com/gormflake/gormflake/internal/testdb"
 )
 
-// method widens orders.id and items.order_id, and returns its peak memory in KiB.
+// action changes the shop, and returns its peak memory in KiB.
+type action func(ctx context.Context, db *testdb.DB) (int, error)
+
+// method is an action that is measured. Afterwards orders.id and items.order_id are wide.
 type method struct {
 	name        string
 	withoutKeys bool
-	run         func(ctx context.Context, db *testdb.DB) (int, error)
+	// before, if set, takes the shop to a later stage, in which the writers have the plugin.
+	before []action
+	run    action
 }
 
 func methods(engine dialect.Engine, command string) []method {
-	ours := func(mode string) method {
-		return method{name: mode, run: func(ctx context.Context, db *testdb.DB) (int, error) {
-			cmd := exec.CommandContext(ctx, command, "migrate", "apply", "--yes", "--mode", mode, "orders")
+	ours := func(args ...string) action {
+		return func(ctx context.Context, db *testdb.DB) (int, error) {
+			cmd := exec.CommandContext(ctx, command, slices.Concat([]string{"migrate"}, args, []string{"--yes", "orders"})...)
 			cmd.Env = append(os.Environ(), "GORMFLAKE_DSN="+db.URL)
 			return watch(cmd)
-		}}
+		}
 	}
-	all := []method{{name: "idle", run: idle}, {name: "manual", run: manual}, ours("blocking"), ours("online")}
+	blocking, prepare := ours("apply", "--mode", "blocking"), ours("prepare", "--mode", "blocking", "--layout", "default")
+	all := []method{
+		{name: "idle", run: idle}, {name: "manual", run: manual},
+		{name: "blocking", run: blocking}, {name: "online", run: ours("apply", "--mode", "online")},
+		{name: "switch", before: []action{prepare}, run: ours("switch")},
+		{name: "finish", before: []action{prepare, ours("switch", "--force")}, run: ours("finish")},
+		{name: "finish-band", before: []action{blocking}, run: ours("finish")},
+	}
 	if shopOn[engine].percona {
 		// It changes one table at a time, and neither end of a foreign key can be widened alone.
 		all = append(all, method{name: "pt-osc", withoutKeys: true, run: percona})

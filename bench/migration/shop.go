@@ -88,7 +88,7 @@ func (t *tally) add(other tally) {
 }
 
 // startWriters returns once the writers have warmed up.
-func startWriters(ctx context.Context, db *testdb.DB, s *settings) (stop func() tally) {
+func startWriters(ctx context.Context, db *testdb.DB, s *settings, place placer) (stop func() tally) {
 	const warmUp, coolDown, slow = time.Second, 200 * time.Millisecond, 20 * time.Millisecond
 	db.SetMaxIdleConns(s.writers + 1)
 	running, cancel := context.WithCancel(ctx)
@@ -99,7 +99,8 @@ func startWriters(ctx context.Context, db *testdb.DB, s *settings) (stop func() 
 			random := rand.New(rand.NewPCG(1, uint64(i)))
 			for ; running.Err() == nil; time.Sleep(s.pause) {
 				start := time.Now()
-				err := write(ctx, db, s.readFirst, random.IntN(10), 1+i+s.writers*random.IntN(s.orders/s.writers))
+				old := 1 + i + s.writers*random.IntN(s.orders/s.writers)
+				err := write(ctx, db, place, s.readFirst, random.IntN(10), old)
 				one := tally{stall: time.Since(start), transactions: 1, example: err}
 				if err != nil {
 					one.errors = 1
@@ -129,7 +130,7 @@ func startWriters(ctx context.Context, db *testdb.DB, s *settings) (stop func() 
 }
 
 // write places an order with two items, changes an old order and its items, or deletes one.
-func write(ctx context.Context, db *testdb.DB, readFirst bool, dice, old int) error {
+func write(ctx context.Context, db *testdb.DB, place placer, readFirst bool, dice, old int) error {
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
@@ -142,9 +143,7 @@ func write(ctx context.Context, db *testdb.DB, readFirst bool, dice, old int) er
 	}
 	switch {
 	case dice < 6:
-		const items = "INSERT INTO items (order_id, product, quantity) VALUES (%s, 1, 1), (%[1]s, 2, 1)"
-		err = execute(ctx, tx, "INSERT INTO orders (customer, cents, note) VALUES (7, 4999, 'new')",
-			fmt.Sprintf(items, shopOn[db.Engine].lastID))
+		err = place(ctx, tx)
 	case dice < 9:
 		err = execute(ctx, tx, fmt.Sprint("UPDATE orders SET cents = cents + 1 WHERE id = ", old),
 			fmt.Sprint("UPDATE items SET quantity = quantity + 1 WHERE order_id = ", old))
