@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"time"
 
@@ -30,14 +29,16 @@ type method struct {
 }
 
 func methods(engine dialect.Engine, command string) []method {
-	ours := func(args ...string) action {
+	ours := func(verb string, flags ...string) action {
 		return func(ctx context.Context, db *testdb.DB) (int, error) {
-			cmd := exec.CommandContext(ctx, command, slices.Concat([]string{"migrate"}, args, []string{"--yes", "orders"})...)
+			cmd := exec.CommandContext(ctx, command, "migrate", verb, "--yes", "orders")
+			cmd.Args = append(cmd.Args, flags...)
 			cmd.Env = append(os.Environ(), "GORMFLAKE_DSN="+db.URL)
 			return watch(cmd)
 		}
 	}
-	blocking, prepare := ours("apply", "--mode", "blocking"), ours("prepare", "--mode", "blocking", "--layout", "default")
+	blocking := ours("apply", "--mode", "blocking")
+	prepare := ours("prepare", "--mode", "blocking", "--layout", "default")
 	all := []method{
 		{name: "idle", run: idle}, {name: "manual", run: manual},
 		{name: "blocking", run: blocking}, {name: "online", run: ours("apply", "--mode", "online")},

@@ -33,7 +33,8 @@ func (s *shop) report(out io.Writer) error {
 			"counter rows after the first snowflake"},
 		{count("orders") - oldOrders - s.polled.Load(), "orders that the poller missed"},
 		{oldOrders - count(`orders o JOIN items i ON order_id = o.id
-			WHERE writer = 'years of sales' AND product = 'tea no. ' || o.id`), "old orders that lost their ID or item"},
+			WHERE writer = 'years of sales' AND product = 'tea no. ' || o.id`),
+			"old orders that lost their ID or item"},
 	} {
 		fmt.Fprintf(out, "%d %s\n", harm.n, harm.what)
 		if harm.n != 0 {

@@ -64,7 +64,7 @@ type Order struct {
 }
 
 // BeforeCreate stands for a hook that must not run twice, such as one that reserves stock.
-func (o *Order) BeforeCreate(*gorm.DB) error {
+func (o *Order) BeforeCreate(*gorm.DB) error { //nolint:unparam // GORM sets the signature
 	o.hooks++
 	return nil
 }

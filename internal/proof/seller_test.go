@@ -157,13 +157,17 @@ var mysqlSwitch = switchSQL{
 	takeSnapshot: "SELECT COUNT(*) FROM shelves",
 }
 
-var switchOn = map[dialect.Engine]switchSQL{dialect.MySQL: mysqlSwitch, dialect.MariaDB: mysqlSwitch, dialect.Postgres: {
-	key: "SERIAL PRIMARY KEY", arrived: "BIGSERIAL", takeSnapshot: "SELECT COUNT(*) FROM shelves",
-	// A prepared statement that returns the key fails once when that is widened, as the runbook says.
-	oldOption: "&default_query_exec_mode=simple_protocol",
-}, dialect.SQLite: {
-	key: "INTEGER PRIMARY KEY AUTOINCREMENT", arrived: "INTEGER UNIQUE", option: "&_journal_mode=WAL",
-	trigger: "CREATE TRIGGER %[1]s_arrived AFTER INSERT ON %[1]s BEGIN " +
-		"UPDATE %[1]s SET arrived = (SELECT COALESCE(MAX(arrived), 0) + 1 FROM %[1]s) WHERE id = NEW.id; END",
-	takeSnapshot: "SELECT 1", // a transaction that has read cannot write after another has
-}}
+var switchOn = map[dialect.Engine]switchSQL{
+	dialect.MySQL: mysqlSwitch, dialect.MariaDB: mysqlSwitch,
+	dialect.Postgres: {
+		key: "SERIAL PRIMARY KEY", arrived: "BIGSERIAL", takeSnapshot: "SELECT COUNT(*) FROM shelves",
+		// A prepared statement that returns the key fails once when that is widened, as the runbook says.
+		oldOption: "&default_query_exec_mode=simple_protocol",
+	},
+	dialect.SQLite: {
+		key: "INTEGER PRIMARY KEY AUTOINCREMENT", arrived: "INTEGER UNIQUE", option: "&_journal_mode=WAL",
+		trigger: "CREATE TRIGGER %[1]s_arrived AFTER INSERT ON %[1]s BEGIN " +
+			"UPDATE %[1]s SET arrived = (SELECT COALESCE(MAX(arrived), 0) + 1 FROM %[1]s) WHERE id = NEW.id; END",
+		takeSnapshot: "SELECT 1", // a transaction that has read cannot write after another has
+	},
+}

@@ -104,7 +104,8 @@ func (o *operator) newCommand(args ...string) *exec.Cmd {
 func (o *operator) requireStage(stage string) {
 	output, err := o.newCommand("status").CombinedOutput()
 	require.NoError(o.t, err, "%s", output)
-	require.GreaterOrEqual(o.t, strings.Count(string(output), " "+stage+" "), len(marketTables)*len(o.shards), "%s", output)
+	atStage := strings.Count(string(output), " "+stage+" ")
+	require.GreaterOrEqual(o.t, atStage, len(marketTables)*len(o.shards), "%s", output)
 }
 
 func (o *operator) migrate(args ...string) { o.attempt(args, never) }
@@ -158,8 +159,9 @@ func (o *operator) attempt(args []string, kill moment) (killed bool) {
 	for {
 		select {
 		case err := <-ended:
-			require.True(o.t, err == nil || kill != never && !cmd.ProcessState.Exited(), "%s: %v\n%s", args[0], err, &output)
-			return err != nil
+			killed = kill != never && !cmd.ProcessState.Exited()
+			require.True(o.t, err == nil || killed, "%s: %v\n%s", args[0], err, &output)
+			return killed
 		case <-time.After(rand.N(1500 * time.Millisecond)):
 			if o.victim != nil {
 				o.victim.kill()

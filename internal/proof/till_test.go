@@ -124,7 +124,8 @@ func (t *till) sellOn(q sqlid.Querier) (_ []receipt, err error) {
 }
 
 func (t *till) blankReceipts() (ofSale, ofItem receipt) {
-	return receipt{Shard: t.shard, Table: "sales", Note: t.note()}, receipt{Shard: t.shard, Table: "items", Note: t.note()}
+	return receipt{Shard: t.shard, Table: "sales", Note: t.note()},
+		receipt{Shard: t.shard, Table: "items", Note: t.note()}
 }
 
 func (t *till) sellTheOldWay() ([]receipt, error) {
