@@ -71,11 +71,13 @@ func blog(t *testing.T, test func(t *testing.T, raw *testdb.DB), engines ...dial
 		case dialect.MySQL, dialect.MariaDB:
 		}
 		raw.Run(t, "CREATE TABLE bloggers (id "+key+", name varchar(40))",
-			"CREATE TABLE posts (id "+key+", name varchar(40), code varchar(40) UNIQUE, token bigint, blogger_id bigint)",
+			"CREATE TABLE posts (id "+key+", name varchar(40), code varchar(40) UNIQUE, token bigint, "+
+				"blogger_id bigint)",
 			"CREATE TABLE remarks (id "+key+", name varchar(40), post_id bigint)",
 			"CREATE TABLE labels (id "+labelKey+", name varchar(40) UNIQUE)",
 			"CREATE TABLE post_labels (post_id bigint, label_id bigint, PRIMARY KEY (post_id, label_id))")
-		migrateBlog(t, raw, migrate.Request{Action: migrate.Prepare, Tables: blogTables, Layout: new(snowflake.Default())})
+		layout := snowflake.Default()
+		migrateBlog(t, raw, migrate.Request{Action: migrate.Prepare, Tables: blogTables, Layout: &layout})
 		test(t, raw)
 	}, engines...)
 }
@@ -272,6 +274,7 @@ func TestAPreparedTableRefusesANewSnowflake(t *testing.T) {
 		err = db.Create(&Post{ID: id, Blogger: &Blogger{}}).Error
 		require.ErrorContains(t, err, "posts is prepared and not yet switched")
 		require.ErrorContains(t, err, "gormflake migrate switch --dsn DSN posts")
+		require.ErrorContains(t, db.Create(&Blogger{ID: uint(id)}).Error, "bloggers is prepared")
 		require.Zero(t, db.count(t, "posts")+db.count(t, "bloggers"))
 
 		mixed := []Post{{Name: "a"}, {ID: 500, Name: "small"}, {Name: "b"}}

@@ -112,7 +112,8 @@ func TestSwitchUnderLoadRefusesOnlyForAStranger(t *testing.T) {
 		require.Greater(t, mine[len(mine)-1], ID(lowestSnowflake))
 		require.Equal(t, len(mine), single.count(t, "posts WHERE name = 'single'"))
 		require.Zero(t, single.count(t, "remarks WHERE post_id NOT IN (SELECT id FROM posts)"))
-		require.Zero(t, single.count(t, "(SELECT 1 FROM posts WHERE name <> 'single' GROUP BY name HAVING COUNT(*) > 1) n"))
+		const twice = "(SELECT 1 FROM posts WHERE name <> 'single' GROUP BY name HAVING COUNT(*) > 1) n"
+		require.Zero(t, single.count(t, twice))
 		require.Empty(t, single.log.about("gormflake"))
 	})
 }

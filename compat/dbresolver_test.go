@@ -151,7 +151,8 @@ func TestDBResolverKeepsEachSourcesStage(t *testing.T) {
 		both := &migrate.Migrator{Databases: []migrate.Database{{DB: home.DB}, {DB: second.DB}}}
 		require.NoError(t, both.Run(t.Context(), request))
 		db := open(t, dialector(home))
-		require.NoError(t, db.Use(dbresolver.Register(dbresolver.Config{Sources: []gorm.Dialector{dialector(second)}}, "b")))
+		sources := dbresolver.Config{Sources: []gorm.Dialector{dialector(second)}}
+		require.NoError(t, db.Use(dbresolver.Register(sources, "b")))
 		require.NoError(t, db.Use(newPlugin(t)))
 		getsSnowflake := func(clauses ...clause.Expression) bool {
 			var order Order

@@ -189,6 +189,9 @@ func (c *Creation) PrepareInsert(db *gorm.DB) {
 	if c.dormant && Fail(db, c.followStage()) { // saving the parents may have taken long
 		return
 	}
+	if c.dormant && Fail(db, c.checkKeys()) {
+		return
+	}
 	plain := !c.dormant || c.leaveKeys()
 	switch stmt := c.stmt; {
 	case len(c.Fields) == 0:

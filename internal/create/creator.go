@@ -188,8 +188,8 @@ func (c *Creation) CheckTable() error {
 	if len(c.Fields) == 0 || stmt.DryRun || cr.MayBeMock {
 		return nil
 	}
-	if c.dormant {
-		if err := c.checkExplicitKeys(); err != nil {
+	if c.dormant && c.schema != nil && len(c.schema.Relationships.BelongsTo) > 0 { // they are saved before the INSERT
+		if err := c.checkKeys(); err != nil {
 			return fmt.Errorf("gormflake: %w", err)
 		}
 	}

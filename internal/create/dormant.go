@@ -16,8 +16,9 @@ import (
 type dormancy struct {
 	watch   *watch // nil if the key is filled whatever the stage
 	dormant bool
-	left    []int // the rows of the INSERT whose keys the database is to give
-	given   bool  // it has, so those keys count as drawn, and a failure empties them
+	left    []int  // the rows of the INSERT whose keys the database is to give
+	oneLeft [1]int // spares a single row an allocation
+	given   bool   // the INSERT has run, so those keys count as drawn, and a failure empties them
 	report  writers.Insert
 }
 
@@ -94,6 +95,7 @@ func (c *Creation) adoptMode() error {
 	c.dormant = c.watch.Dormant()
 	switch {
 	case was && !c.dormant:
+		c.left = nil
 		if err := c.Fill(c.key()); err != nil {
 			return c.key().Wrap(err)
 		}
@@ -106,19 +108,23 @@ func (c *Creation) adoptMode() error {
 	return nil
 }
 
-// checkExplicitKeys refuses a snowflake that the caller or a hook has set for a dormant table.
-func (c *Creation) checkExplicitKeys() error {
+// checkKeys finds the rows without a key, and refuses a snowflake that the caller or a hook has set.
+func (c *Creation) checkKeys() error {
+	key := c.key()
 	var large []int64
+	c.left = slices.Grow(c.oneLeft[:0], c.count)
 	for row := range c.count {
-		if id := c.id(row, c.key()); c.watch.Large(id) {
+		if c.empty(row, key) {
+			c.left = append(c.left, row)
+		} else if id := c.id(row, key); c.watch.Large(id) && !c.stmt.DryRun {
 			large = append(large, id)
 		}
 	}
 	if large == nil {
 		return nil
 	}
-	if err := c.watch.CheckLarge(c.stmt.Context, c.creator.table(c.stmt), c.key().DBName, large); err != nil {
-		return c.key().Wrap(err)
+	if err := c.watch.CheckLarge(c.stmt.Context, c.creator.table(c.stmt), key.DBName, large); err != nil {
+		return key.Wrap(err)
 	}
 	return c.adoptMode()
 }
@@ -126,12 +132,6 @@ func (c *Creation) checkExplicitKeys() error {
 // leaveKeys begins a dormant INSERT, and reports whether GORM by itself would read the keys back rightly.
 func (c *Creation) leaveKeys() (plain bool) {
 	key := c.key()
-	c.left = make([]int, 0, c.count)
-	for row := range c.count {
-		if c.empty(row, key) {
-			c.left = append(c.left, row)
-		}
-	}
 	c.repeats = c.repeats || len(c.left) > 1 // only an upsert looks for them
 	if !c.stmt.DryRun {
 		c.report = c.watch.Begin()
@@ -148,7 +148,7 @@ func (c *Creation) isLeft(row int) bool {
 // metFence reports whether the INSERT failed, or with IGNORE stored none of the rows that
 // have no key, because the table was switched. in is nil unless the INSERT was intercepted.
 func (c *Creation) metFence(db *gorm.DB, in *insert) bool {
-	if len(c.left) == 0 || db.DryRun || db.Error == nil && (in == nil || !in.ignoredAll()) {
+	if len(c.left) == 0 || c.report == (writers.Insert{}) || db.Error == nil && (in == nil || !in.ignoredAll()) {
 		return false
 	}
 	return c.watch.MetFence(c.stmt.Context, c.creator.table(c.stmt), c.key().DBName, db.Error)
@@ -161,7 +161,7 @@ func (c *Creation) insertAgain(db *gorm.DB) {
 		stored = 0
 	}
 	c.watch.End(c.report, nil, 0)
-	c.left, c.report, db.Error, db.RowsAffected = nil, writers.Insert{}, nil, 0
+	c.report, db.Error, db.RowsAffected = writers.Insert{}, nil, 0
 	stmt.SQL.Reset()
 	stmt.Vars = nil
 	if stmt.Result != nil {

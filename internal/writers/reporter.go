@@ -101,9 +101,7 @@ type Insert struct {
 func (r *Reporter) Begin() Insert {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.polling {
-		r.startPolling(nil)
-	}
+	r.startPolling(nil)
 	r.running.Add(1)
 	return Insert{r, r.running}
 }

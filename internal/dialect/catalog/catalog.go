@@ -76,7 +76,8 @@ func (t Table) Columns(ctx context.Context) (map[string]Column, error) {
 		args = []any{t.Name}
 	case dialect.Postgres:
 		query, args = `SELECT attname AS field, format_type(atttypid, atttypmod) AS type, attidentity::text AS identity,
-			NOT has_column_privilege(attrelid, attnum, 'SELECT') AS unreadable, atthasdef OR attidentity <> '' AS filled,
+			NOT has_column_privilege(attrelid, attnum, 'SELECT') AS unreadable,
+			atthasdef OR attidentity <> '' AS filled,
 			(SELECT 'PRI' FROM pg_catalog.pg_constraint
 				WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey)) AS key
 		FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped`, []any{t.SQL}
