@@ -77,11 +77,16 @@ func TestNextWhateverTheSessionHasSetOnMySQL(t *testing.T) {
 func TestNextWithTheClockSetBackOnMySQL(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		installNext(t, snowflake.Default(), db)
+		db.SetMaxIdleConns(1) // so that all draws are in one slot
 		ids := drawNext(t, db, 5)
 		db.Run(t, "UPDATE gormflake_next_settings SET epoch_ms = epoch_ms + 3600000, first_tick = 1")
 		ids = append(ids, drawNext(t, db, 5)...)
 		db.Run(t, "ALTER TABLE gormflake_next_counter AUTO_INCREMENT = 1") // as on a promoted replica
 		ids = append(ids, drawNext(t, db, 5)...)
+
+		db.Run(t, "UPDATE gormflake_next_counter SET started = 1") // as after a restart
+		ids = append(ids, drawNext(t, db, 5)...)
+		assert.Greater(t, ids[15]>>22, ids[4]>>22+1000, "the draws that a crash may have lost are left out")
 
 		reloaded := clone(t, db) // which leaves the function out
 		apply(t, forcedSwitch, reloaded)

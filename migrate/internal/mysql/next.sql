@@ -4,7 +4,9 @@ CREATE FUNCTION gormflake_next() RETURNS BIGINT
 NOT DETERMINISTIC READS SQL DATA SQL SECURITY DEFINER COMMENT {comment}
 BEGIN
   -- The counter holds a tick and a sequence as one number, and so do lowest and drawn.
-  DECLARE lowest, drawn, clock_tick, own_slot, own_highest, own_server BIGINT;
+  DECLARE lowest, drawn, clock_tick, own_slot, own_highest, own_server, own_start BIGINT;
+  -- These bits tell the server and the time at which it started.
+  DECLARE this_start BIGINT DEFAULT UUID_SHORT() >> 24;
   DECLARE epoch, tick_length, from_tick, to_tick, width, tick_shift, shift, worker_field BIGINT;
   DECLARE pause DOUBLE;
   DECLARE lock_name VARCHAR(64) CHARACTER SET ascii;
@@ -12,7 +14,7 @@ BEGIN
 
   IF @@log_bin AND @@sql_log_bin AND @@binlog_format = 'STATEMENT' THEN
     SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT =
-      'gormflake_next() would give a replica other IDs under statement-based logging: set binlog_format to ROW or MIXED';
+      'gormflake_next() is unsafe under statement-based logging: set binlog_format to ROW or MIXED';
   END IF;
 
   -- A locking read sees the present worker, however old the caller's snapshot is.
@@ -37,7 +39,8 @@ BEGIN
     SET own_slot = own_slot + 1;
   END WHILE;
   SET @gormflake_slot = own_slot, own_slot = IF(own_slot < {slots}, own_slot, CONNECTION_ID() % {slots});
-  SELECT highest, server INTO own_highest, own_server FROM gormflake_next_counter WHERE slot = own_slot FOR UPDATE;
+  SELECT highest, server, started INTO own_highest, own_server, own_start
+  FROM gormflake_next_counter WHERE slot = own_slot FOR UPDATE;
   IF own_highest IS NULL THEN
     SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'gormflake_next() has lost its slots: run gormflake migrate switch';
   END IF;
@@ -46,13 +49,18 @@ BEGIN
   IF {counter is behind} THEN
     SELECT GREATEST(lowest, own_highest + 1, MAX(highest) + 1) INTO lowest FROM gormflake_next_counter;
   END IF;
+  -- A crash or a failover can lose the last draws of transactions that never committed. If the
+  -- clock has been set back too, it does not protect those, so two seconds of IDs are left out.
+  IF own_start <> this_start AND own_highest >> width > clock_tick THEN
+    SET lowest = GREATEST(lowest, ((own_highest >> width) + 2000 DIV tick_length + 1) << width);
+  END IF;
   IF drawn < lowest THEN
     {move}
     {draw}
   END IF;
   IF drawn IS NULL OR drawn < lowest THEN
     SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT =
-      'gormflake_next() cannot move its counter: drop the table gormflake_next_counter and run gormflake migrate switch';
+      'gormflake_next() cannot move its counter: drop gormflake_next_counter and run gormflake migrate switch';
   ELSEIF drawn >> width >= to_tick THEN
     SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT =
       'gormflake_next() has reached the end of its layout: check the clock of the server';

@@ -17,8 +17,8 @@ const (
 	nextSlots = 64 * 64
 
 	createNextCounter = `CREATE TABLE IF NOT EXISTS gormflake_next_counter (slot INT NOT NULL PRIMARY KEY,
-  n BIGINT NOT NULL AUTO_INCREMENT, highest BIGINT NOT NULL DEFAULT 0, server BIGINT NOT NULL DEFAULT 0, KEY (n)
-) ENGINE = InnoDB`
+  n BIGINT NOT NULL AUTO_INCREMENT, highest BIGINT NOT NULL DEFAULT 0, server BIGINT NOT NULL DEFAULT 0,
+  started BIGINT NOT NULL DEFAULT 0, KEY (n)) ENGINE = InnoDB`
 	fillNextCounter = `INSERT IGNORE INTO gormflake_next_counter (slot, n, server)
   WITH RECURSIVE d (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM d WHERE i < 63)
   SELECT 64 * a.i + b.i, 1, @@server_id FROM d a, d b`
@@ -40,7 +40,7 @@ type nextCounter struct {
 
 // mariaDBCounter stores each value in the counter's column, which moves a replica's counter too.
 var mariaDBCounter = nextCounter{
-	draw:   collide + "n = VALUES(n), highest = VALUES(n);\n" + readDrawn,
+	draw:   collide + "n = VALUES(n), highest = VALUES(n), started = this_start;\n" + readDrawn,
 	move:   collide + "n = lowest - 1;",
 	behind: "drawn <= own_highest",
 }
@@ -49,7 +49,7 @@ var mariaDBCounter = nextCounter{
 // or a savepoint, it locks the gap. So a replica's counter stays behind, and catches up from the slots.
 var mySQLCounter = nextCounter{
 	// Under the lock mode 0, an insert that collides takes no value for good.
-	draw: collide + "highest = VALUES(n), server = @@server_id;\n" + readDrawn +
+	draw: collide + "highest = VALUES(n), server = @@server_id, started = this_start;\n" + readDrawn +
 		"\nIF @@innodb_autoinc_lock_mode = 0 THEN " + moveBySelect("drawn") + " END IF;",
 	move:   moveBySelect("lowest - 1"),
 	behind: "drawn <= own_highest OR own_server <> @@server_id",
