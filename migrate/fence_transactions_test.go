@@ -84,7 +84,7 @@ func TestASwitchGetsThroughASteadyLoad(t *testing.T) {
 		"that leaves no gap":        {writers: 8, first: "DO 0", last: "INSERT INTO items SELECT ?, 1 FROM DUAL WHERE SLEEP(0.005) = 0"},
 		"that reads a parent first": {writers: 4, first: "SELECT COUNT(*) FROM users", last: "DO ?"},
 		"that reads first": {
-			writers: 4, pause: time.Millisecond, first: "SELECT SLEEP(0.01) FROM orders LIMIT 1", last: "DO ?",
+			writers: 12, pause: time.Millisecond, first: "SELECT SLEEP(0.01) FROM orders LIMIT 1", last: "DO ?",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -81,7 +81,8 @@ func (b *mariaDBSearch) look(ctx context.Context) {
 	var transaction string
 	var onlyRead, exposed, lasting bool
 	var all []string
-	query := fmt.Sprintf(`SELECT CONCAT_WS(' ', trx_mysql_thread_id, trx_id, trx_started),
+	// A transaction has no ID until it writes.
+	query := fmt.Sprintf(`SELECT CONCAT_WS(' ', trx_mysql_thread_id, IF(trx_id = 0, p.query_id, trx_id)),
 			trx_rows_modified = 0 AND COALESCE(trx_query, '') NOT RLIKE '^(INSERT|REPLACE|UPDATE|DELETE|COMMIT)'
 		FROM information_schema.innodb_trx LEFT JOIN information_schema.processlist p ON p.id = trx_mysql_thread_id
 		WHERE COALESCE(p.db, DATABASE()) = DATABASE() AND NOT trx_autocommit_non_locking

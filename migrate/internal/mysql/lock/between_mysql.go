@@ -19,6 +19,9 @@ import (
 // calmLooks is in how many looks in a row no exposed transaction must be seen before a statement queues.
 const calmLooks = 100
 
+// holdsFirst is how long no gap is used. A gap is the way with most risk, since it can end at any moment.
+const holdsFirst = 3 * time.Second
+
 // mySQLSearch is the search for a Change's moment on MySQL.
 type mySQLSearch struct {
 	*between
@@ -53,7 +56,7 @@ func (b *mySQLSearch) try(ctx context.Context) (asked bool, err error) {
 		return false, nil
 	case b.sinceNeighbour >= calmLooks && b.sinceReader >= calmLooks:
 		return true, b.queue(ctx)
-	case b.sinceNeighbour >= calmLooks:
+	case b.sinceNeighbour >= calmLooks, !b.blind && time.Since(b.start) < holdsFirst:
 		return true, b.queueBehindInserts(ctx)
 	case h.unfinished:
 		return false, nil
