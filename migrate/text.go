@@ -154,7 +154,12 @@ func printable(text string) string {
 // It cannot write the ID space's records: [Migrator.Run] does that afterwards,
 // and finds nothing else to do. A plan with an online step has no script, and nor has a switch or a rekey.
 func (p *Plan) SQL() (string, error) {
-	if p.Request.Action == Switch {
+	switches := p.Request.Action == Switch
+	for _, d := range p.Databases {
+		passes := func(t TablePlan) bool { return t.From == StagePrepared && t.To == StageFinished }
+		switches = switches || slices.ContainsFunc(d.Tables, passes)
+	}
+	if switches {
 		return "", errors.New("a switch cannot be written as a script, because the ID space must be ready before the fence")
 	}
 	if p.Request.Action == Rekey {

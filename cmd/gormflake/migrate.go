@@ -91,9 +91,7 @@ func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
 	return f
 }
 
-func (f *migrateFlags) usesStore() bool {
-	return f.request.Action != migrate.Finish && f.request.Action != migrate.Rollback
-}
+func (f *migrateFlags) usesStore() bool { return f.request.Action != migrate.Rollback }
 
 // complete adds the arguments to the request, and checks it.
 func (f *migrateFlags) complete(tables []string) error {
@@ -137,7 +135,7 @@ func (f *migrateFlags) connect(ctx context.Context, use func(*migrate.Migrator) 
 		case err == nil:
 			defer s.Close()
 			m.Store, m.StoreName = s.Store, s.name
-		case f.request.Action != "": // status can do without, and then says that it is unsure of the writers
+		case f.request.Action != "" && f.request.Action != migrate.Finish: // these two say so if they need it
 			return err
 		}
 	}
