@@ -134,7 +134,7 @@ func (t *till) use(plugin *gormflake.Plugin) (err error) {
 
 func report(receipts []receipt, failure error) error {
 	if failure != nil {
-		_, err := fmt.Printf("%s %q\n", failed, failure)
+		_, err := fmt.Printf("%s %s %q\n", failed, time.Now().Format(time.StampMilli), failure)
 		return err
 	}
 	text, err := json.Marshal(receipts)

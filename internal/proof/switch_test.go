@@ -26,7 +26,7 @@ func TestSwitchUnderFaults(t *testing.T) {
 	command := build(t, module+"/cmd/gormflake")
 	together(t, append([]dialect.Engine{dialect.SQLite}, engines...), func(t *testing.T, engine dialect.Engine) {
 		scenario := func(name string, shards int, test func(*operator)) {
-			t.Run(name, func(t *testing.T) { test(&operator{market: newMarket(t, engine, shards), command: command}) })
+			t.Run(name, func(t *testing.T) { test(newOperator(newMarket(t, engine, shards), command)) })
 		}
 		for range *rounds {
 			scenario("one database", 1, testSwitch)
@@ -91,6 +91,17 @@ type operator struct {
 	// victim, if set, is a writer that is killed and replaced again and again while the command runs.
 	victim     *process
 	victimRole role
+	transcript strings.Builder // of every run, with times, to show during which step an insert failed
+}
+
+func newOperator(m *market, command string) *operator {
+	o := &operator{market: m, command: command}
+	m.t.Cleanup(func() {
+		if m.t.Failed() {
+			m.t.Log(&o.transcript)
+		}
+	})
+	return o
 }
 
 func (o *operator) newCommand(args ...string) *exec.Cmd {
@@ -143,11 +154,10 @@ func (o *operator) attempt(args []string, kill moment) (killed bool) {
 	if kill == early {
 		killWithin(100 * time.Millisecond)
 	}
-	var output strings.Builder
 	ended := make(chan error, 1)
 	go func() {
 		for lines := bufio.NewScanner(pipe); lines.Scan(); {
-			fmt.Fprintln(&output, lines.Text())
+			fmt.Fprintln(&o.transcript, time.Now().Format(time.StampMilli), lines.Text())
 			var step, steps int
 			_, err := fmt.Sscanf(lines.Text(), "[%d/%d]", &step, &steps)
 			if err == nil && kill == inAStep && rand.IntN(steps-step+1) == 0 { // each step is as likely as any other
@@ -160,7 +170,7 @@ func (o *operator) attempt(args []string, kill moment) (killed bool) {
 		select {
 		case err := <-ended:
 			killed = kill != never && !cmd.ProcessState.Exited()
-			require.True(o.t, err == nil || killed, "%s: %v\n%s", args[0], err, &output)
+			require.True(o.t, err == nil || killed, "%s: %v", args[0], err)
 			return killed
 		case <-time.After(rand.N(1500 * time.Millisecond)):
 			if o.victim != nil {
