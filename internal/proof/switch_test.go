@@ -73,6 +73,7 @@ func testWayBack(o *operator) {
 	o.await(deployed...)
 	o.migrate("switch")
 	o.await(deployed...)
+	o.requireCleanCut()
 
 	o.migrate("apply")
 	old := o.hire(oldCode, oldCode)

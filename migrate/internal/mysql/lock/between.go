@@ -43,7 +43,12 @@ func (l *Locker) ExecBetweenTransactions(ctx context.Context, c Change) error {
 		// try reports whether it has asked for a lock, and so may have held the application up.
 		try := (&mariaDBSearch{between: b, exposedAt: b.start, lastingAt: b.start}).try
 		if !l.OnMariaDB() {
-			try = (&mySQLSearch{between: b, blind: !l.SeesTransactions(ctx)}).try
+			gate, err := l.Open(ctx)
+			if err != nil {
+				return err
+			}
+			defer engine.Discard(gate.Conn)
+			try = (&mySQLSearch{between: b, gate: gate, blind: !l.SeesTransactions(ctx)}).try
 		}
 		return l.Retry(ctx, c.Tables, func() error {
 			// A search that finds nothing holds nobody up, so it goes on for longer than Retry's pauses.

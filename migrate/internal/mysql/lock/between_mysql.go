@@ -25,6 +25,7 @@ const holdsFirst = 3 * time.Second
 // mySQLSearch is the search for a Change's moment on MySQL.
 type mySQLSearch struct {
 	*between
+	gate  Connection // see execGated
 	blind bool
 	// These count the looks: all, and those since the last that showed a reader or a neighbour.
 	looks, sinceReader, sinceNeighbour int
@@ -32,6 +33,7 @@ type mySQLSearch struct {
 
 // holders says what the transactions on the tables are at. A statement in autocommit mode can always give way.
 type holders struct {
+	busy       bool // there is one
 	reader     bool // one has only read the table that changes
 	neighbour  bool // one has used another of the tables, and has not written that one
 	unfinished bool // one has not written them all
@@ -63,7 +65,13 @@ func (b *mySQLSearch) try(ctx context.Context) (asked bool, err error) {
 	case !b.MayLock:
 		return true, b.queue(ctx)
 	}
-	err = b.execWatched(ctx, ddl.LockTables(b.Tables), func(h holders) bool { return h.unfinished })
+	err = b.execWatched(ctx, ddl.LockTables(b.Tables), func(h holders, impatient bool) bool {
+		if h.unfinished || !impatient {
+			return h.unfinished
+		}
+		waiting, _ := isWaiting(ctx, b.monitor.Conn, b.main.id, " lock")
+		return waiting
+	})
 	if err != nil {
 		return true, err
 	}
@@ -72,9 +80,7 @@ func (b *mySQLSearch) try(ctx context.Context) (asked bool, err error) {
 
 // queue runs the statements without LOCK TABLES. So they take the table first, and only then its neighbours.
 func (b *mySQLSearch) queue(ctx context.Context) error {
-	return b.runRest(ctx, func(ctx context.Context, statement string) error {
-		return b.execWatched(ctx, statement, holders.exposed)
-	})
+	return b.runRest(ctx, b.execGated)
 }
 
 // queueBehindInserts holds the inserts up, and queues once the readers have come to theirs.
@@ -98,22 +104,49 @@ func (b *mySQLSearch) queueBehindInserts(ctx context.Context) error {
 	return ErrBackedOff
 }
 
-// execWatched runs a statement, and kills it if it endangers a transaction or has queued for too long.
-func (b *mySQLSearch) execWatched(ctx context.Context, statement string, endangered func(holders) bool) error {
+// execGated queues a statement, and withdraws it if it endangers a transaction or has queued for too long.
+//
+// An ALTER of the counter that is killed after it has got its lock can leave the counter at the column's
+// maximum, which the next insert then stores. So the gate holds the table for as long as a kill may come.
+// Once nothing else is in the way it lets go, and from then on not even Ctrl-C stops the statement.
+func (b *mySQLSearch) execGated(ctx context.Context, statement string) error {
+	ctx = context.WithoutCancel(ctx)
+	open := func() { _, _ = b.gate.ExecContext(ctx, "ROLLBACK") } // if this fails, the lock ends with the connection
+	defer open()
+	for _, hold := range []string{"BEGIN", "SELECT 1 FROM " + ddl.QuoteTable(b.Tables[0]) + " LIMIT 0"} {
+		if _, err := b.gate.ExecContext(ctx, hold); err != nil {
+			return err
+		}
+	}
+	if h, err := b.look(ctx, b.Conn); err != nil || h.exposed() { // the last look comes right before the request
+		return cmp.Or(err, ErrBackedOff)
+	}
+	queued, opened := false, false
+	return b.execWatched(ctx, statement, func(h holders, impatient bool) bool {
+		switch {
+		case opened:
+		case queued && !h.busy:
+			open()
+			opened = true
+		case h.exposed(), queued && impatient:
+			return true
+		case !queued:
+			if queued, _ = isWaiting(ctx, b.monitor.Conn, b.main.id, " lock"); queued {
+				b.releaseInserts(ctx)
+			}
+		}
+		return false
+	})
+}
+
+// execWatched runs a statement, and kills it once giveWay says so. impatient means that its time to queue is up.
+func (b *mySQLSearch) execWatched(ctx context.Context, statement string,
+	giveWay func(h holders, impatient bool) bool) error {
 	result, deadline, killed := make(chan error, 1), time.Now().Add(b.patience()), false
 	go func() { result <- b.ExecTransient(ctx, statement) }()
 	for ; len(result) == 0; time.Sleep(50 * time.Microsecond) {
 		h, _ := b.look(ctx, b.monitor.Conn) // if the monitor fails, lock_wait_timeout ends the wait
-		giveWay := endangered(h)
-		if impatient := b.blind || time.Now().After(deadline); !giveWay && (impatient || b.holdsInserts) {
-			waiting, _ := isWaiting(ctx, b.monitor.Conn, b.main.id, " lock")
-			giveWay = waiting && impatient
-			if waiting && !impatient {
-				b.releaseInserts(ctx)
-			}
-		}
-		if giveWay {
-			killed = true
+		if killed = killed || giveWay(h, b.blind || time.Now().After(deadline)); killed {
 			_, _ = b.monitor.ExecContext(ctx, fmt.Sprint("KILL QUERY ", b.main.id))
 		}
 	}
@@ -140,10 +173,11 @@ func (b *mySQLSearch) look(ctx context.Context, q engine.Conn) (h holders, err e
 			COUNT(DISTINCT object_schema, IF(lock_type = 'SHARED_WRITE', object_name, NULL))
 		FROM performance_schema.metadata_locks
 		WHERE object_type = 'TABLE' AND lock_status = 'GRANTED' AND (object_schema, object_name) IN (%s)
-		AND owner_thread_id NOT IN (COALESCE(PS_THREAD_ID(%d), 0), COALESCE(PS_THREAD_ID(%d), 0))
+		AND owner_thread_id NOT IN (COALESCE(PS_THREAD_ID(%d), 0), COALESCE(PS_THREAD_ID(%d), 0),
+			COALESCE(PS_THREAD_ID(%d), 0))
 		AND owner_thread_id NOT IN (
 			SELECT thread_id FROM performance_schema.events_transactions_current WHERE autocommit = 'YES')
-		GROUP BY owner_thread_id`, names[0], strings.Join(names, ", "), b.main.id, b.monitor.id)
+		GROUP BY owner_thread_id`, names[0], strings.Join(names, ", "), b.main.id, b.monitor.id, b.gate.id)
 	var thread, written int
 	var wrote, alone bool
 	// The view is no snapshot, and can show half the locks of a transaction that begins or ends. So it is read twice.
@@ -152,7 +186,7 @@ func (b *mySQLSearch) look(ctx context.Context, q engine.Conn) (h holders, err e
 		exposed := !wrote && suspects[thread]
 		suspects[thread] = !wrote
 		h.reader, h.neighbour = h.reader || exposed && alone, h.neighbour || exposed && !alone
-		h.unfinished = h.unfinished || written < len(names)
+		h.busy, h.unfinished = true, h.unfinished || written < len(names)
 	})
 	return h, err
 }
