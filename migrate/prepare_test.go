@@ -30,6 +30,7 @@ func TestPrepareIsNotNoticedAndRollsBackExactly(t *testing.T) {
 		before := migratetest.Schema(t, db)
 		refuses(t, db, as(migrate.Prepare, orders), "--layout jssafe", "--layout default")
 		refuses(t, db, forceSwitch, "stage legacy", "migrate prepare")
+		refuses(t, db, migrate.Request{Action: migrate.Switch, All: true}, "no table", "migrate prepare")
 
 		plan := apply(t, prepareJSSafe, db)
 		assert.Equal(t, snowflake.JSSafe().String(), spaceOf(t, db).Layout)

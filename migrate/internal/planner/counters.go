@@ -144,6 +144,7 @@ func placeSequence(ctx context.Context, s *Script, change *keyChange, k Key, sha
 	r, next := &change.record, k.Counter.Next
 	switch {
 	case k.From == journal.Enabled && r.Slice == slice:
+	case k.From == journal.Switched && r.Lo > 0 && r.Lo == firstBlock(slice, size, r.Lo-1): // it had that before
 	case slice == 1 && !s.Several:
 		r.Lo, r.Hi = 0, max(next, min(next+size, today))
 	default:

@@ -131,6 +131,11 @@ func writePrepared(ctx context.Context, p *Plan, shared sharedSpace, selected bo
 			if err != nil {
 				return err
 			}
+			if band, _ := shared.layout.Band(); k.From != journal.Prepared && k.Counter != nil && k.Counter.Next > band {
+				p.warn("The IDs of " + k.name().String() + " are not small: its counter is in the legacy band, and " +
+					"goes on there until the switch. Those rows will sort above every snowflake, which misleads " +
+					"ORDER BY id and pollers of id > last, until you run `gormflake migrate rekey` after the switch.")
+			}
 			if s.has(k.Table) || change.record.Row() != k.record.Row() {
 				changes = append(changes, change)
 			}

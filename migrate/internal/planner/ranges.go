@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -40,26 +39,38 @@ func newRanges(highest int64, slices int, wide int64) ranges {
 
 // counting is how one database numbers a table's rows.
 type counting struct {
-	next, lowest int64
+	rows rowReader
+	key  *schema.Column
+	next int64
 	// step is the constant distance of its latest keys, or a divisor of their distances, and offset their remainder.
 	step, offset int64
 }
 
-// collide reports whether two databases would give the same numbers.
-func collide(a, b counting) bool {
+// collide reports whether two databases would give the same numbers. Rows below both counters say nothing of that.
+func collide(ctx context.Context, a, b counting) (bool, error) {
 	if a.next > b.next {
 		a, b = b, a
 	}
-	interleaved := a.step > 1 && a.step == b.step && a.offset != b.offset
-	return !interleaved && b.lowest-a.next < farApart
+	if a.step > 1 && a.step == b.step && a.offset != b.offset { // interleaved
+		return false, nil
+	}
+	taken, err := b.rows.lowest(ctx, b.key, a.next, b.next)
+	return taken-a.next < farApart, b.rows.Wrap(err)
+}
+
+func anyCollide(ctx context.Context, all []counting) (bool, error) {
+	for i, a := range all {
+		for _, b := range all[:i] {
+			if found, err := collide(ctx, a, b); found || err != nil {
+				return found, err
+			}
+		}
+	}
+	return false, nil
 }
 
 func readCounting(ctx context.Context, rows rowReader, k Key) (c counting, err error) {
-	c.next = k.Counter.Next
-	c.lowest, err = rows.lowest(ctx, k.Column, c.next)
-	if err != nil {
-		return c, err
-	}
+	c = counting{rows: rows, key: k.Column, next: k.Counter.Next}
 	latest, err := rows.latest(ctx, k.Column, 1, c.next, 32)
 	for i := 1; i < len(latest) && len(latest) > 2; i++ {
 		for distance := latest[i-1] - latest[i]; distance != 0; {
@@ -93,14 +104,17 @@ func findRanges(ctx context.Context, p *Plan, keys map[*Script][]Key, shared sha
 		}
 		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
 	last := 1
 	for _, slice := range shared.slices {
 		last = max(last, slice)
 	}
 	for name, all := range countings {
-		needed := false
-		for i, c := range all {
-			needed = needed || slices.ContainsFunc(all[:i], func(o counting) bool { return collide(c, o) })
+		needed, err := anyCollide(ctx, all)
+		if err != nil {
+			return nil, err
 		}
 		if _, has := found[name]; needed && !has {
 			found[name] = newRanges(highest[name], last, sequenceRange(shared.layout))
@@ -117,12 +131,12 @@ func findRanges(ctx context.Context, p *Plan, keys map[*Script][]Key, shared sha
 		}
 	}
 	for name, r := range found {
-		if _, hi := r.of(last); err == nil && hi >= shared.today() {
-			err = fmt.Errorf("there is no room between the keys of %s and today's snowflakes for each database "+
+		if _, hi := r.of(last); hi >= shared.today() {
+			return nil, fmt.Errorf("there is no room between the keys of %s and today's snowflakes for each database "+
 				"to count in: switch all writers at once, with `gormflake migrate apply --no-band`", name)
 		}
 	}
-	return found, err
+	return found, nil
 }
 
 // placeInRange moves a counter into its database's range, unless it is there.

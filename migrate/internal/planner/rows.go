@@ -90,9 +90,10 @@ func (r rowReader) highestOutside(ctx context.Context, c *schema.Column, lo, hi 
 	return max(n, 0), nil
 }
 
-// lowest returns the lowest value, or fallback if there is none.
-func (r rowReader) lowest(ctx context.Context, c *schema.Column, fallback int64) (n int64, err error) {
-	err = r.scan(ctx, c, "SELECT COALESCE(MIN(%[1]s), %[3]d) + "+wideZero+" FROM %[2]s", []any{fallback}, &n)
+// lowest returns the lowest value from lo to hi, or hi if there is none.
+func (r rowReader) lowest(ctx context.Context, c *schema.Column, lo, hi int64) (n int64, err error) {
+	const query = "SELECT COALESCE(MIN(%[1]s), %[4]d) + " + wideZero + " FROM %[2]s WHERE %[1]s BETWEEN %[3]d AND %[4]d"
+	err = r.scan(ctx, c, query, []any{lo, hi}, &n)
 	if err != nil {
 		return 0, fmt.Errorf("cannot read the lowest %s: %w", c, err)
 	}

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -24,6 +25,10 @@ func planSwitch(ctx context.Context, j job, p *Plan) error {
 	})
 	if err != nil {
 		return err
+	}
+	if !slices.ContainsFunc(p.Scripts, func(s *Script) bool { return len(s.Keys) > 0 }) {
+		return errors.New("no table is ready for the switch: run `gormflake migrate prepare`, " +
+			"deploy the code with the plugin, and then switch")
 	}
 	shared, err := writeSpace(ctx, j, p)
 	if err == nil {
