@@ -19,6 +19,7 @@ func hasCallbacks(db *gorm.DB) bool { return db.Callback().Create().Get(fillCall
 func (p *Plugin) register(db *gorm.DB) error {
 	const begin, commit = "gorm:begin_transaction", "gorm:commit_or_rollback_transaction"
 	const saveParents, saveChildren = "gorm:save_before_associations", "gorm:save_after_associations"
+	const moveCallback = "gormflake:notice_move"
 	onCreate, onUpdate := db.Callback().Create(), db.Callback().Update()
 	var err error
 	if onCreate.Get(begin) != nil {
@@ -28,6 +29,8 @@ func (p *Plugin) register(db *gorm.DB) error {
 		err = errors.Join(err, db.Callback().Raw().Before("gorm:raw").Register("gormflake:keep_counter", keepCounter))
 	}
 	return errors.Join(err,
+		db.Callback().Raw().Before("gorm:raw").Register(moveCallback, p.creator.NoticeMove),
+		db.Callback().Row().Before("gorm:row").Register(moveCallback, p.creator.NoticeMove),
 		onCreate.Before("gorm:before_create").Register(fillCallback, p.fillBeforeHooks),
 		onCreate.Before(saveParents).Register("gormflake:fill_after_hooks", p.fillAfterHooks),
 		onCreate.Before("gorm:create").Register("gormflake:before_insert", p.beforeInsert),

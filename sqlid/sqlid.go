@@ -58,7 +58,8 @@ func New(ctx context.Context, db *sql.DB, gen *snowflake.Generator) (*Keys, erro
 
 // Insert stores a row in a table, named as TABLE or SCHEMA.TABLE, and returns the key that it was
 // stored under. The table's primary key must be one 64-bit integer. Every statement runs on q,
-// which must lead to the database that [New] was given. An error wraps the driver's.
+// which must lead to the database that [New] was given. A table's stage is remembered by its name, so
+// reach another schema by naming it, and not with USE or search_path. An error wraps the driver's.
 func (k *Keys) Insert(ctx context.Context, q Querier, table string, row Row) (int64, error) {
 	var id int64
 	t, err := k.open(ctx, q, table)

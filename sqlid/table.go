@@ -47,7 +47,7 @@ func (k *Keys) open(ctx context.Context, q Querier, name string) (*table, error)
 		return nil, errors.New("its primary key is not one integer column: " +
 			"write the INSERT yourself, with an ID from the generator's Next")
 	}
-	t := &table{key.Name, key.HasCounter, k.database.Watch(on)}
+	t := &table{key.Name, key.HasCounter, k.database.Watch(on, "")}
 	if err := t.watch.Read(ctx, on, t.key); err != nil {
 		return nil, err
 	}

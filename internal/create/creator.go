@@ -31,16 +31,18 @@ type Creator struct {
 	Routed    atomic.Bool // dbresolver may send a statement to another
 	Members   tablestate.Members
 
-	events    sync.Map // the set of tableEvents that have happened
-	keys      sync.Map // tableID to tableKey
-	watches   sync.Map // tableID to *watch
-	databases sync.Map // *sql.DB to *tablestate.Database
+	moving    atomic.Bool // the application has sent USE, or set the search_path
+	events    sync.Map    // the set of tableEvents that have happened
+	keys      sync.Map    // tableID to tableKey
+	watches   sync.Map    // tableID to *watch
+	databases sync.Map    // *sql.DB to *tablestate.Database
 	batches   batches
 }
 
 type tableID struct {
 	name, expr string
 	pool       *sql.DB // with dbresolver, one name is a table in each source
+	place      string  // likewise in each database or schema, once the application moves between them
 }
 
 // tableEvent is something that happens once for a table: a model passes its check, or a warning is logged.
@@ -148,7 +150,7 @@ func (cr *Creator) routedPool(stmt *gorm.Statement) *sql.DB {
 
 func (cr *Creator) tableID(stmt *gorm.Statement) tableID {
 	name, expr := model.TargetOf(stmt)
-	return tableID{name, expr, cr.routedPool(stmt)}
+	return tableID{name: name, expr: expr, pool: cr.routedPool(stmt)}
 }
 
 func (cr *Creator) table(stmt *gorm.Statement) tablestate.Table {
@@ -165,7 +167,10 @@ func (cr *Creator) modelOf(stmt *gorm.Statement) (*model.Model, error) {
 	if cr.MayBeMock || model.EngineOf(stmt.DB) == "" || rowsOf(stmt).maps == nil {
 		return nil, nil
 	}
-	id := cr.tableID(stmt)
+	id, err := cr.locate(stmt)
+	if err != nil {
+		return nil, err
+	}
 	known, ok := cr.keys.Load(id)
 	if !ok && (!stmt.DryRun || cr.Database(nil).HadPrepared()) {
 		table := cr.table(stmt)
@@ -197,6 +202,9 @@ func (c *Creation) CheckTable() error {
 		return nil
 	}
 	id := tableEvent{tableID: cr.tableID(stmt), checked: c.model}
+	if c.watch != nil {
+		id.tableID = c.watch.id
+	}
 	if _, ready := cr.events.Load(id); ready || model.EngineOf(stmt.DB) == "" {
 		if c.watch != nil {
 			c.watch.checked.Store(c.model)
@@ -236,7 +244,11 @@ func (c *Creation) CheckTable() error {
 // WarnOfChosenKey follows an INSERT of maps that were not filled, and warns if
 // the database may have given one a key of 0 or a key among the snowflakes.
 func (cr *Creator) WarnOfChosenKey(stmt *gorm.Statement) {
-	known, _ := cr.keys.Load(cr.tableID(stmt))
+	if rowsOf(stmt).maps == nil {
+		return
+	}
+	id, _ := cr.locate(stmt) // only the warning depends on it
+	known, _ := cr.keys.Load(id)
 	key, ok := known.(tableKey)
 	if !ok || key.Column == "" {
 		return

@@ -52,7 +52,8 @@ func (cr *Creator) watchOf(stmt *gorm.Statement, id tableID) *watch {
 		if model.EngineOf(stmt.DB) == "" {
 			return nil
 		}
-		w, _ = cr.watches.LoadOrStore(id, &watch{Watch: cr.Database(id.pool).Watch(cr.table(stmt)), id: id})
+		shared := cr.Database(id.pool).Watch(cr.table(stmt), id.place)
+		w, _ = cr.watches.LoadOrStore(id, &watch{Watch: shared, id: id})
 	}
 	return w.(*watch)
 }
@@ -68,9 +69,9 @@ func (c *Creation) FollowTable() error {
 	if cr.MayBeMock || len(c.model.Fields) == 0 || !c.key().IsKey() {
 		return nil
 	}
-	id := cr.tableID(c.stmt)
-	if c.watch != nil && id == c.watch.id {
-		return nil
+	id, err := cr.locate(c.stmt)
+	if err != nil || c.watch != nil && id == c.watch.id {
+		return err
 	}
 	if c.watch = cr.watchOf(c.stmt, id); c.watch == nil {
 		return nil

@@ -25,7 +25,7 @@ type Database struct {
 	prepared  []string // the tables that were at that stage when Start ran
 	generator *snowflake.Generator
 	reporter  *writers.Reporter
-	watches   sync.Map     // table name to *Watch
+	watches   sync.Map     // place and table name to *Watch
 	made      atomic.Int64 // the highest snowflake that a column's default has given this process
 }
 
@@ -51,17 +51,17 @@ func (d *Database) HadPrepared() bool { return len(d.prepared) > 0 }
 // Close must come before the generator's.
 func (d *Database) Close() { d.reporter.Close() }
 
-// Watch returns the one Watch of a table.
-func (d *Database) Watch(t Table) *Watch {
+// Watch returns the one Watch of a table. place is where the connection leads, or empty if it never moves.
+func (d *Database) Watch(t Table, place string) *Watch {
 	layout := d.generator.Layout()
 	w := &Watch{Database: d, name: t.Name, engine: t.Engine}
 	w.present, _ = layout.Range(time.Now(), layout.End())
 	w.band, _ = layout.Band()
-	if slices.Contains(d.prepared, t.Name) { // even if a rollback has come before the first insert
+	if place == "" && slices.Contains(d.prepared, t.Name) { // even if a rollback has come before the first insert
 		w.mode.Store(dormant)
 		w.prepared.Store(true)
 	}
-	first, _ := d.watches.LoadOrStore(t.Name, w)
+	first, _ := d.watches.LoadOrStore([2]string{place, t.Name}, w)
 	return first.(*Watch)
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/gormflake/gormflake/internal/writers"
 )
 
-// stage returns the table's stage. The journal is wherever the migration's DSN led, which is
-// either the table's own schema or, as far as can be known, where the caller's connection leads.
+// stage returns the table's stage. The journal is wherever the migration's DSN led, which is the table's
+// own schema or, as far as can be known, where the caller's connection leads, or would without its search_path.
 func (t Table) stage(ctx context.Context) (journal.Stage, error) {
 	schema, name, err := t.Locate(ctx)
 	stage := journal.Legacy
@@ -20,6 +20,12 @@ func (t Table) stage(ctx context.Context) (journal.Stage, error) {
 	}
 	if err == nil && stage == journal.Legacy && schema != "" {
 		stage, err = t.stageIn(ctx, "", name, schema)
+	}
+	if err == nil && stage == journal.Legacy && schema != "" {
+		var usual string
+		if usual, err = t.BypassedSchema(ctx); usual != "" {
+			stage, err = t.stageIn(ctx, usual, name, schema)
+		}
 	}
 	if err != nil {
 		return "", fmt.Errorf("cannot tell whether %s was migrated: %w", t.Name, err)

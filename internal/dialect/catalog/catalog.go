@@ -51,6 +51,27 @@ func (t Table) Locate(ctx context.Context) (schema, name string, err error) {
 	return records[0]["nspname"], records[0]["relname"], nil
 }
 
+// Place returns a text that differs between connections on which a name can lead to different tables.
+func (t Table) Place(ctx context.Context) (place string, err error) {
+	switch {
+	case t.Engine == dialect.Postgres:
+		err = t.DB.QueryRowContext(ctx, "SELECT current_schemas(false)::text").Scan(&place)
+	case t.Engine.MySQLFamily():
+		err = t.DB.QueryRowContext(ctx, "SELECT COALESCE(DATABASE(), '')").Scan(&place)
+	}
+	return place, err
+}
+
+// BypassedSchema returns PostgreSQL's default schema, if the user may use it and the search_path leaves it out.
+func (t Table) BypassedSchema(ctx context.Context) (schema string, err error) {
+	if t.Engine == dialect.Postgres {
+		err = t.DB.QueryRowContext(ctx, `SELECT COALESCE(min(nspname::text), '') FROM pg_catalog.pg_namespace
+			WHERE nspname = 'public' AND nspname <> ALL (current_schemas(false))
+				AND has_schema_privilege(oid, 'USAGE')`).Scan(&schema)
+	}
+	return schema, err
+}
+
 // LockForWriting takes SQLite's write lock, with a statement that changes no row, because a
 // transaction that reads first cannot wait for another writer. column is one of the table's,
 // or empty if none is known. The other engines need no such lock.
