@@ -31,6 +31,7 @@ type TableStatus struct {
 // A writer that is seldom at work, such as a nightly job, does not show.
 type Writers struct {
 	// Processes are those that hold a lease in the ID space, as host and process ID.
+	// It is nil if the store that holds the leases was not given.
 	Processes []string `json:"processes"`
 	// NewRows counts rows that took their keys from the counter meanwhile, up to 5,000.
 	NewRows int `json:"newRows"`

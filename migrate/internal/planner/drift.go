@@ -66,7 +66,8 @@ func findDrift(ctx context.Context, inv *inventory, k Key, own lease.Space, home
 	stray, err := strayKey(ctx, inv.rows(), k)
 	if stray != 0 {
 		drift = append(drift, fmt.Sprintf("it holds %d, a snowflake that came too early: stop its writer, "+
-			"give the rows above %d small keys or delete them, and run %s", stray, lastSmall(k), repairs[k.From]))
+			"give the rows above %d small keys or delete them, and run %s; or go on to snowflakes with "+
+			"`gormflake migrate %s`", stray, lastSmall(k), repairs[k.From], onward[k.From]))
 	}
 	return drift, err
 }

@@ -70,6 +70,9 @@ func watchWriters(ctx context.Context, all []*engine.Session, home lease.Store, 
 	found := make([]Writers, len(tables))
 	for i, t := range tables {
 		found[i] = Writers{Processes: []string{}, NewRows: len(keys[i]), OtherRows: len(keys[i])}
+		if home == nil {
+			found[i].Processes = nil
+		}
 		for _, w := range after {
 			if held(w, now) {
 				found[i].Processes = append(found[i].Processes, w.Holder)
@@ -198,6 +201,9 @@ func checkWriters(ctx context.Context, j job, p *Plan) error {
 
 // DescribeProcesses says who runs gormflake, in a sentence without its full stop.
 func DescribeProcesses(processes []string) string {
+	if processes == nil {
+		return "Only the store that holds the leases shows who runs gormflake, so add it with --store"
+	}
 	if len(processes) == 0 {
 		return "No process runs gormflake"
 	}

@@ -25,7 +25,7 @@ func planFinish(ctx context.Context, j job, p *Plan) error {
 	})
 	if err == nil && len(prepared) > 0 { // only a fence wakes all dormant processes at one instant
 		first := j
-		first.Request = Request{Action: Switch, Tables: prepared, Force: true}
+		first.Request = Request{Action: Switch, Tables: prepared, All: j.All, Force: true}
 		err = planSwitch(ctx, first, p)
 		p.Warnings = nil // they are about a stage that does not last
 	}

@@ -131,11 +131,7 @@ func writePrepared(ctx context.Context, p *Plan, shared sharedSpace, selected bo
 			if err != nil {
 				return err
 			}
-			if band, _ := shared.layout.Band(); k.From != journal.Prepared && k.Counter != nil && k.Counter.Next > band {
-				p.warn("The IDs of " + k.name().String() + " are not small: its counter is in the legacy band, and " +
-					"goes on there until the switch. Those rows will sort above every snowflake, which misleads " +
-					"ORDER BY id and pollers of id > last, until you run `gormflake migrate rekey` after the switch.")
-			}
+			p.warn(largeKeysWarning(k, shared))
 			if s.has(k.Table) || change.record.Row() != k.record.Row() {
 				changes = append(changes, change)
 			}
@@ -143,6 +139,25 @@ func writePrepared(ctx context.Context, p *Plan, shared sharedSpace, selected bo
 		return writeKeyChanges(ctx, s, changes)
 	})
 }
+
+// largeKeysWarning is for a table that comes to prepare with keys that no counter reaches by itself.
+func largeKeysWarning(k Key, shared sharedSpace) string {
+	switch band, _ := shared.layout.Band(); {
+	case k.From == journal.Prepared:
+	case k.Counter != nil && k.Counter.Next > band:
+		return "The IDs of " + k.name().String() + " are not small: its counter is in the legacy band, and " +
+			"goes on there until the switch. Those rows will sort above every snowflake, which misleads " +
+			"ORDER BY id and pollers of id > last, until you run `gormflake migrate rekey` after the switch."
+	case k.record.Floor > max(shared.today()/1024, math.MaxUint32):
+		return fmt.Sprintf("%s has keys up to %d. If another generator still gives such keys, use "+
+			"`gormflake migrate apply` instead: until the switch, the plugin refuses them and gives none "+
+			"of its own, and status reports them as drift.", k.name(), k.record.Floor)
+	}
+	return ""
+}
+
+// onward names the command that takes a table with small keys on to snowflakes.
+var onward = map[journal.Stage]string{journal.Prepared: "switch", journal.Widened: "apply"}
 
 // lastSmall returns about the highest key that a table's counter can have given before any snowflake.
 func lastSmall(k Key) int64 {
@@ -164,9 +179,8 @@ func keepSmall(ctx context.Context, inv *inventory, change *keyChange, k Key) er
 	}
 	stray, err := strayKey(ctx, inv.rows(), k)
 	if stray != 0 {
-		onward := map[journal.Stage]string{journal.Prepared: "switch", journal.Widened: "apply"}[k.From]
 		return fmt.Errorf("%s holds %d, a snowflake that came too early: give the rows above %d small keys or "+
-			"delete them, or go on to snowflakes with `gormflake migrate %s`", k, stray, lastSmall(k), onward)
+			"delete them, or go on to snowflakes with `gormflake migrate %s`", k, stray, lastSmall(k), onward[k.From])
 	}
 	if err != nil || k.Counter == nil || k.Counter.Kind == schema.Highest || k.Counter.Next <= lastSmall(k) {
 		return err

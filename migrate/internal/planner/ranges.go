@@ -69,8 +69,12 @@ func anyCollide(ctx context.Context, all []counting) (bool, error) {
 	return false, nil
 }
 
+// readCounting takes a table that has gone on to snowflakes as it was then, since its rows keep their numbers.
 func readCounting(ctx context.Context, rows rowReader, k Key) (c counting, err error) {
-	c = counting{rows: rows, key: k.Column, next: k.Counter.Next}
+	c = counting{rows: rows, key: k.Column, next: k.record.Floor + 1}
+	if !k.takesSnowflakes() {
+		c.next = k.Counter.Next
+	}
 	latest, err := rows.latest(ctx, k.Column, 1, c.next, 32)
 	for i := 1; i < len(latest) && len(latest) > 2; i++ {
 		for distance := latest[i-1] - latest[i]; distance != 0; {
@@ -79,6 +83,21 @@ func readCounting(ctx context.Context, rows rowReader, k Key) (c counting, err e
 		c.offset = latest[0] % c.step
 	}
 	return c, err
+}
+
+// addSwitched adds a database's tables that take snowflakes while other databases still count for them.
+func addSwitched(ctx context.Context, s *Script, countings map[schema.Name][]counting) error {
+	for _, k := range s.Keys {
+		if !k.takesSnowflakes() || k.record.Floor == 0 || countings[k.name()] == nil {
+			continue
+		}
+		c, err := readCounting(ctx, s.rows(), k)
+		if err != nil {
+			return err
+		}
+		countings[k.name()] = append(countings[k.name()], c)
+	}
+	return nil
 }
 
 // findRanges returns the ranges of the tables that have them or need them.
@@ -104,6 +123,9 @@ func findRanges(ctx context.Context, p *Plan, keys map[*Script][]Key, shared sha
 		}
 		return nil
 	})
+	if err == nil {
+		err = p.each(func(s *Script) error { return addSwitched(ctx, s, countings) })
+	}
 	if err != nil {
 		return nil, err
 	}

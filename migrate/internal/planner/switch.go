@@ -16,6 +16,9 @@ import (
 func planSwitch(ctx context.Context, j job, p *Plan) error {
 	err := p.each(func(s *Script) error {
 		return writeWidening(ctx, j, s, s.recorded(), func(k Key) error {
+			if j.All && len(j.Tables) > 0 && !slices.Contains(j.Tables, k.name().String()) {
+				return ineligible("finish needs no switch of it") // finish names tables that some databases may lack
+			}
 			if k.From == journal.Prepared || k.takesSnowflakes() {
 				return nil
 			}
