@@ -106,9 +106,13 @@ func placeInBand(ctx context.Context, s *Script, change *keyChange, k Key, layou
 			"keep the layout that it was set for, or remove the row that put it there and set it back",
 			k, k.Counter.Next, lo, hi)
 	}
-	rekeyed, _, err := rekey.Highest(ctx, s.Session, k.name(), lo, hi)
-	if err != nil {
-		return err
+	var rekeyed int64
+	if s.hasRekeyed {
+		var err error
+		rekeyed, _, err = rekey.Highest(ctx, s.Session, k.name(), lo, hi)
+		if err != nil {
+			return err
+		}
 	}
 	lowest := max(lo, rekeyed+1) // links outside the database still mean the rows that had those IDs
 	if k.Counter.Next < lowest || k.Table.Fenced {

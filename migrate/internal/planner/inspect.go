@@ -8,6 +8,7 @@ import (
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/refs"
+	"github.com/gormflake/gormflake/migrate/internal/rekey"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 	"github.com/gormflake/gormflake/migrate/internal/state"
 )
@@ -18,11 +19,13 @@ type inventory struct {
 	catalog *schema.Catalog
 	journal state.Journal
 	finder  *refs.Finder
+	// hasRekeyed means that rekey has left its table of old and new IDs.
+	hasRekeyed bool
 }
 
 func inspect(ctx context.Context, s *engine.Session) (*inventory, error) {
 	var catalog *schema.Catalog
-	var exists bool
+	var exists, hasRekeyed bool
 	var rows []journal.Row
 	err := s.Retry(ctx, nil, func() (err error) {
 		catalog, err = s.Engine.Inspect(ctx)
@@ -30,6 +33,9 @@ func inspect(ctx context.Context, s *engine.Session) (*inventory, error) {
 			return fmt.Errorf("cannot read the schema: %w", err)
 		}
 		exists, err = s.Dialect.HasTable(ctx, s.Conn, journal.Table)
+		if err == nil {
+			hasRekeyed, err = s.Dialect.HasTable(ctx, s.Conn, rekey.Table)
+		}
 		if err == nil {
 			rows, err = journal.Read(ctx, s.Conn, s.Dialect)
 		}
@@ -42,7 +48,9 @@ func inspect(ctx context.Context, s *engine.Session) (*inventory, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newInventory(s, catalog, j), nil
+	inv := newInventory(s, catalog, j)
+	inv.hasRekeyed = hasRekeyed
+	return inv, nil
 }
 
 // newInventory completes the catalog with what only the journal knows: which column is a
