@@ -180,9 +180,11 @@ func (a applier) ask(ctx context.Context, question string) string {
 // whatNext is the last thing that an operator reads, so it must not contradict a warning above.
 func whatNext(plan *migrate.Plan, ownStore bool) string {
 	reached := map[migrate.Stage]bool{}
+	back := false
 	for _, d := range plan.Databases {
 		for _, t := range d.Tables {
 			reached[t.To] = reached[t.To] || t.From != t.To
+			back = back || t.From == migrate.StageSwitched && t.To == migrate.StageEnabled
 		}
 	}
 	deploy := "deploy the code with db.Use(gormflake.New())"
@@ -191,6 +193,9 @@ func whatNext(plan *migrate.Plan, ownStore bool) string {
 			"and db.Use(gormflake.New(gormflake.WithGenerator(gen)))"
 	}
 	switch {
+	case back:
+		return " Old writers can insert again. To go all the way back, deploy the old code " +
+			"and run `gormflake migrate rollback`."
 	case reached[migrate.StagePrepared]:
 		return " Next, " + deploy + ". When every writer has it, run `gormflake migrate switch`."
 	case reached[migrate.StageSwitched]:

@@ -48,7 +48,7 @@ func planSwitch(ctx context.Context, j job, p *Plan) error {
 
 func writeFences(ctx context.Context, s *Script) error {
 	var changes []keyChange
-	var failing, filled, uncounted []schema.Name
+	var failing, rowids, filled, uncounted []schema.Name
 	for _, k := range s.Keys {
 		change := switched(k)
 		if k.From == journal.Finished {
@@ -64,6 +64,8 @@ func writeFences(ctx context.Context, s *Script) error {
 			if err := checkSequenceIsFree(s.selection, k); err != nil {
 				return err
 			}
+		case k.Counter.Kind == schema.Highest:
+			rowids = append(rowids, k.name())
 		default:
 			failing = append(failing, k.name())
 		}
@@ -71,6 +73,8 @@ func writeFences(ctx context.Context, s *Script) error {
 	s.plan.warn(
 		about(failing, "From the switch on, an insert into %s that gives no ID fails, unless it goes through gormflake. "+
 			"If you have forgotten a writer, `gormflake migrate apply` lets it in again in a moment."),
+		about(rowids, "From the switch on, an insert into %s that gives no ID fails, unless it goes through gormflake. "+
+			"Without the AUTOINCREMENT keyword there can be no legacy band, so no such writer can safely be let in again."),
 		about(filled, "From the switch on, every writer of %s gets snowflakes, so all must hold IDs in 64 bits. "+
 			"Code that calls nextval on the key's sequence gets an error: have it call gormflake_next()."),
 		about(uncounted, "The key of %s has no auto-increment, so there is no counter to fence. "+
