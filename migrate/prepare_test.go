@@ -143,13 +143,17 @@ func TestEveryStepOfTheSwitchCanBeCutOff(t *testing.T) {
 			load(t, db, fragile)
 			cut = false
 			for i, request := range life[:3] {
-				if err := migratorOf(db).Run(migratetest.KillAt(t.Context(), n), request); err != nil {
+				point := n
+				if request.Action == migrate.Prepare { // most of its points are the widening's, which another test cuts
+					point = 4*n + n%4
+				}
+				if err := migratorOf(db).Run(migratetest.KillAt(t.Context(), point), request); err != nil {
 					require.ErrorIs(t, err, migratetest.ErrKilled)
 					apply(t, request, db)
 					cut = true
 				}
 				got := strings.ReplaceAll(stateOf(db), db.Name, "")
-				require.Equal(t, want[i], got, "%s, cut at point %d", request.Action, n)
+				require.Equal(t, want[i], got, "%s, cut at point %d", request.Action, point)
 			}
 			noDrift(t, db)
 			require.NoError(t, db.Close())
@@ -243,4 +247,15 @@ func writeAsOldCode(t *testing.T, db *testdb.DB) (stop func() error) {
 		wg.Wait()
 		return err
 	}
+}
+
+func TestApplyRefusesARowThatWouldExhaustTheReopenedCounter(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop)
+		apply(t, prepareJSSafe, db)
+		apply(t, forceSwitch, db)
+		_, top := snowflake.JSSafe().Band()
+		insertOrder(t, db, top)
+		refuses(t, db, orders, fmt.Sprint(top), "rekey")
+	}, mysqls...)
 }

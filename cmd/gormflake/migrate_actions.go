@@ -16,7 +16,8 @@ until switch. It shows the plan and asks first. Running it again finishes an
 interrupted run, repairs drift, or does nothing. rollback undoes it.
 
 A new ID space needs a layout, which is for ever:
-  jssafe   if IDs reach browsers as numbers: no API changes, at most 64 processes
+  jssafe   if IDs reach browsers as numbers: no API changes with int64 keys,
+           and at most 64 processes
   default  otherwise: IDs travel as strings`,
 		Example: `  gormflake migrate prepare --dsn shop.db orders --layout jssafe
   gormflake migrate prepare --dsn "$SHARD1" --dsn "$SHARD2" --all --layout default --yes`,

@@ -3,6 +3,7 @@ package planner
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/journal"
@@ -105,6 +106,16 @@ func placeInBand(ctx context.Context, s *Script, change *keyChange, k Key, layou
 		return fmt.Errorf("the counter of %s is at %d, above this database's slice of the legacy band (%d to %d): "+
 			"keep the layout that it was set for, or remove the row that put it there and set it back",
 			k, k.Counter.Next, lo, hi)
+	}
+	if k.Table.Fenced && hi < math.MaxInt64 { // the fence hides that such a row would drag the counter along
+		above, err := s.rows().highest(ctx, k.Column, hi+1, math.MaxInt64)
+		if err != nil {
+			return err
+		}
+		if above != 0 {
+			return fmt.Errorf("%s holds %d, above this database's slice of the legacy band, so its counter cannot "+
+				"go there: give that row another key, with `gormflake migrate rekey` if it is in the band", k, above)
+		}
 	}
 	var rekeyed int64
 	if s.hasRekeyed {

@@ -38,6 +38,8 @@ type Change struct {
 
 // ExecBetweenTransactions makes a change in such a way that the application's transactions live through it.
 func (l *Locker) ExecBetweenTransactions(ctx context.Context, c Change) error {
+	l.changingCounter = true
+	defer func() { l.changingCounter = ctx.Err() != nil }()
 	return l.WithMonitor(ctx, func() error {
 		b := &between{Locker: l, Change: c, start: time.Now()}
 		// try reports whether it has asked for a lock, and so may have held the application up.

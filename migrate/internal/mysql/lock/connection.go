@@ -25,6 +25,9 @@ const LongWaitTimeout = "SET SESSION wait_timeout = 604800"
 
 // Locker is a session with its connections. It has the methods of engine.Engine that concern those.
 type Locker struct {
+	// changingCounter forbids a KILL. On MySQL one that comes late in an ALTER of the counter leaves that at the
+	// column's highest value, which the next insert would store. Such an ALTER ends by itself within a second.
+	changingCounter bool
 	*engine.Session
 	// Database is the connection's default database.
 	Database string
@@ -126,6 +129,9 @@ func (*Locker) CheckLock(context.Context) error { return nil }
 
 // Interrupt implements engine.Engine.
 func (l *Locker) Interrupt(ctx context.Context) {
+	if l.changingCounter {
+		return
+	}
 	_, _ = l.Pool.ExecContext(ctx, fmt.Sprintf("KILL %d", l.main.id)) // it fails if the connection has ended
 }
 
