@@ -46,6 +46,13 @@ type Migrator struct {
 	LockWait time.Duration
 	// RowsPerSecond limits the copy of an online migration, and a rekey. The default is no limit.
 	RowsPerSecond int
+	// Replicas are databases that the copy of an online migration waits for, while one lags by more
+	// than MaxLag, has stopped, or cannot be reached. Their user needs SELECT. MaxLag defaults to a second.
+	Replicas []Database
+	MaxLag   time.Duration
+	// While a file exists at PauseFile, an online migration copies nothing. While one exists
+	// at HoldSwapFile, it keeps its shadows current and does not swap.
+	PauseFile, HoldSwapFile string
 	// Progress, if set, is called as each step starts and advances.
 	Progress func(Progress)
 }
@@ -63,6 +70,10 @@ type Progress struct {
 	Done, Total int64
 	// Note is one line of news from inside the step.
 	Note string
+	// Phase is what an online widening is at: copying, comparing, holding the swap or swapping.
+	Phase string
+	// Backlog is about how many of the application's writes it has yet to replay.
+	Backlog int64
 }
 
 // Plan works out what a request would do. It changes nothing. An error is a
@@ -139,10 +150,18 @@ func (m *Migrator) connect(ctx context.Context) (*runner.Runner, error) {
 	switch {
 	case len(m.Databases) == 0:
 		return nil, errors.New("no database is given")
-	case m.LockWait < 0 || m.RowsPerSecond < 0:
-		return nil, errors.New("neither the lock wait nor the rate can be negative")
+	case m.LockWait < 0 || m.RowsPerSecond < 0 || m.MaxLag < 0:
+		return nil, errors.New("neither the lock wait nor the rate can be negative, and nor can the lag")
 	}
-	r := &runner.Runner{LockWait: m.LockWait, RowsPerSecond: m.RowsPerSecond}
+	r := &runner.Runner{LockWait: m.LockWait, RowsPerSecond: m.RowsPerSecond, MaxLag: m.MaxLag}
+	r.Controls = engine.Controls{PauseFile: m.PauseFile, HoldSwapFile: m.HoldSwapFile}
+	for i, replica := range m.Replicas {
+		replica.Name = cmp.Or(replica.Name, fmt.Sprint("number ", i+1))
+		if replica.DB == nil {
+			return nil, fmt.Errorf("the DB of the replica %s is nil", replica.Name)
+		}
+		r.Replicas = append(r.Replicas, runner.Replica(replica))
+	}
 	if m.Progress != nil {
 		r.Report = func(p runner.Progress) { m.Progress(Progress(p)) }
 	}

@@ -102,6 +102,10 @@ type Group struct {
 	// Rows is the engine's estimate, and ExtraBytes that of the disk needed meanwhile.
 	Rows       int64 `json:"rows"`
 	ExtraBytes int64 `json:"extraBytes"`
+	// Seconds and LogBytes estimate an online copy's time, and what it adds to the binary log or the WAL.
+	// They come from a small sample, and are 0 if none could be taken.
+	Seconds  float64 `json:"seconds,omitempty"`
+	LogBytes int64   `json:"logBytes,omitempty"`
 }
 
 // Step is one part of a plan.
@@ -180,6 +184,7 @@ func newDatabasePlan(planned *planner.Plan, s *planner.Script) DatabasePlan {
 	for _, g := range s.Groups {
 		d.Groups = append(d.Groups, Group{
 			Tables: g.Tables, Mode: Mode(g.Mode), Reason: g.Reason, Rows: g.Rows, ExtraBytes: g.ExtraBytes,
+			Seconds: g.Duration.Seconds(), LogBytes: g.LogBytes,
 		})
 	}
 	return d

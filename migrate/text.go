@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
@@ -14,18 +15,19 @@ import (
 )
 
 // String returns the plan for people: what was found, the steps with their SQL
-// and their locks, and last the warnings. Only the warning about the legacy band
-// comes first, since it may send the reader down another route.
+// and their locks, and last the warnings. Those about a long lock and about the
+// legacy band come first, since they may send the reader down another route.
 func (p *Plan) String() string {
 	var b strings.Builder
-	var warnings []string
-	for _, w := range p.Warnings {
-		if strings.HasPrefix(w, planner.BandWarning) {
-			paragraph(&b, "  ! ", w)
-			b.WriteString("\n")
-		} else {
-			warnings = append(warnings, w)
-		}
+	warnings := slices.Clone(p.Warnings)
+	for _, opening := range []string{planner.LockWarning, planner.BandWarning} {
+		warnings = slices.DeleteFunc(warnings, func(w string) bool {
+			if strings.HasPrefix(w, opening) {
+				paragraph(&b, "  ! ", w)
+				b.WriteString("\n")
+			}
+			return strings.HasPrefix(w, opening)
+		})
 	}
 	for _, d := range p.Databases {
 		d.write(&b)
@@ -108,8 +110,13 @@ func (d DatabasePlan) write(b *strings.Builder) {
 	if len(d.Groups) > 0 {
 		b.WriteString("Copies\n")
 		for _, g := range d.Groups {
-			paragraph(b, "  ", fmt.Sprintf("%s: %s (%s). About %s, and %d MB of extra disk.",
-				engine.List(g.Tables), g.Mode, g.Reason, engine.Count(g.Rows, "row"), g.ExtraBytes>>20+1))
+			text := fmt.Sprintf("%s: %s (%s). About %s, and %d MB of extra disk.",
+				engine.List(g.Tables), g.Mode, g.Reason, engine.Count(g.Rows, "row"), g.ExtraBytes>>20+1)
+			if g.Seconds > 0 {
+				text += fmt.Sprintf(" By a sample, it takes about %s and sends %d MB through the server's log.",
+					time.Duration(g.Seconds+1)*time.Second, g.LogBytes>>20+1)
+			}
+			paragraph(b, "  ", text)
 		}
 		b.WriteString("\n")
 	}

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,17 +42,22 @@ Whatever interrupts a command, run it again and it finishes the job.`,
 
 // migrateFlags are the flags that the migrate commands share.
 type migrateFlags struct {
-	dsns     []string
-	store    string
-	json     bool
-	lockWait time.Duration
-	rate     int
-	request  migrate.Request
-	layout   *parsedFlag[snowflake.Layout]
+	dsns            []string
+	store           string
+	json            bool
+	lockWait        time.Duration
+	rate            int
+	replicas        []string
+	maxLag          time.Duration
+	pause, holdSwap string
+	request         migrate.Request
+	layout          *parsedFlag[snowflake.Layout]
 }
 
 func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
-	f := &migrateFlags{request: migrate.Request{Action: action}, layout: new(parsedFlag[snowflake.Layout])}
+	f := &migrateFlags{
+		request: migrate.Request{Action: action}, layout: new(parsedFlag[snowflake.Layout]), maxLag: time.Second,
+	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringArrayVar(&f.dsns, "dsn", nil,
@@ -81,6 +88,10 @@ func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
 	flags.StringVar((*string)(&f.request.Mode), "mode", "auto",
 		"how to widen: `auto|online|blocking`; auto is online for large tables")
 	flags.IntVar(&f.rate, "max-rate", 0, "copy at most this many `ROWS` a second when online (default no limit)")
+	flags.StringArrayVar(&f.replicas, "replica", nil, "`DSN` of a replica that an online copy waits for; repeat it for each")
+	flags.DurationVar(&f.maxLag, "max-lag", time.Second, "how far a replica may lag before the copy waits")
+	flags.StringVar(&f.pause, "pause", "", "copy nothing while `FILE` exists")
+	flags.StringVar(&f.holdSwap, "hold-swap", "", "keep an online copy current, and do not swap, while `FILE` exists")
 	if action == migrate.Prepare {
 		f.layout = addLayoutFlag(cmd, "layout of a new ID space: jssafe if IDs reach browsers as numbers, or else default")
 		return f
@@ -113,7 +124,20 @@ func (f *migrateFlags) connect(ctx context.Context, use func(*migrate.Migrator) 
 	if len(f.dsns) == 0 {
 		f.dsns = []string{""}
 	}
-	m := &migrate.Migrator{LockWait: f.lockWait, RowsPerSecond: f.rate}
+	if f.maxLag <= 0 || slices.Contains(f.replicas, "") {
+		return usagef("--max-lag must be above 0, and no --replica can be empty")
+	}
+	m := &migrate.Migrator{
+		LockWait: f.lockWait, RowsPerSecond: f.rate, MaxLag: f.maxLag, PauseFile: f.pause, HoldSwapFile: f.holdSwap,
+	}
+	for _, text := range f.replicas {
+		db, name, err := openDatabase(ctx, text)
+		if err != nil {
+			return fmt.Errorf("--replica: %w", err)
+		}
+		defer db.Close()
+		m.Replicas = append(m.Replicas, migrate.Database{Name: name, DB: db})
+	}
 	for _, flag := range f.dsns {
 		if flag == "" && len(f.dsns) > 1 {
 			return usagef("one --dsn is empty")

@@ -52,7 +52,11 @@ func (r *reporter) report(p migrate.Progress) {
 		}
 		fmt.Fprintln(r.out, "      "+printable(p.Note))
 	}
+	r.last.Phase, r.last.Backlog = p.Phase, p.Backlog
 	if p.Total == 0 && p.Done == 0 {
+		if r.bar != nil {
+			r.draw()
+		}
 		return
 	}
 	if r.counted.IsZero() || p.Done < r.last.Done {
@@ -76,7 +80,7 @@ func (r *reporter) draw() {
 	_ = r.bar.Set64(r.last.Done)
 }
 
-// rows gives the rows done, their rate and the time left.
+// rows gives the phase, the rows done, their rate, the time left and the backlog.
 func (r *reporter) rows() string {
 	text := fmt.Sprintf("%d of about %d rows", r.last.Done, r.last.Total)
 	if done := r.last.Done - r.first; done > 0 {
@@ -84,7 +88,14 @@ func (r *reporter) rows() string {
 		left := time.Duration(float64(r.last.Total-r.last.Done)/rate) * time.Second
 		text += fmt.Sprintf(", %.0f a second, %s left", rate, left)
 	}
-	return text
+	return r.inPhase(text)
+}
+
+func (r *reporter) inPhase(text string) string {
+	if r.last.Phase == "" {
+		return text
+	}
+	return fmt.Sprintf("%s: %s; backlog %d", r.last.Phase, text, r.last.Backlog)
 }
 
 func (r *reporter) printHeartbeat() {
@@ -96,7 +107,7 @@ func (r *reporter) printHeartbeat() {
 	case r.last.Total > 0:
 		fmt.Fprintln(r.out, "      "+r.rows())
 	default:
-		fmt.Fprintf(r.out, "      still running after %s\n", time.Since(r.started).Round(time.Second))
+		fmt.Fprintln(r.out, "      "+r.inPhase("still running after "+time.Since(r.started).Round(time.Second).String()))
 	}
 	r.timer.Reset(min(max(heartbeat, time.Since(r.started)/4), time.Minute))
 }

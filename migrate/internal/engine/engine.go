@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -73,6 +74,11 @@ type Rehearser interface {
 type Unsupported string
 
 func (u Unsupported) Error() string { return string(u) }
+
+// Unprivileged is an Unsupported that a grant would cure. Its text names the privilege.
+type Unprivileged struct{ Unsupported }
+
+func (u Unprivileged) Unwrap() error { return u.Unsupported }
 
 // Retype gives a column another integer type.
 type Retype struct {
@@ -150,6 +156,10 @@ type Proposal struct {
 	Warnings []string
 	// ExtraBytes estimates the most disk that the steps need at once.
 	ExtraBytes int64
+	// Duration and LogBytes estimate, from a sample, an online change's time and what it writes to the
+	// binary log or the WAL. They are 0 if no sample could be taken.
+	Duration time.Duration
+	LogBytes int64
 	// Missing lists privileges that the steps need beyond Engine.Missing.
 	Missing []string
 	// Drops lists, with their definitions, the foreign keys that a crash could

@@ -24,7 +24,9 @@ type Chunk func(size int) (rows int64, last bool, err error)
 // Pace calls chunk until its last. It sizes chunks so that each, and with it the
 // wait of a writer behind its row locks, takes about the target time, or longer
 // where the server is far away. It backs off under lock waits and keeps to RowsPerSecond.
-func (s *Session) Pace(ctx context.Context, table schema.Name, target time.Duration, chunk Chunk) error {
+// yield, if set, is called before each chunk, and may wait.
+func (s *Session) Pace(ctx context.Context, table schema.Name, target time.Duration,
+	yield func(context.Context) error, chunk Chunk) error {
 	latency, err := s.latency(ctx)
 	if err != nil {
 		return err
@@ -36,6 +38,11 @@ func (s *Session) Pace(ctx context.Context, table schema.Name, target time.Durat
 	}
 	size := min(firstChunk, limit)
 	for last := false; !last; {
+		if yield != nil {
+			if err := yield(ctx); err != nil {
+				return err
+			}
+		}
 		var rows int64
 		var start time.Time
 		waits := 0

@@ -48,7 +48,7 @@ func (p paced) run(t *testing.T) (sizes []int, took time.Duration, err error) {
 		server := distant{latency: p.latency}
 		s := engine.Session{Engine: server, Conn: server, LockWait: time.Minute, RowsPerSecond: p.rate, Note: func(string) {}}
 		start, done := time.Now(), 0
-		err = s.Pace(t.Context(), schema.Name{}, 10*time.Millisecond, func(size int) (_ int64, _ bool, err error) {
+		err = s.Pace(t.Context(), schema.Name{}, 10*time.Millisecond, nil, func(size int) (_ int64, _ bool, err error) {
 			if sizes = append(sizes, size); p.try != nil {
 				if size, err = p.try(len(sizes), size); err != nil {
 					return 0, false, err

@@ -42,6 +42,10 @@ type Session struct {
 	LockWait time.Duration
 	// RowsPerSecond limits a copy: see Throttle. 0 is no limit.
 	RowsPerSecond int
+	// Controls steer an online widening.
+	Controls Controls
+	// Phase tells the user what an online widening is at, and how many entries its log holds.
+	Phase func(phase string, backlog int64)
 	// Progress tells the user how many rows of the current step are done.
 	Progress func(done, total int64)
 	// Note tells the user one line about the current step.

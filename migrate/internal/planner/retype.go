@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -16,6 +17,9 @@ const (
 	largeBytes = 64 << 20
 )
 
+// LockWarning starts a warning that is the first line of a plan's text.
+const LockWarning = "Large tables will be LOCKED, for lack of a privilege. "
+
 const errNoOnlinePath = engine.Unsupported("this engine has no online path")
 
 // Group is how some tables change together. Package migrate documents the fields.
@@ -24,6 +28,8 @@ type Group struct {
 	Mode             Mode
 	Reason           string
 	Rows, ExtraBytes int64
+	LogBytes         int64
+	Duration         time.Duration
 }
 
 // writeRetypes adds the steps that give columns their types, and that finish the works.
@@ -65,7 +71,7 @@ func writeGroup(ctx context.Context, s *Script, request Request, g *engine.Group
 	for _, name := range names {
 		chosen.Tables = append(chosen.Tables, name.String())
 	}
-	chosen.ExtraBytes = p.ExtraBytes
+	chosen.ExtraBytes, chosen.LogBytes, chosen.Duration = p.ExtraBytes, p.LogBytes, p.Duration
 	s.add(p.Steps...)
 	s.altered, s.Missing, s.Groups = append(s.altered, names...), append(s.Missing, p.Missing...), append(s.Groups, chosen)
 	s.plan.warn(p.Warnings...)
@@ -110,19 +116,24 @@ func propose(ctx context.Context, e engine.Engine, request Request, g *engine.Gr
 		p, err = online.PlanOnline(ctx, g)
 	}
 	var why engine.Unsupported
+	_, unprivileged := errors.AsType[engine.Unprivileged](err)
 	switch {
 	case !errors.As(err, &why):
 		return p, chosen, err
 	case g.Resume != nil:
 		return nil, chosen, fmt.Errorf("the online widening of %s cannot go on: %w; roll it back", tables, err)
-	case request.Mode == Online:
+	case request.Mode == Online, unprivileged && request.Action != Enable && request.Action != "":
 		return nil, chosen, fmt.Errorf("cannot widen %s online: %w; use --mode blocking at a quiet time", tables, err)
 	}
 	chosen.Mode, chosen.Reason = Blocking, "online is not possible: "+string(why)
 	p, err = e.PlanBlocking(ctx, g)
 	if err == nil {
-		p.Warnings = slices.Insert(p.Warnings, 0, fmt.Sprintf("%s cannot be widened online: %s. The application "+
-			"cannot use them until about %d rows are copied, so choose a quiet time.", tables, why, chosen.Rows))
+		warning := fmt.Sprintf("%s cannot be widened online: %s. The application "+
+			"cannot use them until about %d rows are copied, so choose a quiet time.", tables, why, chosen.Rows)
+		if unprivileged {
+			warning = LockWarning + warning
+		}
+		p.Warnings = slices.Insert(p.Warnings, 0, warning)
 	}
 	return p, chosen, err
 }

@@ -33,6 +33,9 @@ var engines = map[dialect.Engine]struct {
 type Runner struct {
 	LockWait      time.Duration
 	RowsPerSecond int
+	Controls      engine.Controls
+	Replicas      []Replica
+	MaxLag        time.Duration
 	Report        func(Progress)
 	// Sessions are the databases that Connect has added, in order.
 	Sessions []*engine.Session
@@ -46,7 +49,8 @@ func (r *Runner) Connect(ctx context.Context, name string, db *sql.DB, several b
 		Name: name, Several: several, Pool: db,
 		LockWait: cmp.Or(r.LockWait, time.Minute), RowsPerSecond: r.RowsPerSecond,
 		Progress: func(done, total int64) { r.report(done, total, "") },
-		Note:     func(text string) { r.report(0, 0, text) },
+		Controls: r.Controls, Phase: r.reportPhase,
+		Note: func(text string) { r.report(0, 0, text) },
 	}
 	if slices.ContainsFunc(r.Sessions, func(o *engine.Session) bool { return o.Name == name || o.Pool == db }) {
 		return s.Wrap(errors.New("it is given twice"))

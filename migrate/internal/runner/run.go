@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ type Progress struct {
 	Database, Summary string
 	Done, Total       int64
 	Note              string
+	Phase             string
+	Backlog           int64
 }
 
 func (r *Runner) report(done, total int64, note string) {
@@ -25,6 +28,11 @@ func (r *Runner) report(done, total int64, note string) {
 		p.Done, p.Total, p.Note = done, total, note
 		r.Report(p)
 	}
+}
+
+func (r *Runner) reportPhase(phase string, backlog int64) {
+	r.current.Phase, r.current.Backlog = phase, backlog
+	r.report(0, 0, "")
 }
 
 // Lock takes every database's migration lock, until Close.
@@ -59,6 +67,13 @@ func lock(ctx context.Context, s *engine.Session) error {
 
 // Run runs the steps in order, and stops at the first that fails.
 func (r *Runner) Run(ctx context.Context, steps []engine.Step) error {
+	if len(r.Replicas) > 0 {
+		h := &heartbeat{sources: r.Sessions, replicas: r.Replicas, maxLag: cmp.Or(r.MaxLag, time.Second)}
+		defer h.remove(ctx)
+		for _, s := range r.Sessions {
+			s.Controls.Replicas = h.check
+		}
+	}
 	for i, step := range steps {
 		r.current = Progress{Step: i + 1, Steps: len(steps), Summary: step.Summary}
 		if step.Session != nil {

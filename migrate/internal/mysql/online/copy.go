@@ -6,47 +6,44 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
+	shared "github.com/gormflake/gormflake/migrate/internal/online"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
-// chunkTime is long beside a commit on a slow disk. A chunk locks none of the application's
-// rows, but other commits wait while it is written to the binary log.
-const chunkTime = 100 * time.Millisecond
+// Names implements shared.Shadows.
+func (w *widening) Names() []schema.Name { return w.names() }
 
-// progress returns a function that tells the user how far a pass through the shadowed tables has come.
-func (w *widening) progress() (advance func(rows int64)) {
-	var done, total int64
-	for _, name := range w.names() {
-		if t := w.group.Catalog.Table(name); t != nil {
-			total += t.Rows
-		}
+// StartCopy implements shared.Shadows. Rows that arrive beyond the table's present end are in the log.
+func (w *widening) StartCopy(ctx context.Context, table int) (done int64, next engine.Chunk, err error) {
+	t := w.Tables[table]
+	after, end, err := w.firstKeys(ctx, table, "DESC")
+	if err == nil {
+		err = w.Conn.QueryRowContext(ctx, "SELECT COUNT(*) FROM "+quote(t.Shadow)).Scan(&done)
 	}
-	return func(rows int64) {
-		done += rows
-		w.Progress(done, max(done, total))
+	if err != nil || end == nil {
+		return done, nil, err
 	}
+	return done, w.chunks(ctx, table, t.Name, after, end, func(where string) (rows int64, err error) {
+		err = w.atomically(ctx, func() (err error) {
+			rows, _, err = w.copyRows(ctx, table, where)
+			return err
+		})
+		return rows, err
+	}), nil
 }
 
-// copyAll fills the shadows. The log is not replayed meanwhile, so that each shadow's
-// highest key says where a killed run stopped.
-func (w *widening) copyAll(ctx context.Context) error {
-	advance := w.progress()
-	for i := range w.Tables {
-		if err := w.copyTable(ctx, i, advance); err != nil {
-			return err
-		}
-	}
+// FinishCopy implements shared.Shadows.
+func (w *widening) FinishCopy(ctx context.Context) error {
 	for i, t := range w.Tables {
 		if slices.ContainsFunc(t.ForeignKeys, func(k foreignKey) bool { return k.ParentCheck != nil }) {
-			err := w.eachChunk(ctx, i, t.Shadow, nil, nil, func(where string) (int64, error) {
+			err := w.run.Pace(ctx, named(t.Name), w.chunks(ctx, i, t.Shadow, nil, nil, func(where string) (int64, error) {
 				_, err := w.logRowsWithoutParent(ctx, i, where)
 				return 0, err
-			})
+			}))
 			if err != nil {
 				return err
 			}
@@ -59,39 +56,12 @@ func (w *widening) copyAll(ctx context.Context) error {
 	return w.save(ctx, copied)
 }
 
-func (w *widening) copyTable(ctx context.Context, table int, advance func(int64)) error {
-	t := w.Tables[table]
-	var after, end key // rows that arrive beyond the end are in the log
-	var done int64
-	err := w.Retry(ctx, []schema.Name{named(t.Name)}, func() (err error) {
-		after, end, err = w.firstKeys(ctx, table, "DESC")
-		if err != nil {
-			return err
-		}
-		return w.Conn.QueryRowContext(ctx, "SELECT COUNT(*) FROM "+quote(t.Shadow)).Scan(&done)
-	})
-	advance(done)
-	if err != nil || end == nil {
-		return err
-	}
-	return w.eachChunk(ctx, table, t.Name, after, end, func(where string) (rows int64, err error) {
-		err = w.atomically(ctx, func() (err error) {
-			rows, _, err = w.copyRows(ctx, table, where)
-			return err
-		})
-		if err == nil {
-			advance(rows)
-		}
-		return rows, err
-	})
-}
-
-// eachChunk calls f with the conditions of chunks that cover a range of a table or its
-// shadow. The rows that f reports count against the user's limit of rows per second.
-func (w *widening) eachChunk(ctx context.Context, table int, from string, after, end key,
-	f func(where string) (int64, error)) error {
+// chunks calls f with the conditions of chunks that cover a range of a table or its shadow, and moves
+// on unless f fails. The rows that f reports count against the user's limit of rows per second.
+func (w *widening) chunks(ctx context.Context, table int, from string, after, end key,
+	f func(where string) (int64, error)) engine.Chunk {
 	s := w.Scopes[table]
-	return w.Pace(ctx, named(w.Tables[table].Name), chunkTime, func(size int) (int64, bool, error) {
+	return func(size int) (int64, bool, error) {
 		upTo, err := w.keyAt(ctx, table, from, s.between(after, end), "ASC", size-1)
 		if err != nil {
 			return 0, false, err
@@ -105,7 +75,7 @@ func (w *widening) eachChunk(ctx context.Context, table int, from string, after,
 			after = upTo
 		}
 		return rows, last, err
-	})
+	}
 }
 
 // copyRows copies the rows that meet a condition, none of which the shadow has. If a stale row of the
@@ -129,62 +99,20 @@ func (w *widening) copyRows(ctx context.Context, table int, where string) (rows,
 	return rows, logged, err
 }
 
-// verifyAll compares every table with its shadow, and replays the log as it goes.
+// verifyAll compares every table with its shadow.
 func (w *widening) verifyAll(ctx context.Context) error {
-	if err := w.detachShadows(ctx); err != nil {
-		return err
-	}
-	advance := w.progress()
-	for i := range w.Tables {
-		if err := w.verifyTable(ctx, i, advance); err != nil {
-			return w.resetIfUntrusted(ctx, err)
-		}
-	}
-	return nil
+	return w.resetIfUntrusted(ctx, inOrder(ctx, w.detachShadows, w.run.Compare))
 }
 
-const (
-	maxCompared = 1 << 15 // the most rows in one checksum, which only reads and locks nothing
-	// maxMismatches is how often one row must differ before the shadow counts as wrong. That gives
-	// the replay time for the deepest cascade: two rounds for each of InnoDB's 15 levels.
-	maxMismatches = 20
-)
-
-// verifyTable halves a chunk that differs and tries again, since a cascade may have just passed through it.
-func (w *widening) verifyTable(ctx context.Context, table int, advance func(int64)) error {
-	t, s := w.Tables[table], w.Scopes[table]
-	var after, upTo key
-	for size, mismatches := maxCompared/8, 0; mismatches < maxMismatches; {
-		var rows int64
-		var same bool
-		err := w.Retry(ctx, []schema.Name{named(t.Name)}, func() (err error) {
-			upTo, err = w.keyAt(ctx, table, t.Name, s.between(after, nil), "ASC", size-1)
-			if err == nil {
-				err = w.catchUp(ctx)
-			}
-			if err == nil {
-				rows, same, err = w.compare(ctx, table, s.between(after, upTo))
-			}
-			return err
-		})
-		switch {
-		case err != nil:
-			return err
-		case same:
-			advance(rows)
-			if upTo == nil {
-				return nil
-			}
-			after, size, mismatches = upTo, min(2*size, maxCompared), 0
-		case size > 1:
-			size /= 2
-		default:
-			mismatches++
+// StartComparison implements shared.Shadows.
+func (w *widening) StartComparison(ctx context.Context, table int) engine.Chunk {
+	return w.chunks(ctx, table, w.Tables[table].Name, nil, nil, func(where string) (int64, error) {
+		rows, same, err := w.compare(ctx, table, where)
+		if err == nil && !same {
+			err = shared.Mismatch(strings.TrimSuffix(strings.TrimPrefix(where, "TRUE AND "), " AND TRUE"))
 		}
-	}
-	where := strings.TrimSuffix(strings.TrimPrefix(s.between(after, upTo), "TRUE AND "), " AND TRUE")
-	return fmt.Errorf("the checksums of %s and its shadow differ where %s. "+
-		"Was it truncated, or written to without triggers? %w", t.Name, where, errStartOver)
+		return rows, err
+	})
 }
 
 // compare reads the log and both checksums as of one moment. It leaves out the rows

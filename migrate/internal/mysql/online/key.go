@@ -13,6 +13,7 @@ import (
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
+	shared "github.com/gormflake/gormflake/migrate/internal/online"
 )
 
 // scope is some columns of a shadowed table. A log entry gives values for a scope,
@@ -107,7 +108,7 @@ func (s scope) parse(entry string) (key, error) {
 			k[i] = fmt.Sprintf("_%s X'%x'", s.Columns[i].Form, text)
 		}
 		if !valid {
-			return nil, fmt.Errorf("%.40q is no value of %s: %w", entry, engine.List(s.names()), errStartOver)
+			return nil, fmt.Errorf("%.40q is no value of %s: %w", entry, engine.List(s.names()), shared.ErrStartOver)
 		}
 	}
 	return k, nil

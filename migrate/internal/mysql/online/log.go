@@ -10,6 +10,7 @@ import (
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/lock"
+	shared "github.com/gormflake/gormflake/migrate/internal/online"
 )
 
 // logEntry is a row of the log without its id.
@@ -80,29 +81,30 @@ func (l *layout) logStatements(table, event string) (body string) {
 	return body
 }
 
-const (
-	replayBatch = 1000 // how many entries one round takes
-	followUps   = 4    // how many short rounds catchUp spends on the entries that rounds log themselves
-)
+// replayBatch is how many entries one batch takes.
+const replayBatch = 1000
 
-// catchUp replays the log until only the writes of the last moment are left.
-func (w *widening) catchUp(ctx context.Context) error {
-	for rounds := 0; rounds < followUps; rounds++ {
-		var taken, logged int64
-		err := w.Retry(ctx, w.names(), func() error {
-			return w.atomically(ctx, func() (err error) {
-				taken, logged, err = w.replay(ctx)
-				return err
-			})
-		})
-		switch {
-		case err != nil || taken < replayBatch/10 && logged == 0:
-			return err
-		case taken == replayBatch:
-			rounds = 0
-		}
+// Replay implements shared.Shadows.
+func (w *widening) Replay(ctx context.Context) (shared.Replayed, error) {
+	var taken, logged int64
+	err := w.atomically(ctx, func() (err error) {
+		taken, logged, err = w.replay(ctx)
+		return err
+	})
+	switch {
+	case taken == replayBatch:
+		return shared.Full, err
+	case taken < replayBatch/10 && logged == 0:
+		return shared.Few, err
 	}
-	return nil
+	return shared.Some, err
+}
+
+// Backlog implements shared.Shadows. The count stops where it would begin to cost time.
+func (w *widening) Backlog(ctx context.Context) (entries int64, err error) {
+	query := "SELECT COUNT(*) FROM (SELECT 1 FROM " + quote(w.log()) + " LIMIT 2000000) head"
+	err = w.Conn.QueryRowContext(ctx, query).Scan(&entries)
+	return entries, err
 }
 
 // atomically runs f in a transaction that, unlike one from BEGIN, keeps table locks.
@@ -142,7 +144,7 @@ func (w *widening) replay(ctx context.Context) (taken, logged int64, err error) 
 	keys := map[int][]key{}
 	for entry := range entries {
 		if entry.scope < 0 || entry.scope >= len(w.Scopes) {
-			return 0, 0, fmt.Errorf("%s is damaged: %w", w.log(), errStartOver)
+			return 0, 0, fmt.Errorf("%s is damaged: %w", w.log(), shared.ErrStartOver)
 		}
 		k, err := w.Scopes[entry.scope].parse(entry.values)
 		if err != nil {

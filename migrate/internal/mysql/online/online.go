@@ -16,6 +16,7 @@ import (
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
+	shared "github.com/gormflake/gormflake/migrate/internal/online"
 )
 
 // phase is how far a widening has come. Whether the swap has happened is read
@@ -36,6 +37,7 @@ type widening struct {
 	layout
 	group *engine.Group
 	phase phase
+	run   *shared.Run
 }
 
 // resume returns the widening as the journal left it, or a new one.
@@ -47,6 +49,7 @@ func (s Server) resume(ctx context.Context, g *engine.Group) (w *widening, swapp
 		}
 	}
 	w = &widening{Server: s, layout: saved.Layout, group: g, phase: saved.Phase}
+	w.run = &shared.Run{Session: s.Session, Shadows: w, Catalog: g.Catalog}
 	if w.phase != copied {
 		return w, false, nil
 	}
@@ -105,11 +108,11 @@ func (s Server) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propos
 			locksEachTable, w.prepare, append(fresh.createTables(), triggers...)...))
 	}
 	if w.phase != copied {
-		p.Steps = append(p.Steps, w.step(fresh, "Copy %s into the shadows, in chunks", "nothing", w.copyAll))
+		p.Steps = append(p.Steps, w.step(fresh, "Copy %s into the shadows, in chunks", "nothing", w.run.Copy))
 	}
 	p.Steps = append(p.Steps,
 		w.step(fresh, "Compare %s with the shadows by checksum", "nothing", w.verifyAll),
-		w.step(fresh, "Swap %s for the shadows", fresh.locksAllTables(), w.swap, fresh.rename(s.OnMariaDB())),
+		w.step(fresh, "Swap %s for the shadows", fresh.locksAllTables(), w.run.Swap, fresh.rename(s.OnMariaDB())),
 		w.step(fresh, drop, "nothing", w.removeAll))
 	for _, name := range fresh.names() {
 		p.ExtraBytes += g.Catalog.Table(name).Bytes * 3 / 2
@@ -175,12 +178,9 @@ func (w *widening) save(ctx context.Context, p phase) error {
 // reset records that the shadows are of no use, so that the next run starts the copy over.
 func (w *widening) reset(ctx context.Context) error { return w.save(ctx, unprepared) }
 
-// errStartOver is wrapped by whatever shows that the shadows cannot be trusted.
-var errStartOver = errors.New("nothing was swapped, and the next run starts the copy over")
-
 // resetIfUntrusted passes an error on, after a reset if it calls for one.
 func (w *widening) resetIfUntrusted(ctx context.Context, err error) error {
-	if errors.Is(err, errStartOver) {
+	if errors.Is(err, shared.ErrStartOver) {
 		return errors.Join(err, w.reset(ctx))
 	}
 	return err

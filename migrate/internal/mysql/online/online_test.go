@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	shared "github.com/gormflake/gormflake/migrate/internal/online"
 )
 
 func FuzzLogEntry(f *testing.F) {
@@ -18,7 +20,7 @@ func FuzzLogEntry(f *testing.F) {
 		if k, err := s.parse(entry); err == nil {
 			assert.Regexp(t, literals, strings.Join(k, "|"))
 		} else {
-			assert.ErrorIs(t, err, errStartOver)
+			assert.ErrorIs(t, err, shared.ErrStartOver)
 		}
 	})
 }

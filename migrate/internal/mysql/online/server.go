@@ -41,6 +41,10 @@ func unsupported(format string, args ...any) error {
 	return engine.Unsupported(fmt.Sprintf(format, args...))
 }
 
+func unprivileged(format string, args ...any) error {
+	return engine.Unprivileged{Unsupported: engine.Unsupported(fmt.Sprintf(format, args...))}
+}
+
 // check refuses a server or a user that cannot carry the layout out, and warns of what the user cannot see.
 func (s Server) check(ctx context.Context, l layout) (warnings []string, err error) {
 	var name, value, user string
@@ -67,15 +71,15 @@ func (s Server) check(ctx context.Context, l layout) (warnings []string, err err
 	case logged && settings["binlog_format"] == "STATEMENT":
 		return nil, unsupported("binlog_format is STATEMENT, and it needs ROW or MIXED")
 	case len(missing) > 0:
-		return nil, unsupported("the user lacks %s", engine.List(missing))
+		return nil, unprivileged("the user lacks %s", engine.List(missing))
 	case logged && settings["log_bin_trust_function_creators"] != "ON" && !s.HasGlobal("SUPER"):
-		return nil, unsupported("with the binary log on, creating a trigger needs " +
+		return nil, unprivileged("with the binary log on, creating a trigger needs " +
 			"SUPER or log_bin_trust_function_creators")
 	}
 	for _, t := range l.Tables {
 		for _, trigger := range t.Triggers {
 			if trigger.Definer != user && !s.HasGlobal("SUPER", "SET USER", "SET_USER_ID", "SET_ANY_DEFINER") {
-				return nil, unsupported("the trigger %s belongs to %s, and creating it again needs "+
+				return nil, unprivileged("the trigger %s belongs to %s, and creating it again needs "+
 					"SET_ANY_DEFINER, SET USER or SUPER", trigger.Name, trigger.Definer)
 			}
 		}

@@ -23,7 +23,7 @@ func (w *widening) waitForOldSnapshots(ctx context.Context) error {
 	}
 	var older oldTransactions
 	for checkTimeout := w.Outlast(); ; {
-		if err := w.catchUp(ctx); err != nil {
+		if err := w.run.CatchUp(ctx); err != nil {
 			return err
 		}
 		var open []string

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/lock"
+	shared "github.com/gormflake/gormflake/migrate/internal/online"
 )
 
 // drainTime is how long the replay may go on under the lock, before the swap backs off and tries again.
@@ -27,8 +28,8 @@ func (l *layout) rename(onMariaDB bool) string {
 	return "RENAME TABLE " + strings.Join(pairs, ", ")
 }
 
-// swap locks the tables, replays the last of the log, and renames.
-func (w *widening) swap(ctx context.Context) error {
+// Swap implements shared.Shadows. It locks the tables, replays the last of the log, and renames.
+func (w *widening) Swap(ctx context.Context) error {
 	fresh, err := w.layOutNow(ctx)
 	if err != nil {
 		return err
@@ -38,7 +39,7 @@ func (w *widening) swap(ctx context.Context) error {
 		return err
 	}
 	if !intact {
-		return w.resetIfUntrusted(ctx, fmt.Errorf("the schema has changed during the copy: %w", errStartOver))
+		return w.resetIfUntrusted(ctx, fmt.Errorf("the schema has changed during the copy: %w", shared.ErrStartOver))
 	}
 	if err := inOrder(ctx, w.createInterimTriggers, w.waitForOldSnapshots); err != nil {
 		return err
@@ -50,7 +51,7 @@ func (w *widening) swap(ctx context.Context) error {
 	if w.OnMariaDB() {
 		return w.swapOnMariaDB(ctx)
 	}
-	err = w.WhileLocked(ctx, w.locked(w.shadowsAndLog()...), w.catchUp, func(ctx context.Context) error {
+	err = w.WhileLocked(ctx, w.locked(w.shadowsAndLog()...), w.run.CatchUp, func(ctx context.Context) error {
 		err := w.finishShadows(ctx)
 		if err == nil {
 			err = w.ExecDDL(ctx, w.rename(false))
@@ -140,7 +141,7 @@ func (w *widening) unchangedDefinition(ctx context.Context, table int) (*ddl.Def
 	users := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return strings.HasPrefix(name, w.Prefix) })
 	planned := ddl.Map(t.Triggers, func(t userTrigger) string { return t.Name })
 	if d.Digest() != t.Digest || len(all) != len(users)+logTriggers || !slices.Equal(users, planned) {
-		return nil, fmt.Errorf("%s was altered during the copy: %w", t.Name, errStartOver)
+		return nil, fmt.Errorf("%s was altered during the copy: %w", t.Name, shared.ErrStartOver)
 	}
 	for _, direction := range []string{"ASC", "DESC"} {
 		ofShadow, ofTable, err := w.firstKeys(ctx, table, direction)
@@ -148,7 +149,7 @@ func (w *widening) unchangedDefinition(ctx context.Context, table int) (*ddl.Def
 			return nil, err
 		}
 		if !slices.Equal(ofShadow, ofTable) {
-			return nil, fmt.Errorf("%s was truncated during the copy: %w", t.Name, errStartOver)
+			return nil, fmt.Errorf("%s was truncated during the copy: %w", t.Name, shared.ErrStartOver)
 		}
 	}
 	return d, nil

@@ -99,7 +99,7 @@ func (c *copier) run(ctx context.Context) error {
 // pass goes once through the windows that are left.
 func (c *copier) pass(ctx context.Context) error {
 	c.ahead, c.skipped = append(c.skipped, c.ahead...), nil
-	return c.s.Pace(ctx, c.table.Name, chunkTime, func(size int) (int64, bool, error) {
+	return c.s.Pace(ctx, c.table.Name, chunkTime, nil, func(size int) (int64, bool, error) {
 		if c.sweeper.swept == sweeps {
 			err := c.closeWindow(ctx)
 			return 0, len(c.ahead) == 0, timedOut(err)
@@ -130,7 +130,7 @@ func (c *copier) copyFromEnd(downTo int64) (stop func()) {
 	var running sync.WaitGroup
 	var stopped atomic.Bool
 	running.Go(func() {
-		_ = session.Pace(ctx, c.table.Name, chunkTime, func(size int) (int64, bool, error) {
+		_ = session.Pace(ctx, c.table.Name, chunkTime, nil, func(size int) (int64, bool, error) {
 			rows, err := s.sweep(ctx, size, func(_ context.Context, _ *sql.Tx, now copyMark) (pages, error) {
 				if window.end == 0 {
 					window = pages{max(now.End-windowPages, 0), now.End}

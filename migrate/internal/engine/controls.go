@@ -1,0 +1,42 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+)
+
+// Controls is how the user steers an online widening. The zero value holds nothing back.
+type Controls struct {
+	// While PauseFile exists nothing is copied, and while HoldSwapFile exists nothing is swapped.
+	PauseFile, HoldSwapFile string
+	// Replicas, if set, returns the wait for a replica that lags.
+	Replicas func(ctx context.Context) (Wait, error)
+}
+
+// Wait is a reason to do nothing for now. The zero value is none.
+type Wait struct {
+	// Cause stays the same for as long as the user need not be told again, and Text is what to tell, if anything.
+	Cause, Text string
+}
+
+// Wait returns why the next piece of work must wait, if it must.
+func (c Controls) Wait(ctx context.Context) (Wait, error) {
+	switch {
+	case exists(c.PauseFile):
+		return Wait{"paused", "paused until " + c.PauseFile + " is removed; the log grows meanwhile"}, nil
+	case c.Replicas != nil:
+		return c.Replicas(ctx)
+	}
+	return Wait{}, nil
+}
+
+// HoldsSwap reports whether the swap must wait.
+func (c Controls) HoldsSwap() bool { return exists(c.HoldSwapFile) }
+
+// exists counts a file that cannot be looked at, since to go ahead against the user's will is the worse mistake.
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return path != "" && !errors.Is(err, fs.ErrNotExist)
+}

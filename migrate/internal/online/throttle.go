@@ -1,0 +1,111 @@
+package online
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/await"
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+)
+
+// The phases, as progress names them.
+const (
+	copying   = "copying"
+	comparing = "comparing"
+	holding   = "holding the swap"
+	swapping  = "swapping"
+)
+
+const (
+	// lookEvery is how often the backlog is counted, and the migration lock checked.
+	lookEvery = 2 * time.Second
+	// outrunAfter is at how many looks in a row the backlog must have grown during a replay, before the user is told.
+	outrunAfter = 3
+)
+
+// backlog follows the size of the log.
+type backlog struct {
+	phase     string
+	entries   int64
+	looked    time.Time
+	replaying bool // full batches have followed one another since the last look
+	grown     int
+}
+
+func (b *backlog) caughtUp() { b.replaying, b.grown = false, 0 }
+
+// outrun takes a new count, and reports the moment at which the replay has clearly fallen behind.
+func (b *backlog) outrun(entries int64) bool {
+	if b.replaying && entries > b.entries {
+		b.grown++
+	} else {
+		b.grown = 0
+	}
+	b.entries = entries
+	return b.grown == outrunAfter
+}
+
+// begin starts a phase, and returns a function that tells the user how far it has come through the tables.
+func (r *Run) begin(phase string) (advance func(rows int64)) {
+	r.backlog.phase = phase
+	r.Session.Phase(phase, r.backlog.entries)
+	var done, total int64
+	for _, name := range r.Shadows.Names() {
+		if t := r.Catalog.Table(name); t != nil {
+			total += t.Rows
+		}
+	}
+	return func(rows int64) {
+		done += rows
+		r.Session.Progress(done, max(done, total))
+	}
+}
+
+// Yield waits while the user has paused the work or a replica lags, and says why.
+// Call it between pieces of work, and never inside a transaction or under a lock.
+func (r *Run) Yield(ctx context.Context) error {
+	for told := (engine.Wait{}); ; {
+		if err := r.look(ctx); err != nil {
+			return err
+		}
+		wait, err := r.Session.Controls.Wait(ctx)
+		switch {
+		case err != nil:
+			return err
+		case wait.Cause == "" && told.Text != "":
+			r.backlog.caughtUp() // the log has grown meanwhile through no fault of the replay
+			r.Session.Note("going on")
+			return nil
+		case wait.Cause == "":
+			return nil
+		case wait.Cause != told.Cause && wait.Text != "":
+			r.Session.Note(wait.Text)
+		}
+		told = wait
+		if err := await.Sleep(ctx, 50*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// look also keeps the connections from going idle during a long wait.
+func (r *Run) look(ctx context.Context) error {
+	if time.Since(r.backlog.looked) < lookEvery {
+		return nil
+	}
+	if err := r.Session.Engine.CheckLock(ctx); err != nil {
+		return err
+	}
+	entries, err := r.Shadows.Backlog(ctx)
+	if err != nil && !r.Session.Engine.IsLockWait(err) {
+		return err
+	}
+	r.backlog.looked = time.Now()
+	if r.backlog.outrun(entries) {
+		r.Session.Note(fmt.Sprintf("the application writes faster than the log is replayed, and %d entries are waiting. "+
+			"The swap cannot come until that eases: leave this running into a quieter time, or stop a bulk job", entries))
+	}
+	r.Session.Phase(r.backlog.phase, entries)
+	return nil
+}
