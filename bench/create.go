@@ -46,6 +46,7 @@ type (
 		Payload
 	}
 	dormantOrder filledOrder
+	listedOrder  serialOrder
 	hookedOrder  struct {
 		ID int64 `gorm:"autoIncrement:false"`
 		Payload
@@ -91,11 +92,11 @@ func newInserter[Row any](db *gorm.DB, row func() Row) inserter {
 var keyKinds = []string{
 	"IDs set beforehand, no plugin", "gormflake", "the preset rows again, as a control", "auto-increment",
 	"a hook that calls bwmarrin", "UUIDv4 as text, set beforehand", "gormflake's model, IDs set beforehand",
-	"gormflake, dormant",
+	"dormant, a SnowflakeID key", "dormant, the auto-increment model",
 }
 
-// A dormant Create does the work of auto-increment, so these two of the keyKinds are compared.
-const serialKind, dormantKind = 3, 7
+// A dormant Create does the work of auto-increment, so these of the keyKinds are compared with that.
+const serialKind, dormantKind, listedKind = 3, 7, 8
 
 // createTimes is the seconds that a Create took in each turn, for each of the keyKinds.
 type createTimes struct {
@@ -145,8 +146,10 @@ func (t *createTimes) round(b *harness.Bench, engine dialect.Engine) (err error)
 	node, nodeErr := bwmarrinNode(10, 12)
 	dormant := gormflake.New(gormflake.WithGenerator(plugin.Generator()))
 	defer dormant.Close()
+	listed := gormflake.New(gormflake.WithGenerator(plugin.Generator()), gormflake.WithModels(&listedOrder{}))
+	defer listed.Close()
 	useErr := errors.Join(handles[6].Use(gormflake.New(gormflake.WithGenerator(plugin.Generator()))),
-		handles[dormantKind].Use(dormant))
+		handles[dormantKind].Use(dormant), handles[listedKind].Use(listed))
 	preset, err := plugin.Next(b.Ctx)
 	if err := errors.Join(nodeErr, useErr, err); err != nil {
 		return err
@@ -163,6 +166,7 @@ func (t *createTimes) round(b *harness.Bench, engine dialect.Engine) (err error)
 		newInserter(handles[5], func() uuidOrder { return uuidOrder{uuid.NewString(), payload} }),
 		newInserter(handles[6], func() prefilledOrder { preset++; return prefilledOrder{preset, payload} }),
 		newInserter(handles[dormantKind], func() dormantOrder { return dormantOrder{Payload: payload} }),
+		newInserter(handles[listedKind], func() listedOrder { return listedOrder{Payload: payload} }),
 	}
 	err = errors.Join(takeTurns(t.single, inserters, 1, 2*b.Span), takeTurns(t.batch, inserters, batchSize, 2*b.Span))
 	if err != nil {
@@ -175,13 +179,15 @@ func (t *createTimes) round(b *harness.Bench, engine dialect.Engine) (err error)
 	return err
 }
 
-// prepareDormant gives dormantOrder the table that serialOrder has, at the stage prepared.
+// prepareDormant gives dormantOrder and listedOrder the table that serialOrder has, at the stage prepared.
 func prepareDormant(ctx context.Context, handle *gorm.DB, db *testdb.DB) error {
-	const table = "dormant_orders"
-	if err := handle.Table(table).AutoMigrate(new(serialOrder)); err != nil {
-		return err
+	tables := []string{"dormant_orders", "listed_orders"}
+	for _, table := range tables {
+		if err := handle.Table(table).AutoMigrate(new(serialOrder)); err != nil {
+			return err
+		}
 	}
-	request := migrate.Request{Action: migrate.Prepare, Tables: []string{table}, Layout: new(snowflake.Default())}
+	request := migrate.Request{Action: migrate.Prepare, Tables: tables, Layout: new(snowflake.Default())}
 	return migrate.New(db.DB).Run(ctx, request)
 }
 
@@ -193,9 +199,10 @@ func (t *createTimes) print(out io.Writer, engine dialect.Engine) error {
 			1/harness.Median(t.single[i]), harness.MedianRatio(t.single[0], t.single[i]),
 			batchSize/harness.Median(t.batch[i]), harness.MedianRatio(t.batch[0], t.batch[i]))
 	}
-	fmt.Fprintf(table, "  Dormant, × auto-increment with no plugin: %.3f single, %.3f in batches\n",
-		harness.MedianRatio(t.single[serialKind], t.single[dormantKind]),
-		harness.MedianRatio(t.batch[serialKind], t.batch[dormantKind]))
+	for _, i := range []int{listedKind, dormantKind} {
+		fmt.Fprintf(table, "  %s, × auto-increment with no plugin: %.3f single, %.3f in batches\n", keyKinds[i],
+			harness.MedianRatio(t.single[serialKind], t.single[i]), harness.MedianRatio(t.batch[serialKind], t.batch[i]))
+	}
 	fmt.Fprintf(table, "  A model that did not opt in: %.1f allocations a Create with the plugin, %.1f without\n",
 		t.with, t.without)
 	return table.Flush()

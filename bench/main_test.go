@@ -17,7 +17,7 @@ func TestEveryTableIsPrinted(t *testing.T) {
 	b := harness.Bench{Ctx: t.Context(), Out: &out, Rounds: 1, Span: time.Millisecond}
 	require.NoError(t, b.Run(parts...))
 	for _, want := range []string{
-		"Sustained", "sonyflake", "burst", "16 goroutines", "Fill", "Create on sqlite", "Dormant", "did not opt in",
+		"Sustained", "sonyflake", "burst", "16 goroutines", "Fill", "Create on sqlite", "dormant", "did not opt in",
 	} {
 		assert.Contains(t, out.String(), want)
 	}
