@@ -201,7 +201,8 @@ func (t *createTimes) print(out io.Writer, engine dialect.Engine) error {
 	}
 	for _, i := range []int{listedKind, dormantKind} {
 		fmt.Fprintf(table, "  %s, × auto-increment with no plugin: %.3f single, %.3f in batches\n", keyKinds[i],
-			harness.MedianRatio(t.single[serialKind], t.single[i]), harness.MedianRatio(t.batch[serialKind], t.batch[i]))
+			harness.MedianRatio(t.single[serialKind], t.single[i]),
+			harness.MedianRatio(t.batch[serialKind], t.batch[i]))
 	}
 	fmt.Fprintf(table, "  A model that did not opt in: %.1f allocations a Create with the plugin, %.1f without\n",
 		t.with, t.without)

@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -28,7 +29,7 @@ func (e Engine) ExactText() (columnType, tableOptions string) {
 // Replace returns a statement that stores one row in place of any with the same key.
 // The key's columns come first in values, which is SQL, and then the others.
 func (e Engine) Replace(table string, key, others []string, values string) string {
-	into := fmt.Sprintf("INTO %s (%s, %s) VALUES (%s)", table, strings.Join(key, ", "), strings.Join(others, ", "), values)
+	into := fmt.Sprintf("INTO %s (%s) VALUES (%s)", table, strings.Join(slices.Concat(key, others), ", "), values)
 	if e != Postgres {
 		return "REPLACE " + into
 	}

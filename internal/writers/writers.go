@@ -95,9 +95,10 @@ func (b *board) put(ctx context.Context, process string, worker int, question in
 	storage := b.Engine.Storage()
 	insert := " (worker, question, detail, process) VALUES (?, ?, ?, ?)" + storage.DoNothing
 	update := " SET worker = ?, question = ?, detail = ? WHERE process = ?"
-	added, err := b.Write(ctx, storage.InsertIgnore+" "+b.name()+b.Engine.Bind(insert), worker, question, detail, process)
+	values := []any{worker, question, detail, process}
+	added, err := b.Write(ctx, storage.InsertIgnore+" "+b.name()+b.Engine.Bind(insert), values...)
 	if err == nil && added == 0 {
-		_, err = b.Write(ctx, "UPDATE "+b.name()+b.Engine.Bind(update), worker, question, detail, process)
+		_, err = b.Write(ctx, "UPDATE "+b.name()+b.Engine.Bind(update), values...)
 	}
 	return err
 }

@@ -88,9 +88,9 @@ func bandWarnings(layout snowflake.Layout, tables []schema.Name, said []string) 
 	return slices.DeleteFunc([]string{
 		about(tables, BandWarning+" inserts into %s gets IDs in the legacy band, ") +
 			fmt.Sprintf("from %d up. 32-bit integers cannot hold those%s. Such rows sort above every snowflake "+
-				"for good, which misleads ORDER BY id, db.Last and pollers of id > last. If all writers can be changed, "+
-				"`gormflake migrate prepare` and `switch` avoid that, with --layout jssafe where IDs reach browsers "+
-				"as numbers.", lo, javascript),
+				"for good, which misleads ORDER BY id, db.Last and pollers of id > last. "+
+				"If all writers can be changed, `gormflake migrate prepare` and `switch` avoid that, "+
+				"with --layout jssafe where IDs reach browsers as numbers.", lo, javascript),
 		"Apply just before you deploy the code that writes snowflakes, and run finish after it. " +
 			"To widen earlier, use --widen-only.",
 	}, func(warning string) bool { return slices.Contains(said, warning) })

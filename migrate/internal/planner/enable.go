@@ -15,7 +15,8 @@ import (
 func planEnable(ctx context.Context, j job, p *Plan) error {
 	check := func(k Key) error {
 		if j.NoBand && (k.From == journal.Prepared || k.From == journal.Switched) {
-			return ineligiblef("it is at the stage %s, where `gormflake migrate switch` does safely what --no-band would", k.From)
+			return ineligiblef("it is at the stage %s, "+
+				"where `gormflake migrate switch` does safely what --no-band would", k.From)
 		}
 		return nil
 	}

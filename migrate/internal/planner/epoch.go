@@ -41,15 +41,16 @@ func layoutAbove(top Key, highest int64, s sharedSpace, chosen bool) (_ snowflak
 		err = fmt.Errorf("the %s. This ID space has issued IDs, so its layout cannot change: fill this table from %s",
 			problem, segments)
 	case !fits:
-		err = fmt.Errorf("the %s. No epoch of this layout clears that and lasts another year: fill this table from %s%s",
-			problem, segments, hint)
+		err = fmt.Errorf("the %s. No epoch of this layout clears that and lasts another year: "+
+			"fill this table from %s%s", problem, segments, hint)
 	case chosen:
 		return s.layout, "", fmt.Errorf("the %s. Give --layout %s, which lasts until %s, or fill this table from %s%s",
 			problem, earlier, day(earlier.End()), segments, hint)
 	default:
 		years := float64(earlier.End().Unix()-s.now.Unix()) / yearLength.Seconds()
-		return earlier, fmt.Sprintf("The %s. So the ID space gets the earlier epoch %s, which leaves %.0f years of IDs, "+
-			"until %s. Generators adopt it from the database; give `gormflake decode` --layout %s%s.",
+		return earlier, fmt.Sprintf("The %s. So the ID space gets the earlier epoch %s, "+
+			"which leaves %.0f years of IDs, until %s. Generators adopt it from the database; "+
+			"give `gormflake decode` --layout %s%s.",
 			problem, day(time.UnixMilli(earlier.EpochMillis)), years, day(earlier.End()), earlier, hint), nil
 	}
 	if !top.takesSnowflakes() { // otherwise such a key is damage, and no reason to leave the table

@@ -72,7 +72,8 @@ func selectForFinish(inv *inventory, request Request) (selection, error) {
 				"run `gormflake migrate prepare` or `gormflake migrate apply`, deploy, and then finish", k.From)
 		}
 		if inv.journal.Unfinished(k.name()) || !k.Wide {
-			return k, ineligiblef("it has drifted, or a run was cut off: run `gormflake migrate %s` first", repairs[k.From])
+			return k, ineligiblef("it has drifted, or a run was cut off: run `gormflake migrate %s` first",
+				repairs[k.From])
 		}
 		return k, nil
 	})

@@ -79,7 +79,8 @@ func (p *Plan) complete(ctx context.Context) error {
 		for _, k := range s.Keys {
 			p.decide(k.name(), k.From, s.StageAfter(k))
 		}
-		if !slices.ContainsFunc(p.Steps, func(o engine.Step) bool { return o.Session == s.Session || o.Session == nil }) {
+		concerns := func(step engine.Step) bool { return step.Session == s.Session || step.Session == nil }
+		if !slices.ContainsFunc(p.Steps, concerns) {
 			return nil
 		}
 		missing, err := s.Engine.Missing(ctx, s.altered)

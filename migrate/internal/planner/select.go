@@ -53,7 +53,8 @@ func keyOf(inv *inventory, t *schema.Table) (Key, error) {
 	case len(t.PrimaryKey) == 0:
 		return Key{}, ineligible("it has no primary key, and gormflake needs one that is a single integer column")
 	case c == nil:
-		return Key{}, ineligiblef("its primary key (%s) is not a single integer column", strings.Join(t.PrimaryKey, ", "))
+		return Key{}, ineligiblef("its primary key (%s) is not a single integer column",
+			strings.Join(t.PrimaryKey, ", "))
 	case c.Kind != schema.Integer:
 		return Key{}, ineligiblef("its primary key (%s %s) is not a single integer column", c.Name, c.Type)
 	case c.Generated != "":

@@ -103,7 +103,9 @@ func readOwnSpace(ctx context.Context, s *engine.Session) (own ownSpace, err err
 	return own, err
 }
 
-func databaseStatus(ctx context.Context, s *engine.Session, names []string, own ownSpace) (all []TableStatus, err error) {
+func databaseStatus(ctx context.Context, s *engine.Session, names []string, own ownSpace) (
+	all []TableStatus, err error,
+) {
 	inv, err := inspect(ctx, s)
 	if err != nil {
 		return nil, err

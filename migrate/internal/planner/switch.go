@@ -70,11 +70,12 @@ func writeFences(ctx context.Context, s *Script) error {
 			failing = append(failing, k.name())
 		}
 	}
+	const fails = "From the switch on, an insert into %s that gives no ID fails, unless it goes through gormflake. "
 	s.plan.warn(
-		about(failing, "From the switch on, an insert into %s that gives no ID fails, unless it goes through gormflake. "+
+		about(failing, fails+
 			"If you have forgotten a writer, `gormflake migrate apply` lets it in again in a moment."),
-		about(rowids, "From the switch on, an insert into %s that gives no ID fails, unless it goes through gormflake. "+
-			"Without the AUTOINCREMENT keyword there can be no legacy band, so no such writer can safely be let in again."),
+		about(rowids, fails+"Without the AUTOINCREMENT keyword there can be no legacy band, "+
+			"so no such writer can safely be let in again."),
 		about(filled, "From the switch on, every writer of %s gets snowflakes, so all must hold IDs in 64 bits. "+
 			"Code that calls nextval on the key's sequence gets an error: have it call gormflake_next()."),
 		about(uncounted, "The key of %s has no auto-increment, so there is no counter to fence. "+
