@@ -51,7 +51,8 @@ type Migrator struct {
 	Replicas []Database
 	MaxLag   time.Duration
 	// While a file exists at PauseFile, an online migration copies nothing. While one exists
-	// at HoldSwapFile, it keeps its shadows current and does not swap.
+	// at HoldSwapFile, it keeps its shadows current and does not swap. With either, a plan that
+	// would widen under locks is refused.
 	PauseFile, HoldSwapFile string
 	// Progress, if set, is called as each step starts and advances.
 	Progress func(Progress)
@@ -70,7 +71,8 @@ type Progress struct {
 	Done, Total int64
 	// Note is one line of news from inside the step.
 	Note string
-	// Phase is what an online widening is at: copying, comparing, holding the swap or swapping.
+	// Phase is what an online widening is at: copying, comparing, holding the swap,
+	// swapping, paused or waiting for a replica.
 	Phase string
 	// Backlog is about how many of the application's writes it has yet to replay.
 	Backlog int64
@@ -143,7 +145,11 @@ func (m *Migrator) plan(ctx context.Context, r *runner.Runner, request Request, 
 	if err != nil {
 		return nil, nil, err
 	}
-	return newPlan(request, planned), planned.Steps, nil
+	plan := newPlan(request, planned)
+	if err := checkControls(ctx, r, plan); err != nil {
+		return nil, nil, err
+	}
+	return plan, planned.Steps, nil
 }
 
 func (m *Migrator) connect(ctx context.Context) (*runner.Runner, error) {

@@ -15,12 +15,12 @@ import (
 )
 
 // String returns the plan for people: what was found, the steps with their SQL
-// and their locks, and last the warnings. Those about a long lock and about the
+// and their locks, and last the warnings. Those about a long lock, the controls and the
 // legacy band come first, since they may send the reader down another route.
 func (p *Plan) String() string {
 	var b strings.Builder
 	warnings := slices.Clone(p.Warnings)
-	for _, opening := range []string{planner.LockWarning, planner.BandWarning} {
+	for _, opening := range []string{planner.LockWarning, controlsWarning, planner.BandWarning} {
 		warnings = slices.DeleteFunc(warnings, func(w string) bool {
 			if strings.HasPrefix(w, opening) {
 				paragraph(&b, "  ! ", w)

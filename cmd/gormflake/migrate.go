@@ -88,7 +88,8 @@ func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
 	flags.StringVar((*string)(&f.request.Mode), "mode", "auto",
 		"how to widen: `auto|online|blocking`; auto is online for large tables")
 	flags.IntVar(&f.rate, "max-rate", 0, "copy at most this many `ROWS` a second when online (default no limit)")
-	flags.StringArrayVar(&f.replicas, "replica", nil, "`DSN` of a replica that an online copy waits for; repeat it for each")
+	flags.StringArrayVar(&f.replicas, "replica", nil,
+		"`DSN` of a replica that an online copy waits for; repeat it for each")
 	flags.DurationVar(&f.maxLag, "max-lag", time.Second, "how far a replica may lag before the copy waits")
 	flags.StringVar(&f.pause, "pause", "", "copy nothing while `FILE` exists")
 	flags.StringVar(&f.holdSwap, "hold-swap", "", "keep an online copy current, and do not swap, while `FILE` exists")

@@ -3,10 +3,12 @@ package main
 import (
 	"fmt"
 	"io"
+	"os"
 	"sync"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
 
 	"github.com/gormflake/gormflake/migrate"
 )
@@ -26,6 +28,9 @@ type reporter struct {
 	// counted and first are when, and at which row, the step began to count.
 	counted time.Time
 	first   int64
+	// working is the phase in which rows were last counted, and left is when another took its place.
+	working string
+	left    time.Time
 	bar     *progressbar.ProgressBar
 	timer   *time.Timer
 }
@@ -52,7 +57,8 @@ func (r *reporter) report(p migrate.Progress) {
 		}
 		fmt.Fprintln(r.out, "      "+printable(p.Note))
 	}
-	r.last.Phase, r.last.Backlog = p.Phase, p.Backlog
+	r.enter(p.Phase)
+	r.last.Backlog = p.Backlog
 	if p.Total == 0 && p.Done == 0 {
 		if r.bar != nil {
 			r.draw()
@@ -62,31 +68,60 @@ func (r *reporter) report(p migrate.Progress) {
 	if r.counted.IsZero() || p.Done < r.last.Done {
 		r.counted, r.first = time.Now(), p.Done
 	}
-	r.last.Done, r.last.Total = p.Done, max(p.Total, p.Done)
+	r.last.Done, r.last.Total, r.working = p.Done, max(p.Total, p.Done), p.Phase
 	if r.terminal {
 		r.draw()
 	}
 }
 
+// enter takes a long wait out of the rate. Short ones, as for a replica that only just keeps up, are part of the pace.
+func (r *reporter) enter(phase string) {
+	switch away := time.Since(r.left); {
+	case phase == r.last.Phase || r.counted.IsZero():
+	case r.last.Phase == r.working:
+		r.left = time.Now()
+	case phase == r.working && away > heartbeat:
+		r.counted = r.counted.Add(away)
+	}
+	r.last.Phase = phase
+}
+
+// narrow reports whether the bar with all its figures could wrap, which would leave a line behind at each redraw.
+func (r *reporter) narrow() bool {
+	const longestLine = 130
+	file, ok := r.out.(*os.File)
+	if !ok {
+		return false
+	}
+	width, _, _ := term.GetSize(int(file.Fd()))
+	return width < longestLine
+}
+
 func (r *reporter) draw() {
 	if r.bar == nil {
 		r.bar = progressbar.NewOptions64(r.last.Total+1, progressbar.OptionSetWriter(r.out),
-			progressbar.OptionSetWidth(30), progressbar.OptionSetPredictTime(false),
+			progressbar.OptionSetWidth(20), progressbar.OptionSetPredictTime(false),
 			progressbar.OptionSetElapsedTime(false), progressbar.OptionShowDescriptionAtLineEnd(),
 			progressbar.OptionThrottle(100*time.Millisecond))
 	}
 	r.bar.ChangeMax64(r.last.Total + 1) // the total is an estimate, and a full bar would draw no more
-	r.bar.Describe(r.rows())
+	r.bar.Describe(r.rows(r.narrow()))
 	_ = r.bar.Set64(r.last.Done)
 }
 
-// rows gives the phase, the rows done, their rate, the time left and the backlog.
-func (r *reporter) rows() string {
+// rows gives the phase, the rows done, their rate, the time left and the backlog. In brief it gives one of the figures.
+func (r *reporter) rows(brief bool) string {
 	text := fmt.Sprintf("%d of about %d rows", r.last.Done, r.last.Total)
-	if done := r.last.Done - r.first; done > 0 {
+	if brief {
+		text = fmt.Sprintf("%d rows", r.last.Done)
+	}
+	if done := r.last.Done - r.first; done > 0 && r.last.Phase == r.working {
 		rate := float64(done) / time.Since(r.counted).Seconds()
-		left := time.Duration(float64(r.last.Total-r.last.Done)/rate) * time.Second
-		text += fmt.Sprintf(", %.0f a second, %s left", rate, left)
+		left := fmt.Sprint(time.Duration(float64(r.last.Total-r.last.Done)/rate)*time.Second, " left")
+		text += fmt.Sprintf(", %.0f a second, %s", rate, left)
+		if brief {
+			text = left
+		}
 	}
 	return r.inPhase(text)
 }
@@ -105,7 +140,7 @@ func (r *reporter) printHeartbeat() {
 	case r.timer == nil || r.bar != nil:
 		return
 	case r.last.Total > 0:
-		fmt.Fprintln(r.out, "      "+r.rows())
+		fmt.Fprintln(r.out, "      "+r.rows(false))
 	default:
 		fmt.Fprintln(r.out, "      "+r.inPhase("still running after "+time.Since(r.started).Round(time.Second).String()))
 	}

@@ -49,6 +49,16 @@ func Detect(ctx context.Context, db Querier) (Engine, error) {
 		version)
 }
 
+// Server returns a text that is the same for all connections to one server, and differs on its replicas.
+func (e Engine) Server(ctx context.Context, db Querier) (identity string, err error) {
+	query := "SELECT CONCAT_WS(' ', @@hostname, @@port, @@server_id, @@datadir)"
+	if e == Postgres {
+		query = "SELECT extract(epoch FROM pg_postmaster_start_time())::text"
+	}
+	err = db.QueryRowContext(ctx, query).Scan(&identity)
+	return identity, err
+}
+
 // MySQLFamily reports whether e is MySQL or MariaDB.
 func (e Engine) MySQLFamily() bool { return e == MySQL || e == MariaDB }
 

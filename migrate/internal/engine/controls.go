@@ -17,20 +17,23 @@ type Controls struct {
 
 // Wait is a reason to do nothing for now. The zero value is none.
 type Wait struct {
-	// Cause stays the same for as long as the user need not be told again, and Text is what to tell, if anything.
-	Cause, Text string
+	// Phase is for progress, and Text, if any, tells the user why. Neither changes while the reason lasts.
+	Phase, Text string
 }
 
 // Wait returns why the next piece of work must wait, if it must.
 func (c Controls) Wait(ctx context.Context) (Wait, error) {
 	switch {
-	case exists(c.PauseFile):
+	case c.Paused():
 		return Wait{"paused", "paused until " + c.PauseFile + " is removed; the log grows meanwhile"}, nil
 	case c.Replicas != nil:
 		return c.Replicas(ctx)
 	}
 	return Wait{}, nil
 }
+
+// Paused reports whether all work must wait.
+func (c Controls) Paused() bool { return exists(c.PauseFile) }
 
 // HoldsSwap reports whether the swap must wait.
 func (c Controls) HoldsSwap() bool { return exists(c.HoldSwapFile) }

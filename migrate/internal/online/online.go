@@ -36,6 +36,7 @@ type Shadows interface {
 	StartComparison(ctx context.Context, table int) engine.Chunk
 	// Swap proves that the log has seen every change, and puts the shadows in the tables' places.
 	// It calls Run.CatchUp whenever it has waited, and just before it takes its locks.
+	// If it passes on an error of CatchUp or Yield, it may be called again.
 	Swap(ctx context.Context) error
 }
 
@@ -65,6 +66,9 @@ type Run struct {
 	Catalog *schema.Catalog
 
 	backlog backlog
+	// told is when the user was last told of each wait.
+	told     map[engine.Wait]time.Time
+	swapping bool
 }
 
 // chunkTime is long beside a commit on a slow disk. A chunk locks none of the application's
@@ -180,22 +184,38 @@ func (r *Run) compareTable(ctx context.Context, table int, advance func(int64)) 
 		"Was it truncated, or written to without triggers? %w", name, string(where), ErrStartOver)
 }
 
+// errHeldBack is how Yield leaves the engine's swap when the user holds it or pauses after all. To
+// wait in there would use up --lock-wait, and make each try for a lock longer.
+var errHeldBack = errors.New("the swap is held back")
+
 // Swap keeps the shadows current for as long as the user holds the swap, and then has the engine make it.
 func (r *Run) Swap(ctx context.Context) error {
-	for told := false; r.Session.Controls.HoldsSwap(); told = true {
+	for {
+		if err := r.hold(ctx); err != nil {
+			return err
+		}
+		r.begin(swapping)
+		r.swapping = true
+		err := r.Shadows.Swap(ctx)
+		r.swapping = false
+		if !errors.Is(err, errHeldBack) {
+			return err
+		}
+	}
+}
+
+func (r *Run) hold(ctx context.Context) error {
+	for told := false; ; told = true {
+		if err := r.CatchUp(ctx); err != nil || !r.Session.Controls.HoldsSwap() {
+			return err
+		}
 		if !told {
 			r.begin(holding)
 			r.Session.Note("holding the swap, and keeping the shadows current, until " +
 				r.Session.Controls.HoldSwapFile + " is removed")
 		}
-		err := r.CatchUp(ctx)
-		if err == nil {
-			err = await.Sleep(ctx, 200*time.Millisecond)
-		}
-		if err != nil {
+		if err := await.Sleep(ctx, 200*time.Millisecond); err != nil {
 			return err
 		}
 	}
-	r.begin(swapping)
-	return r.Shadows.Swap(ctx)
 }

@@ -1,6 +1,7 @@
 package online
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -20,6 +21,8 @@ const (
 const (
 	// lookEvery is how often the backlog is counted, and the migration lock checked.
 	lookEvery = 2 * time.Second
+	// retellAfter keeps a replica that falls behind every few seconds from flooding the user's log.
+	retellAfter = 15 * time.Second
 	// outrunAfter is at how many looks in a row the backlog must have grown during a replay, before the user is told.
 	outrunAfter = 3
 )
@@ -28,7 +31,7 @@ const (
 type backlog struct {
 	phase     string
 	entries   int64
-	looked    time.Time
+	nextLook  time.Time
 	replaying bool // full batches have followed one another since the last look
 	grown     int
 }
@@ -65,47 +68,71 @@ func (r *Run) begin(phase string) (advance func(rows int64)) {
 // Yield waits while the user has paused the work or a replica lags, and says why.
 // Call it between pieces of work, and never inside a transaction or under a lock.
 func (r *Run) Yield(ctx context.Context) error {
-	for told := (engine.Wait{}); ; {
-		if err := r.look(ctx); err != nil {
+	controls := r.Session.Controls
+	if r.swapping { // the replicas had caught up when it began
+		if controls.Paused() || controls.HoldsSwap() {
+			return errHeldBack
+		}
+		return r.look(ctx, r.backlog.phase)
+	}
+	for last, told := (engine.Wait{}), false; ; {
+		wait, err := controls.Wait(ctx)
+		if err != nil {
 			return err
 		}
-		wait, err := r.Session.Controls.Wait(ctx)
-		switch {
-		case err != nil:
-			return err
-		case wait.Cause == "" && told.Text != "":
-			r.backlog.caughtUp() // the log has grown meanwhile through no fault of the replay
+		phase := cmp.Or(wait.Phase, r.backlog.phase)
+		if wait != last {
+			r.backlog.caughtUp() // the log grows meanwhile through no fault of the replay
+			r.Session.Phase(phase, r.backlog.entries)
+			told, last = r.tell(wait) || told, wait
+		}
+		if wait.Phase == "" && told {
 			r.Session.Note("going on")
-			return nil
-		case wait.Cause == "":
-			return nil
-		case wait.Cause != told.Cause && wait.Text != "":
-			r.Session.Note(wait.Text)
 		}
-		told = wait
+		if err := r.look(ctx, phase); err != nil || wait.Phase == "" {
+			return err
+		}
 		if err := await.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return err
 		}
 	}
 }
 
+// tell says why the work waits, unless that is no news. A pause always is.
+func (r *Run) tell(wait engine.Wait) bool {
+	if wait.Text == "" || time.Since(r.told[wait]) < retellAfter && !r.Session.Controls.Paused() {
+		return false
+	}
+	if r.told == nil {
+		r.told = map[engine.Wait]time.Time{}
+	}
+	r.told[wait] = time.Now()
+	r.Session.Note(wait.Text)
+	return true
+}
+
 // look also keeps the connections from going idle during a long wait.
-func (r *Run) look(ctx context.Context) error {
-	if time.Since(r.backlog.looked) < lookEvery {
+func (r *Run) look(ctx context.Context, phase string) error {
+	start := time.Now()
+	if start.Before(r.backlog.nextLook) {
 		return nil
 	}
 	if err := r.Session.Engine.CheckLock(ctx); err != nil {
 		return err
 	}
 	entries, err := r.Shadows.Backlog(ctx)
-	if err != nil && !r.Session.Engine.IsLockWait(err) {
+	// Counting a long log must not take the time that is needed to replay it.
+	r.backlog.nextLook = time.Now().Add(min(max(lookEvery, 10*time.Since(start)), time.Minute))
+	switch {
+	case err != nil && r.Session.Engine.IsLockWait(err):
+		return nil
+	case err != nil:
 		return err
+	case r.backlog.outrun(entries):
+		r.Session.Note(fmt.Sprintf("the application writes faster than the log is replayed, and %d entries "+
+			"are waiting. The swap cannot come until that eases: leave this running into a quieter time, "+
+			"or stop a bulk job", entries))
 	}
-	r.backlog.looked = time.Now()
-	if r.backlog.outrun(entries) {
-		r.Session.Note(fmt.Sprintf("the application writes faster than the log is replayed, and %d entries are waiting. "+
-			"The swap cannot come until that eases: leave this running into a quieter time, or stop a bulk job", entries))
-	}
-	r.Session.Phase(r.backlog.phase, entries)
+	r.Session.Phase(phase, entries)
 	return nil
 }

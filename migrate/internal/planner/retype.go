@@ -122,7 +122,10 @@ func propose(ctx context.Context, e engine.Engine, request Request, g *engine.Gr
 		return p, chosen, err
 	case g.Resume != nil:
 		return nil, chosen, fmt.Errorf("the online widening of %s cannot go on: %w; roll it back", tables, err)
-	case request.Mode == Online, unprivileged && request.Action != Enable && request.Action != "":
+	case unprivileged && (request.Mode == Online || request.Action == Prepare):
+		return nil, chosen, fmt.Errorf("cannot widen %s online: %w; grant that, or use --mode blocking at a quiet time",
+			tables, err)
+	case request.Mode == Online:
 		return nil, chosen, fmt.Errorf("cannot widen %s online: %w; use --mode blocking at a quiet time", tables, err)
 	}
 	chosen.Mode, chosen.Reason = Blocking, "online is not possible: "+string(why)

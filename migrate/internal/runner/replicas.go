@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -18,11 +19,30 @@ type Replica struct {
 
 const (
 	heartbeatTable = "gormflake_heartbeat"
+	waiting        = "waiting for a replica"
 	// beatEvery is how often the sources are written to and the replicas read.
 	beatEvery = 100 * time.Millisecond
 	// stoppedAfter is how long a lagging replica must stand still before it is called stopped.
 	stoppedAfter = 5 * time.Second
 )
+
+// CheckReplicas refuses a replica that is a source's own server, where it would never seem to lag.
+// A server that does not say who it is, is left to the heartbeat.
+func (r *Runner) CheckReplicas(ctx context.Context) error {
+	for _, replica := range r.Replicas {
+		for _, s := range r.Sessions {
+			source, err := s.Dialect.Server(ctx, s.Conn)
+			if err != nil {
+				continue
+			}
+			if other, _ := s.Dialect.Server(ctx, replica.DB); other == source {
+				return fmt.Errorf("the replica %s is the same server as %s, so it can never lag: "+
+					"give the replica's own address", replica.Name, s.Name)
+			}
+		}
+	}
+	return nil
+}
 
 // heartbeat measures how far replicas lag: it writes the time into every source, and reads it from
 // each replica. That works alike on all servers and through chains of replicas, needs no privilege
@@ -51,17 +71,14 @@ func (h *heartbeat) check(ctx context.Context) (engine.Wait, error) {
 	if time.Since(h.last) < beatEvery {
 		return h.wait, nil
 	}
-	// During a wait one beat is enough, since it is the oldest missing one that counts.
-	if h.wait.Cause == "" {
-		if err := h.beat(ctx); err != nil {
-			return engine.Wait{}, err
-		}
+	if err := h.beat(ctx); err != nil {
+		return engine.Wait{}, err
 	}
 	h.wait = engine.Wait{}
 	oldest := h.beats[len(h.beats)-1]
 	for _, replica := range h.replicas {
 		wait := h.read(ctx, replica)
-		if h.wait.Cause == "" {
+		if h.wait.Text == "" && wait.Phase != "" {
 			h.wait = wait
 		}
 		oldest = min(oldest, h.seen[replica.Name].beat)
@@ -74,23 +91,25 @@ func (h *heartbeat) check(ctx context.Context) (engine.Wait, error) {
 }
 
 func (h *heartbeat) beat(ctx context.Context) error {
-	first, now := h.seen == nil, time.Now().UnixMicro()
-	if first {
+	now := time.Now().UnixMicro()
+	if h.seen == nil {
 		h.seen, h.first = map[string]sighting{}, now
 	} else {
 		now = max(now, h.beats[len(h.beats)-1]+1)
 	}
 	h.beats = append(h.beats, now)
 	for _, s := range h.sources {
-		statements := []string{s.Dialect.Replace(heartbeatTable, []string{"id"}, []string{"beat"}, fmt.Sprint("1, ", now))}
-		if first {
-			statements = append([]string{"CREATE TABLE IF NOT EXISTS " + heartbeatTable +
-				" (id INTEGER NOT NULL PRIMARY KEY, beat BIGINT NOT NULL)" + s.Dialect.Storage().TableOptions}, statements...)
+		var err error
+		if now == h.first {
+			_, err = s.Conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+heartbeatTable+
+				" (id INTEGER NOT NULL PRIMARY KEY, beat BIGINT NOT NULL)"+s.Dialect.Storage().TableOptions)
 		}
-		for _, statement := range statements {
-			if _, err := s.Conn.ExecContext(ctx, statement); err != nil {
-				return s.Wrap(fmt.Errorf("cannot write %s, by which the replicas' lag is measured: %w", heartbeatTable, err))
-			}
+		if err == nil {
+			_, err = s.Conn.ExecContext(ctx,
+				s.Dialect.Replace(heartbeatTable, []string{"id"}, []string{"beat"}, fmt.Sprint("1, ", now)))
+		}
+		if err != nil && (now == h.first || !s.Engine.IsLockWait(err)) { // a backup may lock it for a while
+			return s.Wrap(fmt.Errorf("cannot write %s, by which the replicas' lag is measured: %w", heartbeatTable, err))
 		}
 	}
 	return nil
@@ -100,42 +119,48 @@ func (h *heartbeat) beat(ctx context.Context) error {
 func (h *heartbeat) read(ctx context.Context, replica Replica) engine.Wait {
 	ctx, cancel := context.WithTimeout(ctx, stoppedAfter)
 	defer cancel()
-	waiting := "waiting for the replica " + replica.Name
+	wait := func(why string) engine.Wait {
+		return engine.Wait{Phase: waiting, Text: "waiting for the replica " + replica.Name + ", which " + why}
+	}
+	// A beat from the future is a killed run's, from a host with another clock.
+	query := fmt.Sprint("SELECT COALESCE(MAX(beat), 0) FROM ", heartbeatTable, " WHERE beat <= ", h.beats[len(h.beats)-1])
 	var beat int64
-	err := replica.DB.QueryRowContext(ctx, "SELECT COALESCE(MAX(beat), 0) FROM "+heartbeatTable).Scan(&beat)
-	if err != nil && !dialect.Is(err, dialect.MissingTable) {
-		return engine.Wait{Cause: replica.Name + " fails", Text: waiting + ", which cannot be read: " + err.Error()}
+	if err := replica.DB.QueryRowContext(ctx, query).Scan(&beat); err != nil && !dialect.Is(err, dialect.MissingTable) {
+		return wait("cannot be read: " + err.Error())
 	}
 	if s := h.seen[replica.Name]; beat != s.beat || s.since.IsZero() {
 		h.seen[replica.Name] = sighting{beat, time.Now()}
 	}
-	for _, missing := range h.beats {
-		lag := time.Since(time.UnixMicro(missing))
-		switch {
-		case missing <= beat:
-			continue
-		case lag <= h.maxLag && beat < h.first: // until it has shown one beat, its lag could be anything
-			return engine.Wait{Cause: replica.Name + " is unknown"}
-		case lag <= h.maxLag:
-			return engine.Wait{}
-		case time.Since(h.seen[replica.Name].since) < h.maxLag+stoppedAfter:
-			text := fmt.Sprintf("%s, which lags by more than %s", waiting, h.maxLag)
-			return engine.Wait{Cause: replica.Name + " lags", Text: text}
-		}
-		return engine.Wait{Cause: replica.Name + " has stopped", Text: waiting + ", which has stopped, is far behind, " +
-			"or does not replicate " + heartbeatTable + " from this database"}
+	missing, _ := slices.BinarySearch(h.beats, beat+1)
+	if missing == len(h.beats) {
+		return engine.Wait{}
 	}
-	return engine.Wait{}
+	switch lag := time.Since(time.UnixMicro(h.beats[missing])); {
+	case lag <= h.maxLag && beat < h.first: // until it has shown one beat, its lag could be anything
+		return engine.Wait{Phase: waiting}
+	case lag <= h.maxLag:
+		return engine.Wait{}
+	case min(lag, time.Since(h.seen[replica.Name].since)) < h.maxLag+stoppedAfter:
+		return wait("lags by more than " + h.maxLag.String())
+	}
+	return wait("has stopped, is far behind, or does not replicate " + heartbeatTable + " from this database")
 }
 
-// remove drops the table. After a kill it stays, and does no harm.
+// remove drops the table, also one that a killed run has left. If that fails, it stays and does no harm.
 func (h *heartbeat) remove(ctx context.Context) {
-	if h == nil || h.seen == nil {
+	interrupted := ctx.Err() != nil
+	if interrupted && h.seen == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	for _, s := range h.sources {
-		_, _ = s.Conn.ExecContext(ctx, "DROP TABLE IF EXISTS "+heartbeatTable)
+		conn := s.Conn
+		if interrupted { // which may have ended the session's connection
+			conn = s.Pool
+		}
+		if found, _ := s.Dialect.HasTable(ctx, conn, heartbeatTable); found {
+			_, _ = conn.ExecContext(ctx, "DROP TABLE "+heartbeatTable)
+		}
 	}
 }

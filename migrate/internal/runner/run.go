@@ -67,9 +67,9 @@ func lock(ctx context.Context, s *engine.Session) error {
 
 // Run runs the steps in order, and stops at the first that fails.
 func (r *Runner) Run(ctx context.Context, steps []engine.Step) error {
+	h := &heartbeat{sources: r.Sessions, replicas: r.Replicas, maxLag: cmp.Or(r.MaxLag, time.Second)}
+	defer h.remove(ctx)
 	if len(r.Replicas) > 0 {
-		h := &heartbeat{sources: r.Sessions, replicas: r.Replicas, maxLag: cmp.Or(r.MaxLag, time.Second)}
-		defer h.remove(ctx)
 		for _, s := range r.Sessions {
 			s.Controls.Replicas = h.check
 		}
