@@ -22,6 +22,7 @@ const (
 	OutOfRange          ErrorKind = "out of range"  // a value, or the next of a counter, does not fit its column
 	MissingValue        ErrorKind = "missing value" // for a NOT NULL column
 	MissingTable        ErrorKind = "missing table"
+	MissingColumn       ErrorKind = "missing column"
 	MissingObject       ErrorKind = "missing object" // such as a constraint
 	MissingFunction     ErrorKind = "missing function"
 	MissingAccount      ErrorKind = "missing account"
@@ -45,7 +46,7 @@ var (
 		1062: DuplicateKey, 167: OutOfRange, 1264: OutOfRange, 1467: OutOfRange, 1146: MissingTable,
 		1142: MissingPrivilege, 1143: MissingPrivilege,
 		1071: KeyTooLong, 1118: RowTooLarge, 3750: PrimaryKeyRequired, 1048: MissingValue, 1364: MissingValue,
-		1141: MissingAccount,
+		1141: MissingAccount, 1054: MissingColumn,
 		1044: MissingPrivilege, 1370: MissingPrivilege, 1419: MissingPrivilege,
 	}
 	// SQLite has one code for most errors, and each driver exposes codes in its own

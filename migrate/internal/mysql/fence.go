@@ -56,9 +56,9 @@ func (e *Engine) exhausted(key *schema.Column) uint64 {
 	return math.MaxUint64
 }
 
-// runBetweenTransactions makes a step put up or take down a fence without failing a transaction. The
+// runBetweenTransactions makes a step change a counter or its fence without failing a transaction. The
 // statements are those of the step that need locks, and before and after are its settings.
-func (e *Engine) runBetweenTransactions(ctx context.Context, step *engine.Step, key *schema.Column,
+func (e *Engine) runBetweenTransactions(ctx context.Context, step *engine.Step, key *schema.Column, insist bool,
 	before, statements, after []string) error {
 	table := step.Tables[0]
 	for _, fk := range e.catalog.ForeignKeys {
@@ -71,7 +71,9 @@ func (e *Engine) runBetweenTransactions(ctx context.Context, step *engine.Step, 
 			"changes can get a deadlock error: turn performance_schema on, and grant SELECT on it."
 	}
 	missing, err := e.lacks(ctx, step.Tables, "LOCK TABLES", "SELECT")
-	change := lock.Change{Tables: step.Tables, Key: key.Name, Statements: statements, MayLock: len(missing) == 0}
+	change := lock.Change{
+		Tables: step.Tables, Key: key.Name, Statements: statements, MayLock: len(missing) == 0, Insist: insist,
+	}
 	step.Run = func(ctx context.Context) error {
 		if err := engine.Exec(ctx, e.Conn, before...); err != nil {
 			return err

@@ -53,7 +53,9 @@ func (e *Engine) PlanKey(ctx context.Context, change engine.KeyChange) (engine.S
 	copies := len(clauses) > 0 && !standing.innoDB || len(check) > 0 ||
 		len(modify) > 0 && (!e.OnMariaDB() || change.Counter != nil)
 	concernsFence := change.Fence || change.Guard || key.Table.Fenced
-	if concernsFence && !copies && len(clauses) > 0 {
+	// ExecDDL may kill its statement, and on MySQL that can leave a counter at the column's highest value.
+	gated := concernsFence || !e.OnMariaDB()
+	if gated && !copies && len(clauses) > 0 {
 		clauses = append(clauses, "LOCK = EXCLUSIVE") // or else it lets transactions in, and has to queue again
 	}
 	statements := slices.Concat(trigger.create, ddl.AlterTable(name, clauses...), trigger.drop)
@@ -62,8 +64,8 @@ func (e *Engine) PlanKey(ctx context.Context, change engine.KeyChange) (engine.S
 	case len(statements) == 0:
 	case copies:
 		step.Locks = "writes of " + name.String() + ", while the server copies it"
-	case concernsFence:
-		err = e.runBetweenTransactions(ctx, &step, key, before, statements, after)
+	case gated:
+		err = e.runBetweenTransactions(ctx, &step, key, !concernsFence, before, statements, after)
 	case len(before) == 0 && name.Schema == "":
 		step.Run = func(ctx context.Context) error {
 			return e.WithMonitor(ctx, func() error { return e.ExecDDL(ctx, statements[0], name) })

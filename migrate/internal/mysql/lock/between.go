@@ -34,6 +34,8 @@ type Change struct {
 	Statements []string
 	// MayLock means that the user has LOCK TABLES on all of them.
 	MayLock bool
+	// Insist means that on MySQL, after carefulTime, the statements queue behind exposed transactions too.
+	Insist bool
 }
 
 // ExecBetweenTransactions makes a change in such a way that the application's transactions live through it.
@@ -45,11 +47,10 @@ func (l *Locker) ExecBetweenTransactions(ctx context.Context, c Change) error {
 		// try reports whether it has asked for a lock, and so may have held the application up.
 		try := (&mariaDBSearch{between: b, exposedAt: b.start, lastingAt: b.start}).try
 		if !l.OnMariaDB() {
-			gate, err := l.Open(ctx)
-			if err != nil {
-				return err
+			gate := l.monitor // which will do if the pool has no more, but then holds up no inserts
+			for _, gate = range l.OpenSpares(ctx, 1) {
+				defer engine.Discard(gate.Conn)
 			}
-			defer engine.Discard(gate.Conn)
 			try = (&mySQLSearch{between: b, gate: gate, blind: !l.SeesTransactions(ctx)}).try
 		}
 		return l.Retry(ctx, c.Tables, func() error {
@@ -83,6 +84,9 @@ type between struct {
 	start        time.Time
 	holdsInserts bool
 }
+
+// insists reports whether the time has come to queue behind exposed transactions.
+func (b *between) insists() bool { return b.Insist && !b.isCareful(time.Since(b.start)) }
 
 // patience is how long a statement may queue. It grows as that of a swap does.
 func (b *between) patience() time.Duration { return ShortWait + time.Since(b.start)/200 }
@@ -121,11 +125,15 @@ func (b *between) execQueued(ctx context.Context, statement string) error {
 
 // holdInserts has the monitor lock the gap after the table's last row, until releaseInserts.
 func (b *between) holdInserts(ctx context.Context) error {
+	return b.hold(ctx, fmt.Sprintf("SELECT 1 FROM %s WHERE %s >= %d LOCK IN SHARE MODE",
+		ddl.QuoteTable(b.Tables[0]), ddl.Quote(b.Key), int64(math.MaxInt64-1)))
+}
+
+// hold has the monitor keep a query's locks, until releaseInserts.
+func (b *between) hold(ctx context.Context, query string) error {
 	b.holdsInserts = true
 	for _, statement := range []string{
-		"SET SESSION wait_timeout = 5", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "BEGIN",
-		fmt.Sprintf("SELECT 1 FROM %s WHERE %s >= %d LOCK IN SHARE MODE",
-			ddl.QuoteTable(b.Tables[0]), ddl.Quote(b.Key), int64(math.MaxInt64-1)),
+		"SET SESSION wait_timeout = 5", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "BEGIN", query,
 	} {
 		if _, err := b.monitor.ExecContext(ctx, statement); err != nil {
 			return err

@@ -25,8 +25,9 @@ const holdsFirst = 3 * time.Second
 // mySQLSearch is the search for a Change's moment on MySQL.
 type mySQLSearch struct {
 	*between
-	gate  Connection // see execGated
-	blind bool
+	gate   Connection   // see execGated
+	spares []Connection // see carefulQueue
+	blind  bool
 	// These count the looks: all, and those since the last that showed a reader or a neighbour.
 	looks, sinceReader, sinceNeighbour int
 }
@@ -36,6 +37,7 @@ type holders struct {
 	busy       bool // there is one
 	reader     bool // one has only read the table that changes
 	neighbour  bool // one has used another of the tables, and has not written that one
+	unwritten  bool // one may be either, or may just have begun
 	unfinished bool // one has not written them all
 }
 
@@ -54,6 +56,8 @@ func (b *mySQLSearch) try(ctx context.Context) (asked bool, err error) {
 		b.sinceNeighbour = 0
 	}
 	switch {
+	case b.insists():
+		return true, b.queue(ctx)
 	case b.looks < calmLooks && !b.blind:
 		return false, nil
 	case b.sinceNeighbour >= calmLooks && b.sinceReader >= calmLooks:
@@ -89,17 +93,28 @@ func (b *mySQLSearch) queueBehindInserts(ctx context.Context) error {
 	if err := b.holdInserts(ctx); err != nil {
 		return err
 	}
-	deadline := time.Now().Add(b.patience() + holdTime)
-	for exposedAt := time.Now(); time.Now().Before(deadline); time.Sleep(200 * time.Microsecond) {
+	if err := b.awaitWriters(ctx); err != nil {
+		return err
+	}
+	return b.queue(ctx)
+}
+
+// awaitWriters returns once only writers have been seen for a moment, or backs off.
+// It counts looks as well as time, since on a busy machine the application is as slow as they are.
+func (b *mySQLSearch) awaitWriters(ctx context.Context) error {
+	const enough = 5
+	deadline, calmSince, calm := time.Now().Add(b.patience()+holdTime), time.Now(), 0
+	for looks := 0; looks < 3*enough || time.Now().Before(deadline); looks++ {
 		h, err := b.look(ctx, b.Conn)
-		switch {
+		switch calm++; {
 		case err != nil:
 			return err
-		case h.exposed():
-			exposedAt = time.Now()
-		case time.Since(exposedAt) >= ShortWait:
-			return b.queue(ctx)
+		case h.unwritten:
+			calmSince, calm = time.Now(), 0
+		case calm >= enough && time.Since(calmSince) >= ShortWait:
+			return nil
 		}
+		time.Sleep(200 * time.Microsecond)
 	}
 	return ErrBackedOff
 }
@@ -167,26 +182,28 @@ func (b *mySQLSearch) look(ctx context.Context, q engine.Conn) (h holders, err e
 	names := ddl.Map(b.Tables, func(t schema.Name) string {
 		return "(" + ddl.Literal(cmp.Or(t.Schema, b.Database)) + ", " + ddl.Literal(t.Table) + ")"
 	})
+	own := ddl.Join(append([]Connection{b.main, b.monitor, b.gate}, b.spares...), ", ", func(c Connection) string {
+		return fmt.Sprintf("COALESCE(PS_THREAD_ID(%d), 0)", c.id)
+	})
 	query := fmt.Sprintf(`SELECT owner_thread_id,
 			MAX(lock_type = 'SHARED_WRITE' AND (object_schema, object_name) = %[1]s),
 			MIN((object_schema, object_name) = %[1]s),
 			COUNT(DISTINCT object_schema, IF(lock_type = 'SHARED_WRITE', object_name, NULL))
 		FROM performance_schema.metadata_locks
 		WHERE object_type = 'TABLE' AND lock_status = 'GRANTED' AND (object_schema, object_name) IN (%s)
-		AND owner_thread_id NOT IN (COALESCE(PS_THREAD_ID(%d), 0), COALESCE(PS_THREAD_ID(%d), 0),
-			COALESCE(PS_THREAD_ID(%d), 0))
+		AND owner_thread_id NOT IN (%s)
 		AND owner_thread_id NOT IN (
 			SELECT thread_id FROM performance_schema.events_transactions_current WHERE autocommit = 'YES')
-		GROUP BY owner_thread_id`, names[0], strings.Join(names, ", "), b.main.id, b.monitor.id, b.gate.id)
+		GROUP BY owner_thread_id`, names[0], strings.Join(names, ", "), own)
 	var thread, written int
 	var wrote, alone bool
 	// The view is no snapshot, and can show half the locks of a transaction that begins or ends. So it is read twice.
 	suspects := map[int]bool{}
 	err = engine.Query(ctx, q, query+" UNION ALL "+query, []any{&thread, &wrote, &alone, &written}, func() {
-		exposed := !wrote && suspects[thread]
+		exposed := !wrote && suspects[thread] && !b.insists()
 		suspects[thread] = !wrote
 		h.reader, h.neighbour = h.reader || exposed && alone, h.neighbour || exposed && !alone
-		h.busy, h.unfinished = true, h.unfinished || written < len(names)
+		h.busy, h.unwritten, h.unfinished = true, h.unwritten || !wrote, h.unfinished || written < len(names)
 	})
 	return h, err
 }

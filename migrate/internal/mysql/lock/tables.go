@@ -3,6 +3,7 @@ package lock
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
@@ -42,6 +43,9 @@ func (l *Locker) WithMonitor(ctx context.Context, f func() error) (err error) {
 	return f()
 }
 
+// Monitor returns the second connection of WithMonitor, which is free between the calls that take locks.
+func (l *Locker) Monitor() *sql.Conn { return l.monitor.Conn }
+
 // HoldsTables reports whether WhileLocked has its tables locked, so that the application is waiting.
 func (l *Locker) HoldsTables() bool { return l.holdsTables }
 
@@ -50,16 +54,39 @@ func (l *Locker) ExecDDL(ctx context.Context, statement string, tables ...schema
 	if l.holdsTables {
 		return engine.Exec(ctx, l.Conn, statement)
 	}
-	return l.retry(ctx, tables, func(spent time.Duration) error { return l.attempt(ctx, spent, statement, tables) })
-}
-
-// WhileLocked runs f under LOCK TABLES, and starts again if that backs off. before precedes each attempt.
-func (l *Locker) WhileLocked(ctx context.Context, tables []schema.Name, before, f func(context.Context) error) error {
 	return l.retry(ctx, tables, func(spent time.Duration) error {
-		if err := before(ctx); err != nil {
+		if err := engine.Checkpoint(ctx, statement); err != nil {
 			return err
 		}
-		if err := l.attempt(ctx, spent, ddl.LockTables(tables), tables); err != nil {
+		return l.attempt(ctx, spent, statement, tables)
+	})
+}
+
+// WhileLocked runs f under LOCK TABLES, and starts again if that backs off. before, if set, precedes each attempt.
+func (l *Locker) WhileLocked(ctx context.Context, tables []schema.Name, before, f func(context.Context) error) error {
+	q, err := l.carefully(ctx, tables)
+	if err != nil {
+		return err
+	}
+	defer q.close()
+	statement, prepared := ddl.LockTables(tables), time.Duration(0)
+	return l.retry(ctx, tables, func(spent time.Duration) (err error) {
+		spent -= prepared
+		if start := time.Now(); before != nil {
+			if err := before(ctx); err != nil {
+				return err
+			}
+			prepared += time.Since(start)
+			err = engine.Checkpoint(ctx, statement)
+		}
+		switch {
+		case err != nil:
+		case q != nil && l.isCareful(spent):
+			err = q.exec(ctx, statement)
+		default:
+			err = l.attempt(ctx, spent, statement, tables)
+		}
+		if err != nil {
 			return err
 		}
 		return l.holding(ctx, f)
@@ -113,9 +140,6 @@ func (l *Locker) retry(ctx context.Context, tables []schema.Name, f func(spent t
 
 // attempt tries a statement once. Its lock wait grows with the time spent, for applications with long transactions.
 func (l *Locker) attempt(ctx context.Context, spent time.Duration, statement string, tables []schema.Name) error {
-	if err := engine.Checkpoint(ctx, statement); err != nil {
-		return err
-	}
 	ran, err := l.waitForGap(ctx, gapAttempt, statement, tables)
 	if ran || err != nil && spent < min(gapSearch, l.LockWait) {
 		return err

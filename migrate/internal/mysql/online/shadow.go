@@ -42,14 +42,39 @@ func (w *widening) createObjects(ctx context.Context) error {
 	if err := w.ExecRetrying(ctx, w.names(), w.createTables()...); err != nil {
 		return err
 	}
-	for _, t := range w.logTriggers() {
-		if own.triggers[t.name] == "" {
-			if err := w.ExecDDL(ctx, t.create, named(t.table)); err != nil {
+	missing := slices.DeleteFunc(w.logTriggers(), func(t logTrigger) bool { return own.triggers[t.name] != "" })
+	if err := w.createLogTriggers(ctx, missing); err != nil {
+		return err
+	}
+	return w.save(ctx, copying)
+}
+
+// createLogTriggers takes few locks, and none that fails a transaction. On MySQL a CREATE TRIGGER by itself lets
+// readers in while it waits, and deadlocks with those that go on to write. The first table is locked alone. Once
+// it has its triggers, its writers hold all the tables from the start, and those can be locked together.
+func (w *widening) createLogTriggers(ctx context.Context, missing []logTrigger) error {
+	first := w.Tables[0].Name
+	create := func(ctx context.Context) error {
+		for ; len(missing) > 0 && (first == "" || missing[0].table == first); missing = missing[1:] {
+			if err := w.ExecDDL(ctx, missing[0].create, named(missing[0].table)); err != nil {
 				return err
 			}
 		}
+		return nil
 	}
-	return w.save(ctx, copying)
+	for _, tables := range [][]schema.Name{{named(first)}, w.locked(w.log())} {
+		var err error
+		if w.OnMariaDB() { // which can ask for a lock without waiting
+			err = create(ctx)
+		} else if len(missing) > 0 {
+			err = w.WhileLocked(ctx, tables, nil, create)
+		}
+		if err != nil {
+			return err
+		}
+		first = ""
+	}
+	return nil
 }
 
 // createTables returns the statements that create the log and the shadows. The shadows get

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
@@ -39,7 +38,7 @@ func (w *widening) swapOnMariaDB(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	spares := w.openSpares(ctx)
+	spares := w.OpenSpares(ctx, len(w.reservations()))
 	for _, spare := range spares {
 		defer engine.Discard(spare.Conn)
 	}
@@ -65,34 +64,13 @@ func (w *widening) swapOnMariaDB(ctx context.Context) error {
 	return w.lockAndRestore(ctx)
 }
 
-// reservations returns, for each of the user's tables after the RENAME's first, a statement that locks that
-// table and then waits for the first. When the RENAME reaches the table the two deadlock, and the server
-// rolls back the reservation. The statement names a column that does not exist, so it can change nothing.
+// reservations returns one for each of the user's tables after the RENAME's first.
 func (l *layout) reservations() []string {
 	tables := append(ddl.Map(l.Tables, func(t shadowed) string { return t.Name }), l.log())
 	slices.Sort(tables)
 	return ddl.Map(slices.DeleteFunc(tables[1:], schema.Own), func(table string) string {
-		return "CREATE VIEW " + quote(table) + " AS SELECT gormflake_no_such_column FROM " + quote(tables[0])
+		return lock.Reservation(table, tables[0])
 	})
-}
-
-// openSpares opens a connection for each reservation, as far as the pool has them.
-// Reservations only prevent deadlocks, so the swap can do without.
-func (w *widening) openSpares(ctx context.Context) (spares []lock.Connection) {
-	const most = 16
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	for range min(len(w.reservations()), most) {
-		if stats := w.Pool.Stats(); 0 < stats.MaxOpenConnections && stats.MaxOpenConnections <= stats.InUse {
-			break
-		}
-		spare, err := w.Open(ctx)
-		if err != nil {
-			break
-		}
-		spares = append(spares, spare)
-	}
-	return spares
 }
 
 // renameBehindLock queues the RENAME, unlocks the tables, and returns when the RENAME has ended.
