@@ -86,6 +86,7 @@ type result struct {
 	wall   time.Duration
 	memory int // the tool's peak, in KiB
 	tally
+	expected, actual cost // of an online widening
 }
 
 func (s *settings) measure(b *harness.Bench, engine dialect.Engine, m method) (r result, err error) {
@@ -110,12 +111,25 @@ func (s *settings) measure(b *harness.Bench, engine dialect.Engine, m method) (r
 			return r, err
 		}
 	}
+	var before cost
+	if m.estimate != nil {
+		if r.expected, err = m.estimate(b.Ctx, db); err != nil {
+			return r, err
+		}
+		if before, err = usage(b.Ctx, db); err != nil {
+			return r, err
+		}
+	}
 	stop := startWriters(b.Ctx, db, s, place)
 	start := time.Now()
 	r.memory, err = m.run(b.Ctx, db)
 	r.wall = time.Since(start)
 	log.Printf("%s on %s took %v", m.name, db.Engine, r.wall)
 	r.tally = stop()
+	if err == nil && m.estimate != nil {
+		r.actual, err = usage(b.Ctx, db)
+		r.actual.LogBytes -= before.LogBytes
+	}
 	if err == nil && m.name != "idle" {
 		err = execute(b.Ctx, db, "INSERT INTO orders (id, cents) VALUES (847291837461729280, 1)",
 			"INSERT INTO items (order_id, quantity) VALUES (847291837461729280, 1)")
@@ -145,5 +159,10 @@ func report(out io.Writer, chosen []method, results [][]result) error {
 		}
 	}
 	fmt.Fprint(table, examples)
+	for i, m := range chosen {
+		if m.estimate != nil {
+			reportEstimates(table, results[i])
+		}
+	}
 	return table.Flush()
 }

@@ -26,6 +26,8 @@ type method struct {
 	// before, if set, takes the shop to a later stage, in which the writers have the plugin.
 	before []action
 	run    action
+	// estimate, if set, returns what the plan expects of run.
+	estimate func(ctx context.Context, db *testdb.DB) (cost, error)
 }
 
 func methods(engine dialect.Engine, command string) []method {
@@ -39,9 +41,11 @@ func methods(engine dialect.Engine, command string) []method {
 	}
 	blocking := ours("apply", "--mode", "blocking")
 	prepare := ours("prepare", "--mode", "blocking", "--layout", "default")
+	plan := func(ctx context.Context, db *testdb.DB) (cost, error) { return estimate(ctx, command, db) }
 	all := []method{
 		{name: "idle", run: idle}, {name: "manual", run: manual},
-		{name: "blocking", run: blocking}, {name: "online", run: ours("apply", "--mode", "online")},
+		{name: "blocking", run: blocking},
+		{name: "online", run: ours("apply", "--mode", "online"), estimate: plan},
 		{name: "switch", before: []action{prepare}, run: ours("switch")},
 		{name: "finish", before: []action{prepare, ours("switch", "--force")}, run: ours("finish")},
 		{name: "finish-band", before: []action{blocking}, run: ours("finish")},

@@ -27,7 +27,17 @@ func (w *widening) StartCopy(ctx context.Context, table int) (done int64, next e
 	if err != nil || end == nil {
 		return done, nil, err
 	}
-	return done, w.chunks(ctx, table, t.Name, after, end, func(where string) (rows int64, err error) {
+	var second *secondHalf
+	if w.insertsOverlap(ctx) {
+		second = &secondHalf{sql.LevelReadCommitted, func(tx *sql.Tx, where string) (int64, error) {
+			result, err := tx.ExecContext(ctx, t.copyStatement(quote(t.Shadow), where))
+			if err != nil {
+				return 0, err
+			}
+			return result.RowsAffected()
+		}}
+	}
+	return done, w.chunks(ctx, table, t.Name, after, end, second, func(where string) (rows int64, err error) {
 		err = w.atomically(ctx, func() (err error) {
 			rows, _, err = w.copyRows(ctx, table, where)
 			return err
@@ -36,15 +46,26 @@ func (w *widening) StartCopy(ctx context.Context, table int) (done int64, next e
 	}), nil
 }
 
+// insertsOverlap reports whether two INSERT ... SELECTs can fill one table at a time. By default MariaDB's take turns.
+func (s Server) insertsOverlap(ctx context.Context) bool {
+	interleaved, _ := s.anyRow(ctx, "SELECT 1 FROM DUAL WHERE @@innodb_autoinc_lock_mode = 2")
+	return interleaved
+}
+
+func (t shadowed) copyStatement(into, where string) string {
+	return fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s FORCE INDEX (PRIMARY) WHERE %s",
+		into, ddl.Join(t.Columns, ", ", quote), quote(t.Name), where)
+}
+
 // FinishCopy implements shared.Shadows.
 func (w *widening) FinishCopy(ctx context.Context) error {
 	for i, t := range w.Tables {
 		if slices.ContainsFunc(t.ForeignKeys, func(k foreignKey) bool { return k.ParentCheck != nil }) {
-			err := w.run.Pace(ctx, named(t.Name), w.chunks(ctx, i, t.Shadow, nil, nil, func(where string) (int64, error) {
+			next := w.chunks(ctx, i, t.Shadow, nil, nil, nil, func(where string) (int64, error) {
 				_, err := w.logRowsWithoutParent(ctx, i, where)
 				return 0, err
-			}))
-			if err != nil {
+			})
+			if err := w.run.Pace(ctx, named(t.Name), next); err != nil {
 				return err
 			}
 		}
@@ -56,35 +77,12 @@ func (w *widening) FinishCopy(ctx context.Context) error {
 	return w.save(ctx, copied)
 }
 
-// chunks calls f with the conditions of chunks that cover a range of a table or its shadow, and moves
-// on unless f fails. The rows that f reports count against the user's limit of rows per second.
-func (w *widening) chunks(ctx context.Context, table int, from string, after, end key,
-	f func(where string) (int64, error)) engine.Chunk {
-	s := w.Scopes[table]
-	return func(size int) (int64, bool, error) {
-		upTo, err := w.keyAt(ctx, table, from, s.between(after, end), "ASC", size-1)
-		if err != nil {
-			return 0, false, err
-		}
-		last := upTo == nil
-		if last {
-			upTo = end
-		}
-		rows, err := f(s.between(after, upTo))
-		if err == nil {
-			after = upTo
-		}
-		return rows, last, err
-	}
-}
-
 // copyRows copies the rows that meet a condition, none of which the shadow has. If a stale row of the
 // shadow still holds one's unique value, that one goes to the log, behind the stale row's own entry.
 func (w *widening) copyRows(ctx context.Context, table int, where string) (rows, logged int64, err error) {
 	t, primary := w.Tables[table], w.Scopes[table].names()
 	name, shadow := quote(t.Name), quote(t.Shadow)
-	insert := fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s FORCE INDEX (PRIMARY) WHERE %s",
-		shadow, ddl.Join(t.Columns, ", ", quote), name, where)
+	insert := t.copyStatement(shadow, where)
 	rows, err = w.write(ctx, insert)
 	if !dialect.Is(err, dialect.DuplicateKey) {
 		return rows, 0, err
@@ -106,26 +104,30 @@ func (w *widening) verifyAll(ctx context.Context) error {
 
 // StartComparison implements shared.Shadows.
 func (w *widening) StartComparison(ctx context.Context, table int) engine.Chunk {
-	return w.chunks(ctx, table, w.Tables[table].Name, nil, nil, func(where string) (int64, error) {
-		rows, same, err := w.compare(ctx, table, where)
+	compare := func(tx *sql.Tx, where string) (int64, error) {
+		rows, same, err := w.compare(ctx, tx, table, where)
 		if err == nil && !same {
 			err = shared.Mismatch(strings.TrimSuffix(strings.TrimPrefix(where, "TRUE AND "), " AND TRUE"))
 		}
 		return rows, err
+	}
+	second := &secondHalf{sql.LevelRepeatableRead, compare}
+	return w.chunks(ctx, table, w.Tables[table].Name, nil, nil, second, func(where string) (int64, error) {
+		if err := engine.Checkpoint(ctx, "compare"); err != nil {
+			return 0, err
+		}
+		tx, err := w.Conn.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
+		if err != nil {
+			return 0, err
+		}
+		defer tx.Rollback() //nolint:errcheck // it has only read
+		return compare(tx, where)
 	})
 }
 
-// compare reads the log and both checksums as of one moment. It leaves out the rows
+// compare reads the log and both checksums in one snapshot. It leaves out the rows
 // that the log says are yet to be copied again.
-func (w *widening) compare(ctx context.Context, table int, where string) (rows int64, same bool, err error) {
-	if err := engine.Checkpoint(ctx, "compare"); err != nil {
-		return 0, false, err
-	}
-	tx, err := w.Conn.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
-	if err != nil {
-		return 0, false, err
-	}
-	defer tx.Rollback() //nolint:errcheck // it has only read
+func (w *widening) compare(ctx context.Context, tx *sql.Tx, table int, where string) (rows int64, same bool, err error) {
 	t, s := w.Tables[table], w.Scopes[table]
 	const logged = "SELECT entry FROM %s WHERE scope = %d AND entry IS NOT NULL LIMIT %d"
 	pending, err := s.queryKeys(ctx, tx, fmt.Sprintf(logged, quote(w.log()), table, replayBatch))
@@ -135,13 +137,19 @@ func (w *widening) compare(ctx context.Context, table int, where string) (rows i
 	if len(pending) > 0 {
 		where += " AND (" + s.among(pending) + ") IS NOT TRUE"
 	}
-	sum := func(from string) string {
-		return "(SELECT COUNT(*) AS n, SUM(CRC32(CONCAT_WS(',', " + strings.Join(t.Terms, ", ") + "))) AS sum FROM " +
-			quote(from) + " FORCE INDEX (PRIMARY) WHERE " + where + ")"
-	}
-	query := "SELECT a.n, a.n = b.n AND a.sum <=> b.sum FROM " + sum(t.Name) + " a, " + sum(t.Shadow) + " b"
+	query := "SELECT " + inUTC + " a.n, a.n = b.n AND a.sum <=> b.sum FROM " +
+		t.checksum(quote(t.Name), where) + " a, " + t.checksum(quote(t.Shadow), where) + " b"
 	err = tx.QueryRowContext(ctx, query).Scan(&rows, &same)
 	return rows, same, err
+}
+
+// inUTC spares MySQL the system's time zone, which is slow. To MariaDB it is a comment.
+const inUTC = "/*+ SET_VAR(time_zone = '+00:00') */"
+
+// checksum returns a subquery of one row. Doubles add up faster than decimals, and exactly for up to 2^21 rows.
+func (t shadowed) checksum(from, where string) string {
+	return "(SELECT COUNT(*) AS n, SUM(CRC32(CONCAT_WS(',', " + strings.Join(t.Terms, ", ") + ")) + 0e0) AS sum FROM " +
+		from + " FORCE INDEX (PRIMARY) WHERE " + where + ")"
 }
 
 // checksumTerm returns SQL for a short text that changes with a column's value. Hashing each column

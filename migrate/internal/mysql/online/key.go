@@ -158,11 +158,10 @@ func (s scope) between(after, upTo key) string {
 
 // keyAt returns the primary key of the row that comes offset rows after the first
 // that meets the condition, in the direction ASC or DESC, or nil.
-func (w *widening) keyAt(ctx context.Context, table int, from, where, direction string, offset int) (key, error) {
+func (s scope) keyAt(ctx context.Context, q dialect.Querier, from, where, direction string, offset int) (key, error) {
 	const query = "SELECT %s FROM %s FORCE INDEX (PRIMARY) WHERE %s ORDER BY %s LIMIT 1 OFFSET %d"
-	s := w.Scopes[table]
 	order := ddl.Join(s.names(), ", ", func(c string) string { return quote(c) + " " + direction })
-	keys, err := s.queryKeys(ctx, w.Conn, fmt.Sprintf(query, entryOf("", s.names()), quote(from), where, order, offset))
+	keys, err := s.queryKeys(ctx, q, fmt.Sprintf(query, entryOf("", s.names()), quote(from), where, order, offset))
 	if len(keys) == 0 || err != nil {
 		return nil, err
 	}
@@ -171,9 +170,9 @@ func (w *widening) keyAt(ctx context.Context, table int, from, where, direction 
 
 // firstKeys returns the first primary key, in the direction ASC or DESC, of a shadow and of its table.
 func (w *widening) firstKeys(ctx context.Context, table int, direction string) (ofShadow, ofTable key, err error) {
-	ofShadow, err = w.keyAt(ctx, table, w.Tables[table].Shadow, "TRUE", direction, 0)
+	ofShadow, err = w.Scopes[table].keyAt(ctx, w.Conn, w.Tables[table].Shadow, "TRUE", direction, 0)
 	if err == nil {
-		ofTable, err = w.keyAt(ctx, table, w.Tables[table].Name, "TRUE", direction, 0)
+		ofTable, err = w.Scopes[table].keyAt(ctx, w.Conn, w.Tables[table].Name, "TRUE", direction, 0)
 	}
 	return ofShadow, ofTable, err
 }

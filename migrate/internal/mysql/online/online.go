@@ -117,6 +117,7 @@ func (s Server) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propos
 	for _, name := range fresh.names() {
 		p.ExtraBytes += g.Catalog.Table(name).Bytes * 3 / 2
 	}
+	w.estimate(ctx, fresh, p)
 	p.State, err = json.Marshal(state{Layout: fresh})
 	return p, err
 }
@@ -138,14 +139,18 @@ func (s Server) PlanAbort(ctx context.Context, g *engine.Group) ([]engine.Step, 
 // copyMode is not strict, so that whatever a column holds can be copied. The checksum would show a changed value.
 const copyMode = "sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'"
 
+// copySettings are those of a connection that copies rows.
+var copySettings = []string{
+	"SET SESSION " + copyMode + ", foreign_key_checks = 0, " + copyingFlag + " = 1",
+	"SET SESSION innodb_lock_wait_timeout = 1, explicit_defaults_for_timestamp = 1, sql_safe_updates = 0",
+	"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED", // so INSERT ... SELECT reads without locks
+	"/*!50708 SET SESSION max_execution_time = 0 */",         // MariaDB skips the comments of this version
+}
+
 // step wraps run in the session settings that it needs. summary has a place for the tables' names.
 // After a failure the settings are not reset, because the connection is then closed.
 func (w *widening) step(l layout, summary, locks string, run func(context.Context) error, shown ...string) engine.Step {
-	enter := w.transient(
-		"SET SESSION "+copyMode+", foreign_key_checks = 0, "+copyingFlag+" = 1",
-		"SET SESSION innodb_lock_wait_timeout = 1, explicit_defaults_for_timestamp = 1, sql_safe_updates = 0",
-		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED", // so INSERT ... SELECT reads without locks
-		"/*!50708 SET SESSION max_execution_time = 0 */")         // MariaDB skips the comments of this version
+	enter := w.transient(copySettings...)
 	leave := w.transient(append(w.Setup(), "SET SESSION foreign_key_checks = 1, "+copyingFlag+" = NULL")...)
 	return engine.Step{
 		Summary: fmt.Sprintf(summary, engine.List(l.names())), Locks: locks, Tables: l.locked(), SQL: shown,
