@@ -19,6 +19,7 @@ func TestAControlThatCannotWorkIsRefusedOrSaidFirst(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "control")
 	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
 		fillShop(t, db, 0)
+		db.Run(t, "DROP TABLE items") // which has no primary key
 		for _, flag := range []string{"--hold-swap", "--pause"} {
 			assert.Contains(t, runMigrate(t, db, 1, "apply", "orders", "--yes", flag, file).stderr, "under locks")
 		}
@@ -33,6 +34,7 @@ func TestAControlThatCannotWorkIsRefusedOrSaidFirst(t *testing.T) {
 func TestASwapThatHasBegunCanBeHeldAgain(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
 		fillShop(t, db, 2)
+		db.Run(t, "DROP TABLE items")
 		m, request := migrate.New(db.DB), migrate.Request{Tables: []string{"orders"}, Mode: migrate.Online}
 		m.HoldSwapFile = filepath.Join(t.TempDir(), "hold")
 		held := false

@@ -23,7 +23,7 @@ const (
 	lookEvery = 2 * time.Second
 	// retellAfter keeps a replica that falls behind every few seconds from flooding the user's log.
 	retellAfter = 15 * time.Second
-	// outrunAfter is at how many looks in a row the backlog must have grown during a replay, before the user is told.
+	// outrunAfter is at how many looks in a row a replay must be above its lowest backlog, before the user is told.
 	outrunAfter = 3
 )
 
@@ -32,21 +32,23 @@ type backlog struct {
 	phase     string
 	entries   int64
 	nextLook  time.Time
-	replaying bool // full batches have followed one another since the last look
-	grown     int
+	replaying bool  // full batches have followed one another since the last look
+	lowest    int64 // the least that this replay has had left
+	behind    int   // looks since then
 }
 
-func (b *backlog) caughtUp() { b.replaying, b.grown = false, 0 }
+func (b *backlog) caughtUp() { b.replaying, b.lowest, b.behind = false, 0, 0 }
 
 // outrun takes a new count, and reports the moment at which the replay has clearly fallen behind.
+// Writes come in bursts, so a backlog that runs away still shrinks between some looks.
 func (b *backlog) outrun(entries int64) bool {
-	if b.replaying && entries > b.entries {
-		b.grown++
-	} else {
-		b.grown = 0
-	}
 	b.entries = entries
-	return b.grown == outrunAfter
+	if !b.replaying || b.lowest == 0 || entries <= b.lowest {
+		b.lowest, b.behind = entries, 0
+		return false
+	}
+	b.behind++
+	return b.behind == outrunAfter
 }
 
 // begin starts a phase, and returns a function that tells the user how far it has come through the tables.
