@@ -29,7 +29,9 @@ const (
 	MissingPrivilege    ErrorKind = "missing privilege"
 	AmbiguousFunction   ErrorKind = "ambiguous function"
 	TypeMismatch        ErrorKind = "type mismatch"
+	NotInstant          ErrorKind = "not instant" // an ALTER cannot be made with the algorithm that it asks for
 	KeyTooLong          ErrorKind = "key too long"
+	DiskFull            ErrorKind = "disk full"
 	RowTooLarge         ErrorKind = "row too large"
 	PrimaryKeyRequired  ErrorKind = "primary key required"
 )
@@ -47,6 +49,8 @@ var (
 		1142: MissingPrivilege, 1143: MissingPrivilege,
 		1071: KeyTooLong, 1118: RowTooLarge, 3750: PrimaryKeyRequired, 1048: MissingValue, 1364: MissingValue,
 		1141: MissingAccount, 1054: MissingColumn,
+		1021: DiskFull, 1114: DiskFull, 3675: DiskFull,
+		1117: NotInstant, 1845: NotInstant, 1846: NotInstant, 4080: NotInstant, 4092: NotInstant,
 		1044: MissingPrivilege, 1370: MissingPrivilege, 1419: MissingPrivilege,
 	}
 	// SQLite has one code for most errors, and each driver exposes codes in its own

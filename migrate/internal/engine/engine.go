@@ -64,6 +64,12 @@ type Online interface {
 	PlanAbort(ctx context.Context, g *Group) ([]Step, error)
 }
 
+// StrayFinder is an Engine whose online widening can leave parts of itself in a copy of a table.
+type StrayFinder interface {
+	// FindStrays returns, for each table with triggers whose log is missing, the SQL that removes them.
+	FindStrays(ctx context.Context) (map[schema.Name][]string, error)
+}
+
 // Rehearser is an Engine that can try a widening out without changing anything.
 type Rehearser interface {
 	// Rehearse returns why the columns cannot be widened and what to do, or "".
@@ -179,6 +185,12 @@ type Work struct {
 	Drops   []*schema.ForeignKey `json:"drops,omitempty"`
 	// State belongs to the online planner: see Session.SaveState.
 	State json.RawMessage `json:"state,omitempty"`
+}
+
+// Broken reports whether a table or column of the work has been dropped or renamed.
+func (w *Work) Broken(c *schema.Catalog) bool {
+	return slices.ContainsFunc(w.Tables, func(n schema.Name) bool { return c.Table(n) == nil }) ||
+		slices.ContainsFunc(w.Retypes, func(r Retype) bool { return c.Column(r.ColumnName) == nil })
 }
 
 // KeyChange says what should fill a key from now on.

@@ -185,7 +185,7 @@ func (r *reader) guards(ctx context.Context) error {
 	r.owners = map[string][]*schema.Table{}
 	return r.eachRow(ctx, `SELECT table_name, constraint_name FROM information_schema.table_constraints
 		WHERE table_schema = `+r.in+` ORDER BY 1, 2`, []any{&name}, func(t *schema.Table) {
-		t.Guarded = t.Guarded || name == guardName(t.Name.Table)
+		t.Guarded = t.Guarded || ddl.IsGuard(t.Name.Table, name)
 		r.owners[name] = append(r.owners[name], t)
 	})
 }

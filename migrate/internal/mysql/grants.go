@@ -50,6 +50,12 @@ func (e *Engine) lacksOwn(ctx context.Context, tables []schema.Name, privileges 
 	return missing, err
 }
 
+// HasWithoutRoles implements online.Grants.
+func (e *Engine) HasWithoutRoles(ctx context.Context, privileges ...string) (bool, error) {
+	missing, err := e.lacksOwn(ctx, []schema.Name{{}}, privileges...)
+	return len(missing) == 0, err
+}
+
 // HasGlobal implements online.Grants.
 func (e *Engine) HasGlobal(privileges ...string) bool {
 	return slices.ContainsFunc(e.grants, func(g grant) bool {

@@ -2,7 +2,6 @@ package mysql
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -10,11 +9,6 @@ import (
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
-
-// guardName is unique in a database, as MySQL demands, and short enough for any table.
-func guardName(table string) string {
-	return fmt.Sprintf("gormflake_key_required_%.6x", sha256.Sum256([]byte(table)))
-}
 
 // PlanKey implements engine.Engine. The fence's trigger comes first and goes last, so that a run
 // that is cut off leaves no closed counter without it.
@@ -85,7 +79,7 @@ func (e *Engine) redefineKey(ctx context.Context, change engine.KeyChange) (modi
 		}
 		modify = []string{clause}
 	}
-	switch guard := ddl.Quote(guardName(table.Name.Table)); {
+	switch guard := ddl.Quote(ddl.GuardName(table.Name.Table)); {
 	case change.Guard && !table.Guarded:
 		var hasZero bool // then the primary key refuses a second 0
 		query := fmt.Sprintf("SELECT EXISTS (SELECT 1 FROM %s WHERE %s = 0)", e.Quote(table.Name), ddl.Quote(key.Name))
@@ -96,7 +90,15 @@ func (e *Engine) redefineKey(ctx context.Context, change engine.KeyChange) (modi
 			check = []string{fmt.Sprintf("ADD CONSTRAINT %s CHECK (%s <> 0)", guard, ddl.Quote(key.Name))}
 		}
 	case !change.Guard && table.Guarded:
-		check = []string{"DROP CONSTRAINT " + guard}
+		d, err := e.definitions.Get(ctx, table.Name)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, c := range d.Constraints("CHECK") {
+			if ddl.IsGuard(table.Name.Table, c.Name) {
+				check = append(check, "DROP CONSTRAINT "+ddl.Quote(c.Name))
+			}
+		}
 	}
 	return modify, check, err
 }

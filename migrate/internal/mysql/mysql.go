@@ -18,6 +18,7 @@ import (
 type Engine struct {
 	*lock.Locker
 	engine.Online
+	engine.StrayFinder
 	definitions *ddl.Reader             // as of the latest Inspect
 	catalog     *schema.Catalog         // likewise
 	fences      map[schema.Name]fence   // likewise
@@ -28,7 +29,8 @@ type Engine struct {
 // New returns the engine of a session.
 func New(s *engine.Session) *Engine {
 	e := &Engine{Locker: &lock.Locker{Session: s}, definitions: ddl.NewReader(s)}
-	e.Online = online.Server{Locker: e.Locker, Definitions: e.definitions, Grants: e}
+	server := online.Server{Locker: e.Locker, Definitions: e.definitions, Grants: e}
+	e.Online, e.StrayFinder = server, server
 	return e
 }
 

@@ -239,7 +239,7 @@ func TestMySQLOnlineWarnsOfWhatItCannotPrevent(t *testing.T) {
 		warnings := func() string { return strings.Join(strings.Fields(planOf(t, myOnline, db).String()), " ") }
 		load(t, db, myShop)
 		text := warnings()
-		for _, words := range []string{"can still miss rows", "can refuse a delete or a key change in customers"} {
+		for _, words := range []string{"can get error 1412", "can refuse a delete or a key change in customers"} {
 			assert.Contains(t, text, words)
 		}
 		assert.Equal(t, db.Engine == dialect.MySQL, strings.Contains(text, "that trigger twice"))
@@ -306,7 +306,7 @@ func TestMySQLOnlinePrivileges(t *testing.T) {
 
 		db.Run(t, "GRANT SUPER ON *.* TO "+db.Name, "DROP TRIGGER IF EXISTS roots")
 		warnings := strings.Join(planOf(t, myOnline, asUser()).Warnings, " ")
-		assert.Contains(t, warnings, "let no dump or report span the migration")
+		assert.Contains(t, warnings, "cannot wait for a dump")
 		assert.Equal(t, db.Engine == dialect.MySQL, strings.Contains(warnings, "whether the server is a replica"))
 
 		db.Run(t, "GRANT PROCESS ON *.* TO "+db.Name)

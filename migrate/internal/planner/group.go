@@ -19,9 +19,10 @@ func findGroups(catalog *schema.Catalog, works []*engine.Work, want targets) (re
 	want = maps.Clone(want)
 	for _, work := range works {
 		if work.Online {
-			g, err := resume(catalog, work)
-			if err != nil {
-				return nil, err
+			g := resume(catalog, work)
+			if len(g.Tables) < len(work.Tables) {
+				return nil, fmt.Errorf("a table has gone in the middle of the online widening of %s: "+
+					"bring it back under its name, or run rollback", engine.List(work.Tables))
 			}
 			resumed = append(resumed, g)
 		}
@@ -45,18 +46,40 @@ func findGroups(catalog *schema.Catalog, works []*engine.Work, want targets) (re
 	return append(resumed, groups...), nil
 }
 
-// resume rebuilds the group of an online change from its record.
-func resume(catalog *schema.Catalog, work *engine.Work) (*engine.Group, error) {
+// resume rebuilds the group of an online change from its record, without the tables that have gone.
+func resume(catalog *schema.Catalog, work *engine.Work) *engine.Group {
 	g := &engine.Group{Catalog: catalog, Retypes: work.Retypes, Resume: work}
 	for _, name := range work.Tables {
-		t := catalog.Table(name)
-		if t == nil {
-			return nil, fmt.Errorf("the table %s has gone in the middle of an online widening: "+
-				"bring it back under that name", name)
+		if t := catalog.Table(name); t != nil {
+			g.Tables = append(g.Tables, t)
 		}
-		g.Tables = append(g.Tables, t)
 	}
-	return g, nil
+	return g
+}
+
+// outdated reports whether an online change is for some of the wanted columns, and no longer fits the schema:
+// a part of it has gone, or a foreign key ties one of its columns to another that it would leave behind.
+func outdated(catalog *schema.Catalog, work *engine.Work, want targets) bool {
+	changes := func(c *schema.Column) bool {
+		return c != nil && slices.ContainsFunc(work.Retypes, func(r engine.Retype) bool { return r.ColumnName == c.FullName() })
+	}
+	pending := func(c *schema.Column) bool { return want[c] != "" && !sameType(c, want[c]) }
+	inWork := func(c *schema.Column) bool { return pending(c) && slices.Contains(work.Tables, c.Table.Name) }
+	if !work.Online || !slices.ContainsFunc(slices.Collect(maps.Keys(want)), inWork) {
+		return false
+	}
+	for _, fk := range catalog.ForeignKeys {
+		for i := range fk.Columns {
+			child := catalog.Column(schema.ColumnName{Name: fk.Table, Column: fk.Columns[i]})
+			parent := catalog.Column(schema.ColumnName{Name: fk.Parent, Column: fk.ParentColumns[i]})
+			newChild := changes(parent) && pending(parent) && !changes(child) && pending(child)
+			otherParent := changes(child) && !child.Wide && parent != nil && !parent.Wide && !changes(parent)
+			if newChild || otherParent {
+				return true
+			}
+		}
+	}
+	return work.Broken(catalog)
 }
 
 // group sorts the tables that have to change into the smallest sets that can change alone.

@@ -34,7 +34,18 @@ type Group struct {
 
 // writeRetypes adds the steps that give columns their types, and that finish the works.
 func writeRetypes(ctx context.Context, s *Script, request Request, works []*engine.Work, want targets) error {
-	groups, err := findGroups(s.catalog, works, want)
+	var current []*engine.Work
+	for _, work := range works {
+		if !outdated(s.catalog, work, want) {
+			current = append(current, work)
+			continue
+		}
+		s.plan.warn("The schema has changed since the copy of " + engine.List(work.Tables) + " began, so the copy starts over.")
+		if err := writeAbort(ctx, s, work); err != nil {
+			return err
+		}
+	}
+	groups, err := findGroups(s.catalog, current, want)
 	for i := 0; i < len(groups) && err == nil; i++ {
 		err = writeGroup(ctx, s, request, groups[i])
 	}

@@ -41,6 +41,14 @@ func writeRollback(ctx context.Context, request Request, s *Script) error {
 	s.plan.warn(about(live, "Stop every writer of snowflakes to %s first: after the rollback they would fail, "+
 		"or collide with auto-increment. Rows keep the IDs that they have, and the ID space keeps its floor."))
 	s.addJournalStep("Record that the rollback of "+engine.List(names)+" has begun", puts...)
+	for _, work := range s.journal.Works {
+		// No command can finish a broken one, so any rollback removes it.
+		if work.Online && work.Broken(s.catalog) {
+			if err := writeAbort(ctx, s, work); err != nil {
+				return err
+			}
+		}
+	}
 	if len(keys) > 0 {
 		if err := writeUndo(ctx, request, s, keys); err != nil {
 			return err
@@ -119,6 +127,7 @@ func writeAborts(ctx context.Context, s *Script, keys []Key) (blocking []*engine
 		switch {
 		case !work.Online:
 			blocking = append(blocking, work)
+		case work.Broken(s.catalog): // writeRollback has removed it
 		case slices.ContainsFunc(work.Retypes, concerned):
 			err = writeAbort(ctx, s, work)
 		case i >= 0:
@@ -133,15 +142,11 @@ func writeAborts(ctx context.Context, s *Script, keys []Key) (blocking []*engine
 }
 
 func writeAbort(ctx context.Context, s *Script, work *engine.Work) error {
-	g, err := resume(s.catalog, work)
-	if err != nil {
-		return err
-	}
 	online, ok := s.Engine.(engine.Online)
 	if !ok {
 		return errNoOnlinePath
 	}
-	steps, err := online.PlanAbort(ctx, g)
+	steps, err := online.PlanAbort(ctx, resume(s.catalog, work))
 	s.add(steps...)
 	s.addJournalStep("Record that the online widening of "+engine.List(work.Tables)+" is undone",
 		work.Row().Delete(s.Dialect))

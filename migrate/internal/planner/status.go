@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/space"
@@ -141,7 +143,28 @@ func databaseStatus(ctx context.Context, s *engine.Session, names []string, own 
 			all = append(all, lost(inv.journal.Records[name], why))
 		}
 	}
-	return all, nil
+	return withStrays(ctx, s, all, tables)
+}
+
+// withStrays adds, for those of the tables that need it, how to remove what a copy has taken along.
+func withStrays(ctx context.Context, s *engine.Session, all []TableStatus, tables []*schema.Table) ([]TableStatus, error) {
+	finder, ok := s.Engine.(engine.StrayFinder)
+	if !ok {
+		return all, nil
+	}
+	repairs, err := finder.FindStrays(ctx)
+	for _, t := range tables {
+		if len(repairs[t.Name]) == 0 {
+			continue
+		}
+		i := slices.IndexFunc(all, func(status TableStatus) bool { return status.Table == t.Name.String() })
+		if i < 0 {
+			i, all = len(all), append(all, TableStatus{Database: s.Name, Table: t.Name.String(), Stage: journal.Legacy})
+		}
+		all[i].Drift = append(all[i].Drift, "it has the triggers of an online widening without their log "+
+			"(a dump of one table or a replica's filter does that): run "+strings.Join(repairs[t.Name], "; "))
+	}
+	return all, err
 }
 
 func tableStatus(ctx context.Context, inv *inventory, k Key, own ownSpace) (s TableStatus, err error) {

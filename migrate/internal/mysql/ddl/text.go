@@ -3,6 +3,8 @@
 package ddl
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -80,3 +82,17 @@ func Split(list sqlscan.Tokens) (elements []sqlscan.Tokens) {
 
 // FenceTrigger starts the name of a trigger that is part of a fence. Unlike gormflake's others, it is there to stay.
 const FenceTrigger = "gormflake_fence_"
+
+// GuardName is the name of the CHECK constraint against inserts without a key. It is unique in a database,
+// as MySQL demands, and short enough for any table.
+func GuardName(table string) string {
+	return fmt.Sprintf("gormflake_key_required_%.6x", sha256.Sum256([]byte(table)))
+}
+
+// SwappedGuard follows "TABLE_chk_" in the name that an online widening on MySQL leaves that constraint with.
+const SwappedGuard = "gormflake"
+
+// IsGuard reports whether a table's constraint has one of those names.
+func IsGuard(table, constraint string) bool {
+	return constraint == GuardName(table) || constraint == table+"_chk_"+SwappedGuard
+}

@@ -70,6 +70,9 @@ func (l *Locker) ExecBetweenTransactions(ctx context.Context, c Change) error {
 
 // SeesTransactions reports whether ExecBetweenTransactions can keep clear of them. On MariaDB it needs no sight.
 func (l *Locker) SeesTransactions(ctx context.Context) bool {
+	if !l.showsLocks {
+		return l.OnMariaDB()
+	}
 	var enabled bool
 	err := l.Conn.QueryRowContext(ctx, `SELECT @@performance_schema AND PS_THREAD_ID(CONNECTION_ID())
 		AND (SELECT COUNT(*) FROM performance_schema.metadata_locks, performance_schema.events_transactions_current

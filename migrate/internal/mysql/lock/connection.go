@@ -34,6 +34,9 @@ type Locker struct {
 	// main runs the steps. monitor is open during WithMonitor.
 	main, monitor Connection
 	holdsTables   bool
+	// showsLocks means that performance_schema.metadata_locks is safe to read. Before MySQL 8.0.26,
+	// a read during DDL on a table with a foreign key or a CHECK can crash the server (bug 103532).
+	showsLocks bool
 }
 
 // Connection is a connection with its ID on the server.
@@ -85,7 +88,8 @@ func (l *Locker) Connect(ctx context.Context) (setup []string, err error) {
 		return nil, err
 	}
 	l.main, l.Conn = c, c.Conn
-	err = c.QueryRowContext(ctx, "SELECT COALESCE(DATABASE(), '')").Scan(&l.Database)
+	err = c.QueryRowContext(ctx, "SELECT COALESCE(DATABASE(), ''), 0 /*!80026 + 1 */ /*M! + 1 */").
+		Scan(&l.Database, &l.showsLocks)
 	if err == nil && l.Database == "" {
 		err = errors.New("the connection has no database: name one in the DSN")
 	}
@@ -162,6 +166,9 @@ func (l *Locker) Blockers(ctx context.Context, tables []schema.Name) []string {
 		`' (possibly: ', p.command, ' for ', p.time, ' s)') FROM information_schema.processlist p
 			WHERE p.id <> CONNECTION_ID() AND p.db = DATABASE() ORDER BY p.time DESC LIMIT 5`,
 	} {
+		if !l.showsLocks && strings.Contains(rest, "metadata_locks") {
+			continue
+		}
 		query := "SELECT CONCAT('connection ', p.id, ' of ', p.user, '@', p.host, " + rest
 		found, _ := engine.Strings(ctx, l.Conn, query) // each needs other privileges
 		if len(found) > 0 {

@@ -178,7 +178,7 @@ func (l *Locker) inGap(ctx context.Context, tables []schema.Name) bool {
 			names = ddl.AppendNew(names, ddl.Literal(t.Table))
 		}
 	}
-	if len(names) == 0 {
+	if len(names) == 0 || !l.showsLocks {
 		return true
 	}
 	atRisk, _ := engine.Strings(ctx, l.Conn, fmt.Sprintf(`SELECT 1 FROM performance_schema.metadata_locks

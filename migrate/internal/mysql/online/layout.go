@@ -150,6 +150,9 @@ func (s Server) describe(ctx context.Context, l *layout, c *schema.Catalog, g *e
 	if !s.OnMariaDB() {
 		for i, check := range d.Constraints("CHECK") {
 			suffix, generated := strings.CutPrefix(check.Name, t.Name+"_chk_")
+			if check.Name == ddl.GuardName(t.Name) {
+				suffix, generated = ddl.SwappedGuard, true
+			}
 			if !generated || len(t.Shadow+"_chk_"+suffix) > 64 {
 				return unsupported("MySQL can give the CHECK constraint %s of %s its name back only by a locked copy",
 					check.Name, t.Name)

@@ -27,6 +27,9 @@ func (w *widening) Replay(ctx context.Context) (shared.Replayed, error) {
 	var taken, logged int64
 	err := w.atomically(ctx, func() (err error) {
 		taken, logged, err = w.replay(ctx)
+		if err == nil {
+			err = w.noteReplay(ctx, taken)
+		}
 		return err
 	})
 	switch {

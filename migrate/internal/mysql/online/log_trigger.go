@@ -1,8 +1,12 @@
 package online
 
 import (
+	"context"
 	"fmt"
 	"strings"
+
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
 // logTrigger is a trigger that writes the log.
@@ -13,7 +17,13 @@ type logTrigger struct{ name, table, create string }
 // Each also mentions all tables that the swap locks, in code that never runs. The server then takes a
 // transaction's metadata locks on all of them at its first write, where it can still back off without an error.
 // Taken one by one, those locks could end in a deadlock with the swap, which the application would lose.
-func (l *layout) logTriggers() (all []logTrigger) {
+//
+// A dump of one table restores the triggers without their log, and a renamed column is lost to them. The write then
+// goes through unlogged, unless a run is relying on the log. The next run compares all rows, and finds the difference.
+func (l *layout) logTriggers(callProcedure bool) (all []logTrigger) {
+	const noSuchTable, noSuchColumn, noSuchProcedure = "1146", "1054", "1305"
+	handler := fmt.Sprintf("DECLARE EXIT HANDLER FOR %s, %s, %s IF IS_USED_LOCK(%s) IS NOT NULL THEN RESIGNAL; END IF; ",
+		noSuchTable, noSuchColumn, noSuchProcedure, l.proofLock())
 	tables := l.locked()
 	for i, table := range tables {
 		var mentions string
@@ -26,10 +36,10 @@ func (l *layout) logTriggers() (all []logTrigger) {
 			mentions = "IF FALSE THEN " + mentions + "END IF; "
 		}
 		for _, event := range []string{"INSERT", "UPDATE", "DELETE"} {
-			if body := l.logStatements(table.Table, event); body != "" {
+			if body := l.logStatements(table.Table, event, callProcedure); body != "" {
 				name := fmt.Sprint(l.Prefix, strings.ToLower(event), "_", i)
-				create := fmt.Sprintf("CREATE TRIGGER %s AFTER %s ON %s FOR EACH ROW BEGIN %s%sEND",
-					quote(name), event, quote(table.Table), body, mentions)
+				create := fmt.Sprintf("CREATE TRIGGER %s AFTER %s ON %s FOR EACH ROW BEGIN %s%s%sEND",
+					quote(name), event, quote(table.Table), handler, body, mentions)
 				all = append(all, logTrigger{name, table.Table, create})
 			}
 		}
@@ -38,10 +48,13 @@ func (l *layout) logTriggers() (all []logTrigger) {
 }
 
 // logStatements returns a trigger's statements, which log the row's primary key and the values that cascade.
-func (l *layout) logStatements(table, event string) (body string) {
+func (l *layout) logStatements(table, event string, callProcedure bool) (body string) {
 	add := func(c cascade, always bool) {
 		before, after := entryOf("OLD.", c.Columns), entryOf("NEW.", c.Columns)
 		log := func(entry string) string {
+			if callProcedure {
+				return fmt.Sprintf("CALL %s(%d, %s); ", quote(l.procedure()), c.Scope, entry)
+			}
 			return fmt.Sprintf("INSERT INTO %s VALUES (UUID_SHORT(), %d, %s); ", quote(l.log()), c.Scope, entry)
 		}
 		changed := "IF NOT (" + before + " <=> " + after + ") THEN "
@@ -65,4 +78,18 @@ func (l *layout) logStatements(table, event string) (body string) {
 		}
 	}
 	return body
+}
+
+// FindStrays implements engine.StrayFinder.
+func (s Server) FindStrays(ctx context.Context) (map[schema.Name][]string, error) {
+	var table, trigger string
+	repairs := map[schema.Name][]string{}
+	err := engine.Query(ctx, s.Conn, `SELECT event_object_table, trigger_name FROM information_schema.triggers
+		WHERE trigger_schema = DATABASE() AND trigger_name REGEXP '^gormflake_[0-9a-f]{8}_(insert|update|delete)_[0-9]+$'
+		AND HEX(CONCAT(SUBSTRING_INDEX(trigger_name, '_', 2), '_log')) NOT IN (
+			SELECT HEX(table_name) FROM information_schema.tables WHERE table_schema = DATABASE())
+		ORDER BY 2`, []any{&table, &trigger}, func() {
+		repairs[named(table)] = append(repairs[named(table)], "DROP TRIGGER "+quote(trigger))
+	})
+	return repairs, err
 }

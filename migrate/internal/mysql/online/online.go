@@ -38,6 +38,11 @@ type widening struct {
 	group *engine.Group
 	phase phase
 	run   *shared.Run
+	proof proof
+	// marked is the shadows that have a marker: see snapshot.go.
+	marked []string
+	// callsProcedure says how new triggers write the log: see procedure.go.
+	callsProcedure bool
 }
 
 // resume returns the widening as the journal left it, or a new one.
@@ -62,6 +67,9 @@ func (s Server) resume(ctx context.Context, g *engine.Group) (w *widening, swapp
 	if err != nil || slices.Contains(own.tables, w.Tables[0].Shadow) {
 		return w, false, err
 	}
+	if slices.Contains(own.tables, w.Tables[0].Old) || g.Catalog.Table(g.Retypes[0].Name) == nil {
+		return w, slices.Contains(own.tables, w.Tables[0].Old), nil
+	}
 	d, err := w.reload(ctx, g.Retypes[0].Table)
 	return w, err == nil && d.Find(quote(g.Retypes[0].Column)+" bigint") != nil, err
 }
@@ -82,7 +90,7 @@ func (s Server) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propos
 	if swapped {
 		const summary = "Give the foreign keys and triggers of %s their names back"
 		restore := w.step(w.layout, summary, w.locksAllTables(), w.lockAndRestore)
-		return &engine.Proposal{Steps: []engine.Step{restore, w.step(w.layout, drop, "nothing", w.removeAll)}}, nil
+		return &engine.Proposal{Steps: []engine.Step{restore, w.step(w.layout, drop, "nothing", w.dropOld)}}, nil
 	}
 	fresh, err := s.layOut(ctx, g.Catalog, g)
 	if err != nil {
@@ -91,6 +99,14 @@ func (s Server) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propos
 	warnings, err := s.check(ctx, fresh)
 	if err != nil {
 		return nil, err
+	}
+	w.callsProcedure, err = s.usesProcedure(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if s.OnMariaDB() && !w.callsProcedure {
+		warnings = append(warnings, "The application's writes under LOCK TABLES can fail with error 1442: grant "+
+			engine.List(procedurePrivileges)+" on the database to prevent that.")
 	}
 	intact, err := w.intact(ctx, fresh)
 	if err != nil {
@@ -103,7 +119,7 @@ func (s Server) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propos
 	}
 	p := &engine.Proposal{Warnings: append(warnings, s.warnings(fresh, g)...)}
 	if w.phase == unprepared {
-		triggers := ddl.Map(fresh.logTriggers(), func(t logTrigger) string { return t.create })
+		triggers := ddl.Map(fresh.logTriggers(w.callsProcedure), func(t logTrigger) string { return t.create })
 		p.Steps = append(p.Steps, w.step(fresh, "Create shadows of %s, and triggers that log their writes",
 			locksEachTable, w.prepare, append(fresh.createTables(), triggers...)...))
 	}
@@ -111,13 +127,18 @@ func (s Server) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propos
 		p.Steps = append(p.Steps, w.step(fresh, "Copy %s into the shadows, in chunks", "nothing", w.run.Copy))
 	}
 	p.Steps = append(p.Steps,
-		w.step(fresh, "Compare %s with the shadows by checksum", "nothing", w.verifyAll),
-		w.step(fresh, "Swap %s for the shadows", fresh.locksAllTables(), w.run.Swap, fresh.rename(s.OnMariaDB())),
-		w.step(fresh, drop, "nothing", w.removeAll))
+		w.step(fresh, "Compare %s with the shadows by checksum", "nothing", w.compareAll),
+		w.step(fresh, "Swap %s for the shadows", fresh.locksAllTables(), w.swapOnceProven, fresh.rename(s.OnMariaDB())),
+		w.step(fresh, drop, "nothing", w.dropOld))
 	for _, name := range fresh.names() {
 		p.ExtraBytes += g.Catalog.Table(name).Bytes * 3 / 2
 	}
 	w.estimate(ctx, fresh, p)
+	if w.phase == unprepared {
+		if err := s.checkSpace(ctx, p.ExtraBytes); err != nil {
+			return nil, err
+		}
+	}
 	p.State, err = json.Marshal(state{Layout: fresh})
 	return p, err
 }
@@ -127,6 +148,10 @@ func (s Server) PlanAbort(ctx context.Context, g *engine.Group) ([]engine.Step, 
 	w, swapped, err := s.resume(ctx, g)
 	if err != nil {
 		return nil, err
+	}
+	if swapped && g.Resume.Broken(g.Catalog) { // apply cannot finish it
+		finish := func(ctx context.Context) error { return inOrder(ctx, w.lockAndRestore, w.dropOld) }
+		return []engine.Step{w.step(w.layout, "Finish the swap of %s", w.locksAllTables(), finish)}, nil
 	}
 	if swapped {
 		const tooLate = "the wider %s are in use already: run apply to finish, then roll back"
@@ -155,7 +180,7 @@ func (w *widening) step(l layout, summary, locks string, run func(context.Contex
 	return engine.Step{
 		Summary: fmt.Sprintf(summary, engine.List(l.names())), Locks: locks, Tables: l.locked(), SQL: shown,
 		Run: func(ctx context.Context) error {
-			return w.WithMonitor(ctx, func() error { return inOrder(ctx, enter, run, leave) })
+			return w.WithMonitor(ctx, func() error { return w.freeSpaceIfFull(ctx, inOrder(ctx, enter, run, leave)) })
 		},
 	}
 }
@@ -209,6 +234,20 @@ func (w *widening) intact(ctx context.Context, fresh layout) (bool, error) {
 		return false, nil
 	}
 	own, err := w.ownObjects(ctx)
-	lost := slices.ContainsFunc(w.logTriggers(), func(t logTrigger) bool { return own.triggers[t.name] != t.table })
+	away := func(t logTrigger) bool { return own.triggers[t.name] != t.table }
+	lost := slices.ContainsFunc(w.logTriggers(w.callsProcedure), away)
 	return !lost && own.hasTables(w.shadowsAndLog()), err
+}
+
+// checkIntact reads the schema again, and has the copy start over if that has changed.
+func (w *widening) checkIntact(ctx context.Context) error {
+	fresh, err := w.layOutNow(ctx)
+	if err != nil {
+		return err
+	}
+	intact, err := w.intact(ctx, fresh)
+	if err != nil || intact {
+		return err
+	}
+	return w.resetIfUntrusted(ctx, fmt.Errorf("the schema has changed during the copy: %w", shared.ErrStartOver))
 }

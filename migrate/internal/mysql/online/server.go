@@ -25,6 +25,8 @@ type Grants interface {
 	MissingOnline(ctx context.Context, tables []schema.Name) ([]string, error)
 	// HasGlobal reports whether the user has any of the privileges on the whole server. Call MissingOnline first.
 	HasGlobal(privileges ...string) bool
+	// HasWithoutRoles reports whether the user has all the privileges on the database, even in a trigger on MariaDB.
+	HasWithoutRoles(ctx context.Context, privileges ...string) (bool, error)
 }
 
 func (s Server) reload(ctx context.Context, table string) (*ddl.Definition, error) {
@@ -78,9 +80,11 @@ func (s Server) check(ctx context.Context, l layout) (warnings []string, err err
 	}
 	for _, t := range l.Tables {
 		for _, trigger := range t.Triggers {
-			if trigger.Definer != user && !s.HasGlobal("SUPER", "SET USER", "SET_USER_ID", "SET_ANY_DEFINER") {
-				return nil, unprivileged("the trigger %s belongs to %s, and creating it again needs "+
-					"SET_ANY_DEFINER, SET USER or SUPER", trigger.Name, trigger.Definer)
+			if trigger.Definer == user {
+				continue
+			}
+			if err := s.checkDefiner(ctx, trigger); err != nil {
+				return nil, err
 			}
 		}
 	}
@@ -91,14 +95,10 @@ func (s Server) check(ctx context.Context, l layout) (warnings []string, err err
 			": grant SELECT on performance_schema to have that checked.")
 	}
 	if s.HasGlobal("PROCESS") {
-		warnings = append(warnings, "The swap waits for older transactions, such as a dump's. "+
-			"A REPEATABLE READ transaction that first reads "+names+" after the swap can still miss rows, "+
-			"if it began just before the swap or was left idle in another database.")
-		return warnings, s.checkHiddenChildren(ctx, l)
+		return warnings, s.checkHiddenChildren(ctx, l.names())
 	}
-	warnings = append(warnings, "A REPEATABLE READ transaction that began before the swap, and first reads "+names+
-		" after it, can miss rows: let no dump or report span the migration, "+
-		"or grant PROCESS to have the swap wait for them.")
+	warnings = append(warnings, "Without PROCESS the swap cannot wait for a dump, which then fails with error 1412. "+
+		"Nor can it be sure to notice an EXCHANGE PARTITION or IMPORT TABLESPACE on "+names+".")
 	if !s.HasGlobal("SELECT") {
 		warnings = append(warnings, "This user cannot see every database. If a table in another has a foreign key to "+
 			names+", the swap leaves it pointing at the old table: grant PROCESS to have that checked.")
@@ -109,9 +109,15 @@ func (s Server) check(ctx context.Context, l layout) (warnings []string, err err
 // warnings returns what the widening can do to the application, whoever runs it.
 func (s Server) warnings(l layout, g *engine.Group) []string {
 	names := engine.List(l.names())
-	all := []string{"While " + names + " are widened, do not alter or truncate them. " +
+	all := []string{"While " + names + " are widened, to alter or truncate them makes the copy start over. " +
 		"They are locked a few times for a moment, each time between transactions if there is such a gap. " +
 		"If not, a transaction that is under way can get a deadlock error, as with any ALTER TABLE."}
+	all = append(all, "A REPEATABLE READ transaction that began before the swap, and first reads "+names+
+		" after it, can get error 1412, as with any ALTER TABLE that copies.")
+	if s.OnMariaDB() {
+		all = append(all, "On MariaDB one that begins while the swap is under way gets no error, "+
+			"and can miss the writes that came just before it: start no dump in that step.")
+	}
 	extra := slices.DeleteFunc(l.names(), func(n schema.Name) bool { return slices.Contains(g.Names(), n) })
 	if len(extra) > 0 {
 		all = append(all,
@@ -145,18 +151,28 @@ func (s Server) isReplica(ctx context.Context) (bool, error) {
 // encodedCharacters matches what InnoDB encodes in a name, as the file system needs.
 var encodedCharacters = regexp.MustCompile(`\W+`)
 
+// storedNames returns, as a literal, a pattern that matches InnoDB's names of the tables. If one has
+// characters that InnoDB encodes, it also matches other names that have such characters in the same places.
+func (s Server) storedNames(tables []schema.Name) string {
+	stored := func(name string) string { return encodedCharacters.ReplaceAllString(name, "@[^/]+") }
+	names := ddl.Join(tables, "|", func(t schema.Name) string { return stored(t.Table) })
+	return ddl.Literal("^" + stored(s.Database) + "/(" + names + ")$")
+}
+
+// innoDBView returns the name of one of InnoDB's views of its dictionary, which need PROCESS.
+func (s Server) innoDBView(name string) string {
+	if s.OnMariaDB() {
+		return "information_schema.innodb_sys_" + name
+	}
+	return "information_schema.innodb_" + name
+}
+
 // checkHiddenChildren asks InnoDB for foreign keys from other databases, which the
 // catalog shows only to a user with privileges there.
-func (s Server) checkHiddenChildren(ctx context.Context, l layout) error {
-	view := "innodb_foreign"
-	if s.OnMariaDB() {
-		view = "innodb_sys_foreign"
-	}
-	stored := func(name string) string { return encodedCharacters.ReplaceAllString(name, "@[^/]+") }
-	tables := ddl.Join(l.Tables, "|", func(t shadowed) string { return stored(t.Name) })
-	children, err := engine.Strings(ctx, s.Conn, "SELECT for_name FROM information_schema."+view+
+func (s Server) checkHiddenChildren(ctx context.Context, tables []schema.Name) error {
+	children, err := engine.Strings(ctx, s.Conn, "SELECT for_name FROM "+s.innoDBView("foreign")+
 		" WHERE SUBSTRING_INDEX(for_name, '/', 1) <> SUBSTRING_INDEX(ref_name, '/', 1) AND ref_name REGEXP "+
-		ddl.Literal("^"+stored(s.Database)+"/("+tables+")$"))
+		s.storedNames(tables))
 	if err == nil && len(children) > 0 {
 		return unsupported("%s, in another database, has a foreign key to it", children[0])
 	}

@@ -18,32 +18,21 @@ func (w *widening) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	actions := []func(context.Context) error{w.reset}
-	if !w.same(fresh) {
-		adopt := func(ctx context.Context) error {
-			w.layout = fresh
-			return w.reset(ctx)
-		}
-		actions = append(actions, w.removeAll, adopt)
+	adopt := func(ctx context.Context) error {
+		w.layout = fresh
+		return w.reset(ctx)
 	}
-	return inOrder(ctx, append(actions, w.detachShadows, w.createObjects)...)
+	return inOrder(ctx, w.reset, w.removeAll, adopt, w.createObjects)
 }
 
-// createObjects replaces the shadows. It keeps a log and triggers that are there already.
 func (w *widening) createObjects(ctx context.Context) error {
-	own, err := w.ownObjects(ctx)
-	if err != nil {
-		return err
-	}
-	stale := slices.DeleteFunc(own.tables, func(name string) bool { return name == w.log() })
-	if err := w.dropTables(ctx, stale); err != nil {
-		return err
-	}
 	if err := w.ExecRetrying(ctx, w.names(), w.createTables()...); err != nil {
 		return err
 	}
-	missing := slices.DeleteFunc(w.logTriggers(), func(t logTrigger) bool { return own.triggers[t.name] != "" })
-	if err := w.createLogTriggers(ctx, missing); err != nil {
+	if err := inOrder(ctx, w.rehearseTriggers, w.createProcedure); err != nil {
+		return err
+	}
+	if err := w.createLogTriggers(ctx, w.logTriggers(w.callsProcedure)); err != nil {
 		return err
 	}
 	return w.save(ctx, copying)
@@ -146,7 +135,7 @@ func (w *widening) removeAll(ctx context.Context) error {
 	// With its checks on, the server keeps a table that some foreign key still needs.
 	const checks = "SET SESSION foreign_key_checks = "
 	drop := func(ctx context.Context) error { return w.dropTables(ctx, own.tables) }
-	return inOrder(ctx, w.transient(checks+"1"), drop, w.transient(checks+"0"))
+	return inOrder(ctx, w.transient(checks+"1"), drop, w.transient(checks+"0"), w.dropProcedure)
 }
 
 func (w *widening) dropTables(ctx context.Context, tables []string) error {

@@ -8,16 +8,89 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/await"
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
+
+// A shadow's row dates from its copy. So a dump whose snapshot is older, and which reaches the table only after
+// the swap, would miss the row without an error. Two kinds of DDL make InnoDB refuse such a read with error 1412,
+// on replicas too: an instant DROP COLUMN on MySQL, which is quick enough for the swap's lock, and a rebuild.
+
+// marker is the column that a shadow gets only to have it dropped.
+const marker = "`gormflake_marker`"
+
+// guardOldSnapshots sees to it that an older transaction ends before the swap, or gets an error after it.
+func (w *widening) guardOldSnapshots(ctx context.Context) error {
+	var instant, logged bool
+	// The instant DROP COLUMN came with 8.0.29, and its first releases are not relied on. MariaDB skips the comment.
+	err := w.Conn.QueryRowContext(ctx, "SELECT 0 /*!80032 + 1 */, @@log_bin").Scan(&instant, &logged)
+	if err != nil {
+		return err
+	}
+	w.marked = nil
+	guarded := true
+	for _, t := range w.Tables {
+		if instant {
+			err := w.addMarker(ctx, t.Shadow)
+			if err == nil {
+				w.marked = append(w.marked, t.Shadow)
+				continue
+			}
+			if !dialect.Is(err, dialect.NotInstant, dialect.RowTooLarge) {
+				return err
+			}
+		}
+		if w.HasGlobal("PROCESS") && !logged { // there is no replica, and the wait sees every transaction
+			guarded = false
+			continue
+		}
+		w.Note("rebuilding the shadow of " + t.Name + ", so that an older snapshot gets an error and not too few rows")
+		rebuild := func(ctx context.Context) error {
+			return w.ExecRetrying(ctx, []schema.Name{named(t.Shadow)}, "ALTER TABLE "+quote(t.Shadow)+" FORCE")
+		}
+		if err := inOrder(ctx, w.run.CatchUp, rebuild); err != nil {
+			return err
+		}
+	}
+	return w.waitForOldSnapshots(ctx, guarded)
+}
+
+func (w *widening) addMarker(ctx context.Context, shadow string) error {
+	d, err := w.reload(ctx, shadow)
+	if err != nil || d.Find(marker) != nil {
+		return err
+	}
+	return w.ExecRetrying(ctx, []schema.Name{named(shadow)},
+		"ALTER TABLE "+quote(shadow)+" ADD "+marker+" BOOL INVISIBLE, ALGORITHM = INSTANT")
+}
+
+// addMarkers puts back those that a swap dropped before it backed off.
+func (w *widening) addMarkers(ctx context.Context) error {
+	for _, shadow := range w.marked {
+		if err := w.addMarker(ctx, shadow); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dropMarkers follows the last write to the shadows, so that a snapshot sees all of those or none of the table.
+func (w *widening) dropMarkers(ctx context.Context) error {
+	for _, shadow := range w.marked {
+		if err := w.ExecDDL(ctx, "ALTER TABLE "+quote(shadow)+" DROP "+marker+", ALGORITHM = INSTANT"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // refreshPause is above 100 ms, since the server refreshes innodb_trx only if nobody has read it for that long.
 const refreshPause = 110 * time.Millisecond
 
 // waitForOldSnapshots waits for the transactions that began before the shadows had caught up, if the user may
-// see them. A shadow's row dates from its copy, so a dump whose snapshot is older, and which reaches the table
-// only after the swap, would miss the row without an error. The wait holds nobody up.
-func (w *widening) waitForOldSnapshots(ctx context.Context) error {
+// see them. The wait holds nobody up. guarded means that a transaction which it leaves out would get an error.
+func (w *widening) waitForOldSnapshots(ctx context.Context, guarded bool) error {
 	if !w.HasGlobal("PROCESS") {
 		return nil
 	}
@@ -29,7 +102,7 @@ func (w *widening) waitForOldSnapshots(ctx context.Context) error {
 		var open []string
 		var fresh bool
 		err := w.Retry(ctx, w.names(), func() (err error) {
-			open, fresh, err = w.openTransactions(ctx)
+			open, fresh, err = w.openTransactions(ctx, guarded)
 			return err
 		})
 		blockers := older.narrow(open, fresh)
@@ -60,17 +133,17 @@ func (o *oldTransactions) narrow(open []string, fresh bool) []string {
 	return *o
 }
 
-// openTransactions describes those that may have a snapshot, except those that have been left idle in another
-// database. The server's list is fresh if it shows this very query, which a random number identifies.
-func (w *widening) openTransactions(ctx context.Context) (open []string, fresh bool, err error) {
+// openTransactions describes those that may have a snapshot. If guarded, it leaves out those that have been left idle
+// in another database. The server's list is fresh if it shows this very query, which a random number identifies.
+func (w *widening) openTransactions(ctx context.Context, guarded bool) (open []string, fresh bool, err error) {
 	var mine bool
 	var text string
 	query := fmt.Sprintf(`SELECT COALESCE(x.trx_query LIKE '%%%x%%', 0),
 		CONCAT('connection ', p.id, ' of ', p.user, '@', p.host, ' (since ', x.trx_started, ')')
 		FROM information_schema.innodb_trx x JOIN information_schema.processlist p ON p.id = x.trx_mysql_thread_id
 		WHERE p.id = CONNECTION_ID() OR x.trx_isolation_level = 'REPEATABLE READ' AND NOT x.trx_autocommit_non_locking
-		AND (COALESCE(p.db, DATABASE()) = DATABASE() OR p.command <> 'Sleep' OR p.time < 10)
-		ORDER BY x.trx_started`, rand.Uint64())
+		AND (NOT %t OR COALESCE(p.db, DATABASE()) = DATABASE() OR p.command <> 'Sleep' OR p.time < 10)
+		ORDER BY x.trx_started`, rand.Uint64(), guarded)
 	err = w.atomically(ctx, func() error {
 		// Reading a table puts this transaction on the list.
 		if err := w.ExecTransient(ctx, "SELECT 1 FROM "+quote(w.log())+" LIMIT 1"); err != nil {

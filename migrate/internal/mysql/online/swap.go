@@ -30,19 +30,9 @@ func (l *layout) rename(onMariaDB bool) string {
 
 // Swap implements shared.Shadows. It locks the tables, replays the last of the log, and renames.
 func (w *widening) Swap(ctx context.Context) error {
-	fresh, err := w.layOutNow(ctx)
+	err := inOrder(ctx, w.checkIntact, w.createInterimTriggers, w.guardOldSnapshots, w.catchUpAndProve)
 	if err != nil {
-		return err
-	}
-	intact, err := w.intact(ctx, fresh)
-	if err != nil {
-		return err
-	}
-	if !intact {
-		return w.resetIfUntrusted(ctx, fmt.Errorf("the schema has changed during the copy: %w", shared.ErrStartOver))
-	}
-	if err := inOrder(ctx, w.createInterimTriggers, w.waitForOldSnapshots); err != nil {
-		return err
+		return w.resetIfUntrusted(ctx, err)
 	}
 	replica, _ := w.isReplica(ctx) // the plan has warned a user who may not look
 	if replica {
@@ -51,7 +41,8 @@ func (w *widening) Swap(ctx context.Context) error {
 	if w.OnMariaDB() {
 		return w.swapOnMariaDB(ctx)
 	}
-	err = w.WhileLocked(ctx, w.locked(w.shadowsAndLog()...), w.run.CatchUp, func(ctx context.Context) error {
+	before := func(ctx context.Context) error { return inOrder(ctx, w.addMarkers, w.catchUpAndProve) }
+	err = w.WhileLocked(ctx, w.locked(w.shadowsAndLog()...), before, func(ctx context.Context) error {
 		err := w.finishShadows(ctx)
 		if err == nil {
 			err = w.ExecDDL(ctx, w.rename(false))
@@ -78,17 +69,24 @@ func (w *widening) finishShadows(ctx context.Context) error {
 	if err := w.atomically(ctx, func() error { return w.drainLog(ctx) }); err != nil {
 		return err
 	}
-	for i, t := range w.Tables {
-		d, err := w.unchangedDefinition(ctx, i)
+	var definitions []*ddl.Definition
+	for _, t := range w.Tables {
+		d, err := w.unchangedDefinition(ctx, t)
 		if err != nil {
 			return err
 		}
+		definitions = append(definitions, d)
+	}
+	if err := inOrder(ctx, w.prove, w.dropMarkers); err != nil {
+		return err
+	}
+	for i, t := range w.Tables {
 		shadow, err := w.reload(ctx, t.Shadow)
 		if err != nil {
 			return err
 		}
 		// In one statement with a foreign key, this would make MySQL rebuild the table.
-		if next := d.AutoIncrement(); next != "" && next != shadow.AutoIncrement() {
+		if next := definitions[i].AutoIncrement(); next != "" && next != shadow.AutoIncrement() {
 			if err := w.alterInPlace(ctx, t.Shadow, []string{"AUTO_INCREMENT = " + next}); err != nil {
 				return err
 			}
@@ -114,6 +112,7 @@ func (w *widening) drainLog(ctx context.Context) (err error) {
 			return lock.ErrBackedOff
 		}
 		taken, _, err = w.replay(ctx)
+		w.proof.replayed += taken
 	}
 	if err != nil || !w.OnMariaDB() {
 		return err
@@ -127,8 +126,7 @@ func (w *widening) drainLog(ctx context.Context) (err error) {
 }
 
 // unchangedDefinition returns a table's definition, unless DDL has come between the checksum and the lock.
-func (w *widening) unchangedDefinition(ctx context.Context, table int) (*ddl.Definition, error) {
-	t := w.Tables[table]
+func (w *widening) unchangedDefinition(ctx context.Context, t shadowed) (*ddl.Definition, error) {
 	d, err := w.reload(ctx, t.Name)
 	if err != nil {
 		return nil, err
@@ -143,85 +141,5 @@ func (w *widening) unchangedDefinition(ctx context.Context, table int) (*ddl.Def
 	if d.Digest() != t.Digest || len(all) != len(users)+logTriggers || !slices.Equal(users, planned) {
 		return nil, fmt.Errorf("%s was altered during the copy: %w", t.Name, shared.ErrStartOver)
 	}
-	for _, direction := range []string{"ASC", "DESC"} {
-		ofShadow, ofTable, err := w.firstKeys(ctx, table, direction)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.Equal(ofShadow, ofTable) {
-			return nil, fmt.Errorf("%s was truncated during the copy: %w", t.Name, shared.ErrStartOver)
-		}
-	}
 	return d, nil
-}
-
-// restore follows the RENAME. It drops the old tables' foreign keys, and gives those of the new
-// tables and their triggers the original names. Each statement leaves all of them in force.
-func (w *widening) restore(ctx context.Context) error {
-	// The swap emptied the log. So an entry for a primary key means a write to an old
-	// table, unless a cascade shares that scope, in which case a parent may have logged it.
-	for i, t := range w.Tables {
-		if slices.ContainsFunc(w.Cascades, func(c cascade) bool { return c.Scope == i }) {
-			continue
-		}
-		late, err := w.anyRow(ctx, fmt.Sprintf("SELECT 1 FROM %s WHERE scope = %d LIMIT 1", quote(w.log()), i))
-		if err != nil {
-			return err
-		}
-		if late {
-			return fmt.Errorf("a write reached %s while it was being swapped, and is only in %s. Its key is in %s, "+
-				"in hex, under scope %d: carry it over by hand, and delete that entry", t.Name, t.Old, w.log(), i)
-		}
-	}
-	for _, t := range w.Tables {
-		if len(t.ForeignKeys) > 0 {
-			if err := w.dropForeignKeys(ctx, t.Old, false); err != nil {
-				return err
-			}
-		}
-	}
-	for _, t := range w.Tables {
-		if err := w.restoreForeignKeys(ctx, t); err != nil {
-			return err
-		}
-		if err := w.restoreTriggers(ctx, t); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (w *widening) restoreForeignKeys(ctx context.Context, t shadowed) error {
-	if len(t.ForeignKeys) == 0 {
-		return nil
-	}
-	d, err := w.reload(ctx, t.Name)
-	if err != nil {
-		return err
-	}
-	var clauses []string
-	present := ddl.Map(d.Constraints("FOREIGN"), func(c ddl.Constraint) string { return c.Name })
-	for _, k := range t.ForeignKeys {
-		if slices.Contains(present, k.Interim) {
-			clauses = append(clauses, "DROP FOREIGN KEY "+quote(k.Interim))
-			if !slices.Contains(present, k.Name) { // after a kill, an AutoMigrate may have added it
-				clauses = append(clauses, addConstraint(k.Name, k.Clause))
-			}
-		}
-	}
-	return w.alterInPlace(ctx, t.Name, clauses)
-}
-
-// lockAndRestore is restore for when the swap's lock is gone. An ALTER of a foreign
-// key on MySQL takes several tables, one after the other, so they are locked first.
-func (w *widening) lockAndRestore(ctx context.Context) error {
-	own, err := w.ownObjects(ctx)
-	old := append(ddl.Map(w.Tables, func(t shadowed) string { return t.Old }), w.log())
-	switch {
-	case err != nil || !own.hasTables(old): // if one is gone, removeAll has begun and the restore is done
-		return err
-	case w.OnMariaDB():
-		return w.restore(ctx)
-	}
-	return w.WhileLocked(ctx, w.locked(old...), func(context.Context) error { return nil }, w.restore)
 }

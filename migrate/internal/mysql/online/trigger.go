@@ -96,25 +96,24 @@ func (s Server) userTriggers(ctx context.Context, table *shadowed) (all []userTr
 // createInterim returns the statement that creates the interim trigger. That counts both names, and does not only
 // look for the real one, because on MySQL an old snapshot shows the table's triggers as they were before the RENAME.
 func (t userTrigger) createInterim(table shadowed) string {
-	at := strings.LastIndex(t.Definer, "@")
-	definer := quote(strings.TrimSuffix(t.Definer, "@")) // a role has no host
-	if 0 <= at && at < len(t.Definer)-1 {
-		definer = quote(t.Definer[:at]) + "@" + quote(t.Definer[at+1:])
-	}
 	// The names are in hex, which means the same in any sql_mode and character set.
 	return fmt.Sprintf("CREATE DEFINER=%s TRIGGER %s %s ON %s FOR EACH ROW IF %s IS NULL THEN "+
 		"IF (SELECT COUNT(*) FROM information_schema.triggers WHERE event_object_schema = DATABASE() "+
 		"AND event_object_table = _utf8mb4 X'%x' AND trigger_name IN (_utf8mb4 X'%x', _utf8mb4 X'%x')) < 2 "+
-		"THEN\n%s\n; END IF; END IF", definer, quote(t.Interim), t.When, quote(table.Shadow), copyingFlag,
+		"THEN\n%s\n; END IF; END IF", t.account(), quote(t.Interim), t.When, quote(table.Shadow), copyingFlag,
 		table.Name, t.Name, t.Interim, strings.TrimRight(t.Body, "; \t\r\n"))
 }
 
 // createTrigger runs a statement with the settings that a trigger was written under.
 func (w *widening) createTrigger(ctx context.Context, t userTrigger, statement, table string) error {
+	return w.asWritten(ctx, t, func() error { return w.ExecDDL(ctx, statement, named(table)) })
+}
+
+func (w *widening) asWritten(ctx context.Context, t userTrigger, f func() error) error {
 	err := w.ExecTransient(ctx, "SET SESSION sql_mode = "+ddl.Literal(t.Mode)+
 		", character_set_client = "+ddl.Literal(t.Charset)+", collation_connection = "+ddl.Literal(t.Collation))
 	if err == nil {
-		err = w.ExecDDL(ctx, statement, named(table))
+		err = f()
 	}
 	return cmp.Or(err, w.ExecTransient(ctx, "SET NAMES utf8mb4, SESSION "+copyMode))
 }

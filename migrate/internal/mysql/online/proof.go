@@ -1,0 +1,281 @@
+package online
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
+	shared "github.com/gormflake/gormflake/migrate/internal/online"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+// Every run compares all rows before it swaps. So the swap has to prove only that the log has seen everything
+// since that comparison began, and the journal need hold nothing for it. The proof has three parts:
+//
+//   - The tables' triggers, foreign keys and times of creation are the same.
+//   - InnoDB's IDs of the tables are the same, if the user may see them. TRUNCATE, EXCHANGE PARTITION
+//     and IMPORT TABLESPACE each change one.
+//   - After a TRUNCATE, every row of a table has been through the log. So a table with more rows than the
+//     log has had entries was not truncated, and a smaller one is compared again. That needs no privilege.
+
+// errUnproven calls for another comparison, since what has happened may be as harmless as an OPTIMIZE TABLE.
+var errUnproven = errors.New("a table was rebuilt, truncated or renamed, or its triggers or foreign keys have changed")
+
+// mostCounted is about how many rows of a table the swap counts under its lock.
+const mostCounted = 2000
+
+// proof is what a run has noted since its comparison began.
+type proof struct {
+	triggers, catalog, ids []string
+	// doubted means that a replay has read some table that was not the one with the log's triggers.
+	doubted bool
+	// replayed counts the entries that were taken off the log since the tables were last proven not truncated.
+	replayed  int64
+	watchedAt time.Time
+}
+
+// compareAll begins the proof, and compares every table with its shadow.
+func (w *widening) compareAll(ctx context.Context) (err error) {
+	if err := w.createProcedure(ctx); err != nil {
+		return err
+	}
+	// From here on, a write that cannot be logged fails: see logTriggers.
+	var locked bool
+	query := fmt.Sprintf("SELECT IF(IS_USED_LOCK(%s) = CONNECTION_ID(), 1, GET_LOCK(%[1]s, 60))", w.proofLock())
+	if err := w.Conn.QueryRowContext(ctx, query).Scan(&locked); err != nil {
+		return err
+	}
+	if !locked {
+		return engine.ErrBusy
+	}
+	p := proof{watchedAt: time.Now()}
+	err = w.Retry(ctx, w.names(), func() (err error) {
+		p.triggers, err = w.triggerMarks(ctx)
+		if err == nil {
+			p.catalog, err = w.catalogMarks(ctx)
+		}
+		if err == nil {
+			p.ids, err = w.tableIDs(ctx)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	w.proof = p
+	return w.verifyAll(ctx)
+}
+
+// proofLock returns SQL for the name of the lock that a run holds while it relies on the log.
+func (l *layout) proofLock() string {
+	return "CONCAT('" + l.Prefix + "', LEFT(SHA2(DATABASE(), 256), 32))"
+}
+
+// swapOnceProven swaps, and compares again whenever the proof fails.
+func (w *widening) swapOnceProven(ctx context.Context) error {
+	const mostComparisons = 3
+	for n := 1; ; n++ {
+		err := w.run.Swap(ctx)
+		if !errors.Is(err, errUnproven) {
+			return err
+		}
+		if n == mostComparisons {
+			return fmt.Errorf("nothing was swapped, because time and again %w: stop that, and run this again", errUnproven)
+		}
+		w.Note(errUnproven.Error() + ", so the rows are compared again")
+		if err := inOrder(ctx, w.checkIntact, w.compareAll); err != nil {
+			return err
+		}
+	}
+}
+
+// triggerMarks changes when a trigger is dropped or created, or follows its table to another name.
+// It asks for each table by itself, since MariaDB would otherwise read the triggers of all.
+func (w *widening) triggerMarks(ctx context.Context) ([]string, error) {
+	return w.sorted(ctx, ddl.Join(w.locked(), " UNION ALL ", func(t schema.Name) string {
+		return `SELECT CONCAT_WS(' ', event_object_table, trigger_name, created) FROM information_schema.triggers
+			WHERE event_object_schema = ` + ddl.Literal(w.Database) + " AND event_object_table = " + ddl.Literal(t.Table)
+	}))
+}
+
+// catalogMarks changes when a table is replaced, gets a child, or gets a parent whose cascades the log would miss.
+func (w *widening) catalogMarks(ctx context.Context) ([]string, error) {
+	created, err := w.sorted(ctx, ddl.Join(append(w.names(), named(w.log())), " UNION ALL ", func(t schema.Name) string {
+		return `SELECT CONCAT_WS(' ', table_name, create_time) FROM information_schema.tables
+			WHERE table_schema = ` + ddl.Literal(w.Database) + " AND table_name = " + ddl.Literal(t.Table)
+	}))
+	if err != nil {
+		return nil, err
+	}
+	keys, err := w.foreignKeysWhere(ctx, "table_name IN ("+literals(w.locked())+") OR "+w.refersTo(w.names()))
+	return append(created, keys...), err
+}
+
+func literals(tables []schema.Name) string {
+	return ddl.Join(tables, ", ", func(t schema.Name) string { return ddl.Literal(t.Table) })
+}
+
+func (s Server) refersTo(tables []schema.Name) string {
+	return "unique_constraint_schema = DATABASE() AND referenced_table_name IN (" + literals(tables) + ")"
+}
+
+// foreignKeysWhere describes some foreign keys of the user's tables. MariaDB has to open every
+// table that it looks at, so there it looks only in this database: see checkHiddenChildren.
+func (s Server) foreignKeysWhere(ctx context.Context, condition string) ([]string, error) {
+	within := "DATABASE() IN (constraint_schema, unique_constraint_schema)"
+	if s.OnMariaDB() {
+		within = "constraint_schema = " + ddl.Literal(s.Database)
+	}
+	return s.sorted(ctx, `SELECT CONCAT(constraint_name, ' of ', table_name, ' to ', referenced_table_name,
+		' (ON DELETE ', delete_rule, ' ON UPDATE ', update_rule, ')') FROM information_schema.referential_constraints
+		WHERE `+within+" AND LEFT(table_name, 10) <> 'gormflake_' AND ("+condition+")")
+}
+
+// tableIDs returns InnoDB's IDs of the tables and the log, or nil for a user who may not see them.
+func (w *widening) tableIDs(ctx context.Context) ([]string, error) {
+	if !w.HasGlobal("PROCESS") {
+		return nil, nil
+	}
+	return w.sorted(ctx, "SELECT CONCAT(name, ' ', table_id) FROM "+w.innoDBView("tables")+
+		" WHERE name REGEXP "+w.storedNames(append(w.names(), named(w.log()))))
+}
+
+func (s Server) sorted(ctx context.Context, query string) ([]string, error) {
+	all, err := engine.Strings(ctx, s.Conn, query)
+	slices.Sort(all)
+	return all, err
+}
+
+func stillThe(ctx context.Context, noted []string, read func(context.Context) ([]string, error)) error {
+	now, err := read(ctx)
+	if err == nil && !slices.Equal(noted, now) {
+		return errUnproven
+	}
+	return err
+}
+
+// noteReplay belongs in the transaction of a replay, whose locks keep the tables that it read under their names.
+// It also ends a run whose tables were altered, since the application's writes may be failing until then.
+func (w *widening) noteReplay(ctx context.Context, taken int64) error {
+	p := &w.proof
+	p.replayed += taken
+	if time.Since(p.watchedAt) > time.Second {
+		p.watchedAt = time.Now()
+		for _, t := range w.Tables {
+			if _, err := w.unchangedDefinition(ctx, t); err != nil {
+				return err
+			}
+		}
+	}
+	if taken == 0 {
+		return nil
+	}
+	now, err := w.triggerMarks(ctx)
+	p.doubted = p.doubted || err == nil && !slices.Equal(now, p.triggers)
+	return err
+}
+
+// catchUpAndProve does as much of the proof as would take too long under the lock.
+func (w *widening) catchUpAndProve(ctx context.Context) error {
+	p := &w.proof
+	for {
+		if err := w.run.CatchUp(ctx); err != nil || p.replayed <= mostCounted {
+			return err
+		}
+		replayed := p.replayed
+		if err := w.proveNotTruncated(ctx, replayed); err != nil {
+			return err
+		}
+		p.replayed -= replayed
+	}
+}
+
+func (w *widening) proveNotTruncated(ctx context.Context, replayed int64) error {
+	if w.proof.ids != nil {
+		return stillThe(ctx, w.proof.ids, w.tableIDs)
+	}
+	for i, t := range w.Tables {
+		var larger bool
+		query := fmt.Sprintf("SELECT (%s) > %d + (SELECT COUNT(*) FROM %s)",
+			countUpTo(t.Name, replayed+10*mostCounted), replayed, quote(w.log()))
+		err := w.Retry(ctx, w.names(), func() error { return w.Conn.QueryRowContext(ctx, query).Scan(&larger) })
+		if err == nil && !larger {
+			err = w.run.CompareAgain(ctx, i)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func countUpTo(table string, most int64) string {
+	return fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM %s LIMIT %d) head", quote(table), most)
+}
+
+// prove completes the proof under the lock, once the log is empty.
+func (w *widening) prove(ctx context.Context) error {
+	for i, t := range w.Tables {
+		ofTable, err := w.glance(ctx, i, t.Name)
+		if err != nil {
+			return err
+		}
+		ofShadow, err := w.glance(ctx, i, t.Shadow)
+		if err != nil {
+			return err
+		}
+		if !slices.Equal(ofTable, ofShadow) {
+			return fmt.Errorf("%s was truncated or replaced during the copy: %w", t.Name, shared.ErrStartOver)
+		}
+	}
+	p := w.proof
+	if p.doubted {
+		return errUnproven
+	}
+	err := stillThe(ctx, p.triggers, w.triggerMarks)
+	if err == nil {
+		err = stillThe(ctx, p.catalog, w.catalogMarks)
+	}
+	if err == nil {
+		err = stillThe(ctx, p.ids, w.tableIDs)
+	}
+	if err == nil && w.HasGlobal("PROCESS") {
+		err = w.checkHiddenChildren(ctx, w.names())
+	}
+	return err
+}
+
+// glance counts the rows of a table or its shadow as far as the proof needs, and adds the checksums of both ends.
+func (w *widening) glance(ctx context.Context, table int, from string) (all []string, err error) {
+	queries := []string{countUpTo(from, w.proof.replayed+1)}
+	for _, direction := range []string{" ASC", " DESC"} {
+		order := ddl.Join(w.Scopes[table].names(), ", ", func(c string) string { return quote(c) + direction })
+		queries = append(queries, fmt.Sprintf("SELECT CRC32(CONCAT_WS(',', %s)) FROM %s ORDER BY %s LIMIT 16",
+			strings.Join(w.Tables[table].Terms, ", "), quote(from), order))
+	}
+	for _, query := range queries {
+		found, err := engine.Strings(ctx, w.Conn, query)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
+}
+
+// checkOldTablesAreFree follows the swap. MariaDB lets a child be created while its parent is locked.
+func (w *widening) checkOldTablesAreFree(ctx context.Context) error {
+	old := ddl.Map(w.Tables, func(t shadowed) schema.Name { return named(t.Old) })
+	keys, err := w.foreignKeysWhere(ctx, w.refersTo(old))
+	if err != nil || len(keys) == 0 {
+		return err
+	}
+	renames := ddl.Map(w.Tables, func(t shadowed) string { return t.Old + " was " + t.Name })
+	return fmt.Errorf("the foreign key %s was created during the swap, and has stayed with the old table (%s): "+
+		"drop it, widen its column if need be, add it again, and run this again", keys[0], strings.Join(renames, ", "))
+}

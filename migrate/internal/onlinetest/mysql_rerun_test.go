@@ -1,0 +1,155 @@
+package onlinetest_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/testdb"
+	"github.com/gormflake/gormflake/migrate"
+	"github.com/gormflake/gormflake/migrate/internal/migratetest"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
+)
+
+// myNothingLeft checks that no part of a widening remains.
+func myNothingLeft(t *testing.T, db *testdb.DB) {
+	t.Helper()
+	for _, row := range append(migratetest.Select(t, db, "SHOW TABLES"), migratetest.Select(t, db, "SHOW TRIGGERS")...) {
+		assert.NotRegexp(t, "^gormflake_[0-9a-f]{8}_", row[0])
+	}
+	assert.Zero(t, db.Int(t, "SELECT COUNT(*) FROM information_schema.routines WHERE routine_schema = DATABASE()"))
+}
+
+// The application writes after each change, while the triggers of the killed run are still there.
+func TestMySQLOnlineGoesOnOrRollsBackAfterAnyDDL(t *testing.T) {
+	t.Parallel()
+	for name, script := range map[string]string{
+		"a new child":          "CREATE TABLE notes (id int PRIMARY KEY, order_id int, CONSTRAINT about FOREIGN KEY (order_id) REFERENCES orders (id));",
+		"a rotated child":      "CREATE TABLE fresh LIKE items;\nRENAME TABLE items TO past, fresh TO items;",
+		"a rotated parent":     "CREATE TABLE fresh LIKE orders;\nRENAME TABLE orders TO past, fresh TO orders;",
+		"a renamed key":        "ALTER TABLE orders RENAME COLUMN id TO number;",
+		"a renamed reference":  "ALTER TABLE items RENAME COLUMN order_id TO purchase;",
+		"a child that is gone": "DROP TABLE items;",
+	} {
+		script += "\nINSERT INTO orders (note) VALUES ('d');"
+		t.Run(name, func(t *testing.T) {
+			parallel(t, func(t *testing.T, db *testdb.DB) {
+				undone := myTwins(t, db, shop)
+				twin := testdb.New(t, db.Engine)
+				load(t, twin, shop+"\n"+script)
+				for _, db := range []*testdb.DB{db, undone} {
+					myStopBefore(t, db, "Compare")
+					load(t, db, script)
+				}
+				require.NoError(t, migratorOf(undone).Run(t.Context(), rollback))
+				myAlike(t, twin, undone)
+				myNothingLeft(t, undone)
+
+				apply(t, myOnline, db)
+				apply(t, myBlocking, twin)
+				myAlike(t, twin, db)
+				myNothingLeft(t, db)
+			}, mysqls...)
+		})
+	}
+}
+
+func TestMySQLOnlineRollsBackWhenATableIsGone(t *testing.T) {
+	t.Parallel()
+	for _, c := range [][2]string{
+		{"Compare", "DROP TABLE items, orders"}, {"Compare", "RENAME TABLE orders TO past"}, {"_old_1` DROP", "DROP TABLE items"},
+	} {
+		t.Run(c[1], func(t *testing.T) {
+			parallel(t, func(t *testing.T, db *testdb.DB) {
+				load(t, db, shop)
+				myStopBefore(t, db, c[0])
+				db.Run(t, c[1])
+				require.NoError(t, migratorOf(db).Run(t.Context(), rollback))
+				myNothingLeft(t, db)
+				assert.Zero(t, db.Int(t, "SELECT COUNT(*) FROM gormflake_migrations"))
+			}, mysqls...)
+		})
+	}
+}
+
+func TestMySQLOnlineFreesAFullDisk(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		twin := myTwins(t, db, myShop)
+		full := myBefore(t.Context(), "_new_1` (`", func() error { return errors.New("Error 1114 (HY000): The table is full") })
+		require.ErrorContains(t, migratorOf(db).Run(full, myOnline), "the copy was removed")
+		myNothingLeft(t, db)
+		apply(t, myOnline, db)
+		apply(t, myBlocking, twin)
+		myAlike(t, twin, db)
+	}, mysqls...)
+}
+
+func TestMySQLOnlineLetsTheApplicationLockTables(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		twin := myTwins(t, db, myShop)
+		myStopBefore(t, db, "Compare")
+		writes := map[string]string{
+			"customers": "INSERT INTO customers VALUES (7), (8);\nUPDATE customers SET id = 9 WHERE id = 8;\nDELETE FROM customers WHERE id > 6;\n",
+			"orders":    "INSERT INTO orders VALUES (7, 1, ''), (8, 1, '');\nUPDATE orders SET id = 9 WHERE id = 8;\nDELETE FROM orders WHERE id > 6;\n",
+			"items":     "INSERT INTO items VALUES (7, 1), (8, 1);\nUPDATE items SET id = 9 WHERE id = 8;\nDELETE FROM items WHERE id > 6;\n",
+		}
+		for _, locks := range []string{
+			"orders WRITE", "items WRITE", "customers WRITE", "orders WRITE, items WRITE", "items WRITE, orders WRITE",
+			"items WRITE, orders READ", "orders WRITE, items READ", "orders READ, items WRITE", "customers WRITE, orders WRITE, items WRITE",
+		} {
+			script := "SET autocommit = 0;\nLOCK TABLES " + locks + ";\n"
+			for table, statements := range writes {
+				if strings.Contains(locks, table+" WRITE") {
+					script += statements
+				}
+			}
+			if strings.Contains(locks, "items WRITE") && strings.Contains(locks, "orders") {
+				script += "INSERT INTO items SELECT id + 9, id FROM orders;\nDELETE FROM items WHERE id > 9 AND order_id IN (SELECT id FROM orders);\n"
+			}
+			t.Run(locks, func(t *testing.T) {
+				load(t, twin, script+"COMMIT;\nUNLOCK TABLES;")
+				load(t, db, script+"COMMIT;\nUNLOCK TABLES;")
+			})
+		}
+		apply(t, myOnline, db)
+		assert.Equal(t, migratetest.Rows(t, twin), migratetest.Rows(t, db))
+	}, mysqls...)
+}
+
+func TestMySQLOnlineChecksDefinersBeforeItCopies(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop+"\nCREATE DEFINER = gormflake_nobody TRIGGER noted BEFORE INSERT ON items FOR EACH ROW SET @a = 1;")
+		refuses(t, db, myOnline, "noted belongs to gormflake_nobody@%, an account that no longer exists")
+
+		// This user cannot look at accounts.
+		user := myUser(t, db, map[dialect.Engine]string{dialect.MySQL: "SUPER, SET_ANY_DEFINER", dialect.MariaDB: "SUPER"}[db.Engine])
+		copies := myBefore(t.Context(), "Copy", func() error { return migratetest.ErrKilled })
+		require.ErrorContains(t, migratorOf(user).Run(copies, myOnline), "the trigger noted")
+		require.NoError(t, migratorOf(user).Run(t.Context(), rollback))
+
+		if db.Engine == dialect.MySQL {
+			db.Run(t, "DROP TRIGGER noted", "CREATE TRIGGER roots BEFORE INSERT ON items FOR EACH ROW SET @a = 1")
+			refuses(t, user, myOnline, "needs SYSTEM_USER")
+		}
+	}, mysqls...)
+}
+
+func TestMySQLOnlineKeepsTheGuardOfAChild(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, strings.Replace(shop, "id int PRIMARY KEY", "id {key}", 1))
+		items := migrate.Request{Tables: []string{"items"}}
+		apply(t, items, db)
+		db.Run(t, "ALTER TABLE items MODIFY id bigint NOT NULL, ADD CONSTRAINT "+ddl.GuardName("items")+" CHECK (id <> 0)")
+		apply(t, myOnline, db)
+		_, err := db.Exec("INSERT INTO items VALUES (0, 1)")
+		require.Error(t, err)
+
+		items.Action = migrate.Rollback
+		require.NoError(t, migratorOf(db).Run(t.Context(), items))
+		assert.NotContains(t, migratetest.Select(t, db, "SHOW CREATE TABLE items")[0][1], "CHECK")
+	}, mysqls...)
+}
