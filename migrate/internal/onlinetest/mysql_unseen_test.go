@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -13,6 +14,7 @@ import (
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/migratetest"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/lock"
 )
 
 // myUser returns db as a user who may do all in it, and has the given privileges on the server, but not PROCESS.
@@ -166,6 +168,24 @@ func TestMySQLOnlineFailsAnOldSnapshot(t *testing.T) {
 			}, c.engines...)
 		})
 	}
+}
+
+func TestMySQLOnlineWaitsForADumpThatBeginsWhileTheTablesAreBusy(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop+"\nCREATE TABLE first (n int);")
+		myStopBefore(t, db, "Swap")
+		dump, err := db.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		defer dump.Rollback() //nolint:errcheck // it has only read
+		m := migratorOf(db)
+		m.LockWait = 3 * time.Second
+		began := myBefore(t.Context(), "LOCK TABLES", func() error {
+			require.NoError(t, engine.Exec(t.Context(), dump, "SELECT * FROM first"))
+			time.Sleep(1100 * time.Millisecond)
+			return lock.ErrBackedOff
+		})
+		assert.ErrorContains(t, m.Run(began, myOnline), "an older transaction")
+	}, dialect.MariaDB)
 }
 
 func TestMySQLOnlineTriggersAreHarmlessInADumpOfOneTable(t *testing.T) {

@@ -35,12 +35,11 @@ type state struct {
 type widening struct {
 	Server
 	layout
-	group *engine.Group
-	phase phase
-	run   *shared.Run
-	proof proof
-	// marked is the shadows that have a marker: see snapshot.go.
-	marked []string
+	group     *engine.Group
+	phase     phase
+	run       *shared.Run
+	proof     proof
+	snapshots snapshotGuard
 	// callsProcedure says how new triggers write the log: see procedure.go.
 	callsProcedure bool
 }

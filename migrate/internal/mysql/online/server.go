@@ -115,8 +115,8 @@ func (s Server) warnings(l layout, g *engine.Group) []string {
 	all = append(all, "A REPEATABLE READ transaction that began before the swap, and first reads "+names+
 		" after it, can get error 1412, as with any ALTER TABLE that copies.")
 	if s.OnMariaDB() {
-		all = append(all, "On MariaDB one that begins while the swap is under way gets no error, "+
-			"and can miss the writes that came just before it: start no dump in that step.")
+		all = append(all, "On MariaDB one that begins in the swap's last second, or during the swap step on a replica "+
+			"or without PROCESS, gets no error and can miss the latest writes: start no dump in that step.")
 	}
 	extra := slices.DeleteFunc(l.names(), func(n schema.Name) bool { return slices.Contains(g.Names(), n) })
 	if len(extra) > 0 {

@@ -20,6 +20,14 @@ import (
 // marker is the column that a shadow gets only to have it dropped.
 const marker = "`gormflake_marker`"
 
+// snapshotGuard is what a swap has done about older transactions.
+type snapshotGuard struct {
+	marked []string // the shadows that get a marker
+	// complete means that the other shadows were rebuilt.
+	complete bool
+	waitedAt time.Time
+}
+
 // guardOldSnapshots sees to it that an older transaction ends before the swap, or gets an error after it.
 func (w *widening) guardOldSnapshots(ctx context.Context) error {
 	var instant, logged bool
@@ -28,13 +36,12 @@ func (w *widening) guardOldSnapshots(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.marked = nil
-	guarded := true
+	w.snapshots = snapshotGuard{complete: true}
 	for _, t := range w.Tables {
 		if instant {
 			err := w.addMarker(ctx, t.Shadow)
 			if err == nil {
-				w.marked = append(w.marked, t.Shadow)
+				w.snapshots.marked = append(w.snapshots.marked, t.Shadow)
 				continue
 			}
 			if !dialect.Is(err, dialect.NotInstant, dialect.RowTooLarge) {
@@ -42,7 +49,7 @@ func (w *widening) guardOldSnapshots(ctx context.Context) error {
 			}
 		}
 		if w.HasGlobal("PROCESS") && !logged { // there is no replica, and the wait sees every transaction
-			guarded = false
+			w.snapshots.complete = false
 			continue
 		}
 		w.Note("rebuilding the shadow of " + t.Name + ", so that an older snapshot gets an error and not too few rows")
@@ -53,7 +60,7 @@ func (w *widening) guardOldSnapshots(ctx context.Context) error {
 			return err
 		}
 	}
-	return w.waitForOldSnapshots(ctx, guarded)
+	return w.waitForOldSnapshots(ctx)
 }
 
 func (w *widening) addMarker(ctx context.Context, shadow string) error {
@@ -65,9 +72,15 @@ func (w *widening) addMarker(ctx context.Context, shadow string) error {
 		"ALTER TABLE "+quote(shadow)+" ADD "+marker+" BOOL INVISIBLE, ALGORITHM = INSTANT")
 }
 
-// addMarkers puts back those that a swap dropped before it backed off.
-func (w *widening) addMarkers(ctx context.Context) error {
-	for _, shadow := range w.marked {
+// renewGuard precedes each try for the lock. It puts back the markers that a swap dropped before it backed off.
+// Where a shadow has none, it waits for the transactions that have begun while the lock was not to be had.
+func (w *widening) renewGuard(ctx context.Context) error {
+	if len(w.snapshots.marked) < len(w.Tables) && time.Since(w.snapshots.waitedAt) > time.Second {
+		if err := w.waitForOldSnapshots(ctx); err != nil {
+			return err
+		}
+	}
+	for _, shadow := range w.snapshots.marked {
 		if err := w.addMarker(ctx, shadow); err != nil {
 			return err
 		}
@@ -77,7 +90,7 @@ func (w *widening) addMarkers(ctx context.Context) error {
 
 // dropMarkers follows the last write to the shadows, so that a snapshot sees all of those or none of the table.
 func (w *widening) dropMarkers(ctx context.Context) error {
-	for _, shadow := range w.marked {
+	for _, shadow := range w.snapshots.marked {
 		if err := w.ExecDDL(ctx, "ALTER TABLE "+quote(shadow)+" DROP "+marker+", ALGORITHM = INSTANT"); err != nil {
 			return err
 		}
@@ -89,8 +102,9 @@ func (w *widening) dropMarkers(ctx context.Context) error {
 const refreshPause = 110 * time.Millisecond
 
 // waitForOldSnapshots waits for the transactions that began before the shadows had caught up, if the user may
-// see them. The wait holds nobody up. guarded means that a transaction which it leaves out would get an error.
-func (w *widening) waitForOldSnapshots(ctx context.Context, guarded bool) error {
+// see them. The wait holds nobody up.
+func (w *widening) waitForOldSnapshots(ctx context.Context) error {
+	defer func() { w.snapshots.waitedAt = time.Now() }()
 	if !w.HasGlobal("PROCESS") {
 		return nil
 	}
@@ -102,7 +116,7 @@ func (w *widening) waitForOldSnapshots(ctx context.Context, guarded bool) error 
 		var open []string
 		var fresh bool
 		err := w.Retry(ctx, w.names(), func() (err error) {
-			open, fresh, err = w.openTransactions(ctx, guarded)
+			open, fresh, err = w.openTransactions(ctx)
 			return err
 		})
 		blockers := older.narrow(open, fresh)
@@ -133,9 +147,9 @@ func (o *oldTransactions) narrow(open []string, fresh bool) []string {
 	return *o
 }
 
-// openTransactions describes those that may have a snapshot. If guarded, it leaves out those that have been left idle
-// in another database. The server's list is fresh if it shows this very query, which a random number identifies.
-func (w *widening) openTransactions(ctx context.Context, guarded bool) (open []string, fresh bool, err error) {
+// openTransactions describes those that may have a snapshot. It leaves out those that are idle in another database,
+// if they would get an error. The server's list is fresh if it shows this very query, which a random number identifies.
+func (w *widening) openTransactions(ctx context.Context) (open []string, fresh bool, err error) {
 	var mine bool
 	var text string
 	query := fmt.Sprintf(`SELECT COALESCE(x.trx_query LIKE '%%%x%%', 0),
@@ -143,7 +157,7 @@ func (w *widening) openTransactions(ctx context.Context, guarded bool) (open []s
 		FROM information_schema.innodb_trx x JOIN information_schema.processlist p ON p.id = x.trx_mysql_thread_id
 		WHERE p.id = CONNECTION_ID() OR x.trx_isolation_level = 'REPEATABLE READ' AND NOT x.trx_autocommit_non_locking
 		AND (NOT %t OR COALESCE(p.db, DATABASE()) = DATABASE() OR p.command <> 'Sleep' OR p.time < 10)
-		ORDER BY x.trx_started`, rand.Uint64(), guarded)
+		ORDER BY x.trx_started`, rand.Uint64(), w.snapshots.complete)
 	err = w.atomically(ctx, func() error {
 		// Reading a table puts this transaction on the list.
 		if err := w.ExecTransient(ctx, "SELECT 1 FROM "+quote(w.log())+" LIMIT 1"); err != nil {

@@ -41,7 +41,7 @@ func (w *widening) Swap(ctx context.Context) error {
 	if w.OnMariaDB() {
 		return w.swapOnMariaDB(ctx)
 	}
-	before := func(ctx context.Context) error { return inOrder(ctx, w.addMarkers, w.catchUpAndProve) }
+	before := func(ctx context.Context) error { return inOrder(ctx, w.renewGuard, w.catchUpAndProve) }
 	err = w.WhileLocked(ctx, w.locked(w.shadowsAndLog()...), before, func(ctx context.Context) error {
 		err := w.finishShadows(ctx)
 		if err == nil {

@@ -46,7 +46,9 @@ func (w *widening) swapOnMariaDB(ctx context.Context) error {
 		const create = "CREATE TABLE IF NOT EXISTS %s (id INT PRIMARY KEY) ENGINE=InnoDB"
 		return engine.Exec(ctx, w.Conn, fmt.Sprintf(create, quote(w.sentry())))
 	}
-	before := func(ctx context.Context) error { return inOrder(ctx, w.detachShadows, createSentry, w.catchUpAndProve) }
+	before := func(ctx context.Context) error {
+		return inOrder(ctx, w.detachShadows, createSentry, w.renewGuard, w.catchUpAndProve)
+	}
 	tables := w.locked(append(w.shadowsAndLog(), w.sentry())...)
 	err = w.WhileLocked(ctx, tables, before, func(ctx context.Context) error {
 		err := w.finishShadows(ctx)
