@@ -61,7 +61,9 @@ func resume(catalog *schema.Catalog, work *engine.Work) *engine.Group {
 // a part of it has gone, or a foreign key ties one of its columns to another that it would leave behind.
 func outdated(catalog *schema.Catalog, work *engine.Work, want targets) bool {
 	changes := func(c *schema.Column) bool {
-		return c != nil && slices.ContainsFunc(work.Retypes, func(r engine.Retype) bool { return r.ColumnName == c.FullName() })
+		return slices.ContainsFunc(work.Retypes, func(r engine.Retype) bool {
+			return c != nil && r.ColumnName == c.FullName()
+		})
 	}
 	pending := func(c *schema.Column) bool { return want[c] != "" && !sameType(c, want[c]) }
 	inWork := func(c *schema.Column) bool { return pending(c) && slices.Contains(work.Tables, c.Table.Name) }

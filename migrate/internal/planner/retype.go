@@ -40,7 +40,8 @@ func writeRetypes(ctx context.Context, s *Script, request Request, works []*engi
 			current = append(current, work)
 			continue
 		}
-		s.plan.warn("The schema has changed since the copy of " + engine.List(work.Tables) + " began, so the copy starts over.")
+		s.plan.warn("The schema has changed since the copy of " + engine.List(work.Tables) +
+			" began, so the copy starts over.")
 		if err := writeAbort(ctx, s, work); err != nil {
 			return err
 		}

@@ -147,7 +147,8 @@ func databaseStatus(ctx context.Context, s *engine.Session, names []string, own 
 }
 
 // withStrays adds, for those of the tables that need it, how to remove what a copy has taken along.
-func withStrays(ctx context.Context, s *engine.Session, all []TableStatus, tables []*schema.Table) ([]TableStatus, error) {
+func withStrays(ctx context.Context, s *engine.Session, all []TableStatus,
+	tables []*schema.Table) ([]TableStatus, error) {
 	finder, ok := s.Engine.(engine.StrayFinder)
 	if !ok {
 		return all, nil

@@ -22,7 +22,8 @@ type logTrigger struct{ name, table, create string }
 // goes through unlogged, unless a run is relying on the log. The next run compares all rows, and finds the difference.
 func (l *layout) logTriggers(callProcedure bool) (all []logTrigger) {
 	const noSuchTable, noSuchColumn, noSuchProcedure = "1146", "1054", "1305"
-	handler := fmt.Sprintf("DECLARE EXIT HANDLER FOR %s, %s, %s IF IS_USED_LOCK(%s) IS NOT NULL THEN RESIGNAL; END IF; ",
+	handler := fmt.Sprintf(
+		"DECLARE EXIT HANDLER FOR %s, %s, %s IF IS_USED_LOCK(%s) IS NOT NULL THEN RESIGNAL; END IF; ",
 		noSuchTable, noSuchColumn, noSuchProcedure, l.proofLock())
 	tables := l.locked()
 	for i, table := range tables {
@@ -85,7 +86,8 @@ func (s Server) FindStrays(ctx context.Context) (map[schema.Name][]string, error
 	var table, trigger string
 	repairs := map[schema.Name][]string{}
 	err := engine.Query(ctx, s.Conn, `SELECT event_object_table, trigger_name FROM information_schema.triggers
-		WHERE trigger_schema = DATABASE() AND trigger_name REGEXP '^gormflake_[0-9a-f]{8}_(insert|update|delete)_[0-9]+$'
+		WHERE trigger_schema = DATABASE()
+		AND trigger_name REGEXP '^gormflake_[0-9a-f]{8}_(insert|update|delete)_[0-9]+$'
 		AND HEX(CONCAT(SUBSTRING_INDEX(trigger_name, '_', 2), '_log')) NOT IN (
 			SELECT HEX(table_name) FROM information_schema.tables WHERE table_schema = DATABASE())
 		ORDER BY 2`, []any{&table, &trigger}, func() {

@@ -85,7 +85,8 @@ func (w *widening) swapOnceProven(ctx context.Context) error {
 			return err
 		}
 		if n == mostComparisons {
-			return fmt.Errorf("nothing was swapped, because time and again %w: stop that, and run this again", errUnproven)
+			return fmt.Errorf("nothing was swapped, because time and again %w: stop that, and run this again",
+				errUnproven)
 		}
 		w.Note(errUnproven.Error() + ", so the rows are compared again")
 		if err := inOrder(ctx, w.checkIntact, w.compareAll); err != nil {
@@ -99,13 +100,15 @@ func (w *widening) swapOnceProven(ctx context.Context) error {
 func (w *widening) triggerMarks(ctx context.Context) ([]string, error) {
 	return w.sorted(ctx, ddl.Join(w.locked(), " UNION ALL ", func(t schema.Name) string {
 		return `SELECT CONCAT_WS(' ', event_object_table, trigger_name, created) FROM information_schema.triggers
-			WHERE event_object_schema = ` + ddl.Literal(w.Database) + " AND event_object_table = " + ddl.Literal(t.Table)
+			WHERE event_object_schema = ` + ddl.Literal(w.Database) +
+			" AND event_object_table = " + ddl.Literal(t.Table)
 	}))
 }
 
 // catalogMarks changes when a table is replaced, gets a child, or gets a parent whose cascades the log would miss.
 func (w *widening) catalogMarks(ctx context.Context) ([]string, error) {
-	created, err := w.sorted(ctx, ddl.Join(append(w.names(), named(w.log())), " UNION ALL ", func(t schema.Name) string {
+	tables := append(w.names(), named(w.log()))
+	created, err := w.sorted(ctx, ddl.Join(tables, " UNION ALL ", func(t schema.Name) string {
 		return `SELECT CONCAT_WS(' ', table_name, create_time) FROM information_schema.tables
 			WHERE table_schema = ` + ddl.Literal(w.Database) + " AND table_name = " + ddl.Literal(t.Table)
 	}))

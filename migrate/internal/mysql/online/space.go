@@ -10,14 +10,15 @@ import (
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 )
 
-// checkSpace refuses a copy that the disk cannot hold. Only MariaDB tells, with its DISKS plugin and to a user with FILE.
+// checkSpace refuses a copy that the disk cannot hold. Only MariaDB tells, with its DISKS plugin.
 func (s Server) checkSpace(ctx context.Context, needed int64) error {
 	if !s.OnMariaDB() {
 		return nil
 	}
 	var free int64
 	err := s.Conn.QueryRowContext(ctx, `SELECT available * 1024 FROM information_schema.disks
-		WHERE INSTR(@@datadir, CONCAT(TRIM(TRAILING '/' FROM path), '/')) = 1 ORDER BY LENGTH(path) DESC LIMIT 1`).Scan(&free)
+		WHERE INSTR(@@datadir, CONCAT(TRIM(TRAILING '/' FROM path), '/')) = 1
+		ORDER BY LENGTH(path) DESC LIMIT 1`).Scan(&free)
 	if told := err == nil; told && free < needed {
 		return fmt.Errorf("the copy needs about %d MB, and the server's disk has %d MB free: make room first",
 			needed>>20+1, free>>20)
@@ -32,10 +33,11 @@ func (w *widening) freeSpaceIfFull(ctx context.Context, cause error) error {
 		return cause
 	}
 	own, err := w.ownObjects(ctx)
-	if err != nil || slices.ContainsFunc(w.Tables, func(t shadowed) bool { return slices.Contains(own.tables, t.Old) }) {
+	shadows := ddl.Map(w.Tables, func(t shadowed) string { return t.Shadow })
+	shadows = slices.DeleteFunc(shadows, func(name string) bool { return !slices.Contains(own.tables, name) })
+	if len(shadows) == 0 {
 		return errors.Join(cause, err)
 	}
-	shadows := ddl.Map(w.Tables, func(t shadowed) string { return t.Shadow })
 	slices.Reverse(shadows)
 	drop := func(ctx context.Context) error { return w.dropTables(ctx, shadows) }
 	if err := inOrder(ctx, drop, w.removeAll, w.reset); err != nil {
