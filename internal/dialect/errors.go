@@ -13,27 +13,30 @@ type ErrorKind string
 
 // The kinds of error that callers act on.
 const (
-	Deadlock            ErrorKind = "deadlock"
-	LockTimeout         ErrorKind = "lock timeout"
-	QueryCanceled       ErrorKind = "query canceled" // by KILL QUERY, a cancel request or statement_timeout
-	DuplicateKey        ErrorKind = "duplicate key"
-	ForeignKeyViolation ErrorKind = "foreign key violation"
-	CheckViolation      ErrorKind = "check violation"
-	OutOfRange          ErrorKind = "out of range"  // a value, or the next of a counter, does not fit its column
-	MissingValue        ErrorKind = "missing value" // for a NOT NULL column
-	MissingTable        ErrorKind = "missing table"
-	MissingColumn       ErrorKind = "missing column"
-	MissingObject       ErrorKind = "missing object" // such as a constraint
-	MissingFunction     ErrorKind = "missing function"
-	MissingAccount      ErrorKind = "missing account"
-	MissingPrivilege    ErrorKind = "missing privilege"
-	AmbiguousFunction   ErrorKind = "ambiguous function"
-	TypeMismatch        ErrorKind = "type mismatch"
-	NotInstant          ErrorKind = "not instant" // an ALTER cannot be made with the algorithm that it asks for
-	KeyTooLong          ErrorKind = "key too long"
-	DiskFull            ErrorKind = "disk full"
-	RowTooLarge         ErrorKind = "row too large"
-	PrimaryKeyRequired  ErrorKind = "primary key required"
+	Deadlock             ErrorKind = "deadlock"
+	LockTimeout          ErrorKind = "lock timeout"
+	QueryCanceled        ErrorKind = "query canceled" // by KILL QUERY, a cancel request or statement_timeout
+	DuplicateKey         ErrorKind = "duplicate key"
+	ForeignKeyViolation  ErrorKind = "foreign key violation"
+	CheckViolation       ErrorKind = "check violation"
+	OutOfRange           ErrorKind = "out of range"  // a value, or the next of a counter, does not fit its column
+	MissingValue         ErrorKind = "missing value" // for a NOT NULL column
+	MissingTable         ErrorKind = "missing table"
+	MissingColumn        ErrorKind = "missing column"
+	MissingObject        ErrorKind = "missing object" // such as a constraint
+	MissingFunction      ErrorKind = "missing function"
+	MissingAccount       ErrorKind = "missing account"
+	MissingPrivilege     ErrorKind = "missing privilege"
+	AmbiguousFunction    ErrorKind = "ambiguous function"
+	TypeMismatch         ErrorKind = "type mismatch"
+	NotInstant           ErrorKind = "not instant" // an ALTER cannot be made with the algorithm that it asks for
+	KeyTooLong           ErrorKind = "key too long"
+	DiskFull             ErrorKind = "disk full"
+	RowTooLarge          ErrorKind = "row too large"
+	PrimaryKeyRequired   ErrorKind = "primary key required"
+	ExclusionViolation   ErrorKind = "exclusion violation"
+	SerializationFailure ErrorKind = "serialization failure"
+	NotReady             ErrorKind = "not ready" // an object is not in the state that a statement needs
 )
 
 var (
@@ -42,6 +45,8 @@ var (
 		"23505": DuplicateKey, "23503": ForeignKeyViolation, "23514": CheckViolation,
 		"42P01": MissingTable, "42704": MissingObject, "42883": MissingFunction, "42501": MissingPrivilege,
 		"42725": AmbiguousFunction, "42804": TypeMismatch, "23502": MissingValue,
+		"42703": MissingColumn, "23P01": ExclusionViolation, "40001": SerializationFailure,
+		"55000": NotReady, "53100": DiskFull,
 	}
 	mysqlNumbers = map[uint64]ErrorKind{
 		1213: Deadlock, 1205: LockTimeout, 1317: QueryCanceled,

@@ -50,7 +50,7 @@ func TestPostgresOnlineSurvivesEveryCut(t *testing.T) {
 		left, at := n, ""
 		err := migratorOf(db).Run(engine.WithFault(t.Context(), func(point string) error {
 			// A cut inside a transaction leaves what a cut at its COMMIT does.
-			if left >= 0 && (point == "COMMIT" || strings.Contains(point, "CONCURRENTLY")) {
+			if left >= 0 && point == "COMMIT" {
 				left, at = left-1, fmt.Sprint(n, point)
 			}
 			if left < 0 {
@@ -90,36 +90,54 @@ func TestPostgresOnlineConnectionLostInSwap(t *testing.T) {
 		swapping = swapping || strings.Contains(point, "DROP COLUMN")
 		return nil
 	}), pgOnline)
-	require.ErrorContains(t, err, "swapping")
-	assert.Contains(t, planOf(t, pgOnline, db).String(), "swapping")
+	require.ErrorContains(t, err, "Swap orders")
+	assert.Contains(t, planOf(t, pgOnline, db).String(), "Swap orders")
 	apply(t, pgOnline, db)
 	assert.Equal(t, rows, migratetest.Rows(t, db))
 }
 
 func TestPostgresOnlineStopsOnMismatch(t *testing.T) {
 	t.Parallel()
-	db := pgDatabase(t, "", shop)
-	err := migratorOf(db).Run(pgBefore(t, "Compare", func() error {
-		return pgBegin(t, db, `ALTER TABLE items DISABLE TRIGGER ALL; UPDATE items SET order_id = 2 WHERE id = 1;
-			ALTER TABLE items ENABLE TRIGGER ALL, ENABLE ALWAYS TRIGGER "~gormflake"`).Commit()
-	}), pgOnline)
-	require.ErrorContains(t, err, "columns of items differ")
-	assert.Equal(t, [][]string{{"integer"}}, migratetest.Select(t, db, "SELECT pg_typeof(id)::text FROM orders LIMIT 1"))
-
-	apply(t, pgOnline, db)
-	assert.EqualValues(t, 2, db.Int(t, "SELECT order_id FROM items WHERE id = 1"))
+	for _, damage := range []string{"UPDATE %s SET note = 'x'", "DELETE FROM %s WHERE id = 2", "INSERT INTO %s VALUES (9, '', '(7,1)')"} {
+		db := pgDatabase(t, "", shop)
+		rows := migratetest.Rows(t, db)
+		err := migratorOf(db).Run(pgBefore(t, "Compare", func() error {
+			return pgBegin(t, db, fmt.Sprintf(damage, "gormflake_new_"+pgOrders)).Commit()
+		}), pgOnline)
+		require.ErrorContains(t, err, "orders and its shadow differ")
+		apply(t, pgOnline, db)
+		assert.Equal(t, rows, migratetest.Rows(t, db))
+	}
 }
 
-// The swap drops columns, and with them whatever it does not know of.
-func TestPostgresOnlineNoticesSchemaChanges(t *testing.T) {
+// pgOrders ends the names of what is made for the table orders.
+const pgOrders = "4e9e928e"
+
+// pgLastMoment is in the swap's own statement, which is sent once the catalog has been read.
+const pgLastMoment = "RENAME TO gormflake_old_" + pgOrders
+
+// The swap drops tables, and with them whatever it does not know of.
+func TestPostgresOnlineNoticesChanges(t *testing.T) {
 	t.Parallel()
+	const startsOver = "starts the copy over"
 	for name, c := range map[string]struct{ before, change, stops string }{
-		"trigger":  {"Copy the rows of items", "CREATE TRIGGER x AFTER UPDATE ON items FOR EACH ROW EXECUTE FUNCTION note(); ALTER TABLE items ENABLE ALWAYS TRIGGER x", "triggers of items"},
-		"index":    {"swapping", "CREATE INDEX x ON items (order_id)", "an index of items"},
-		"table":    {"swapping", "CREATE TABLE x (order_id bigint REFERENCES orders)", "a new table"},
-		"nullable": {"swapping", "ALTER TABLE items ALTER order_id DROP NOT NULL", "compared again"},
-		"others": {"swapping", "CREATE OR REPLACE VIEW sales AS SELECT id, 7::bigint AS n FROM orders; ALTER TABLE orders ADD CHECK (id > 0); " +
-			"COMMENT ON COLUMN orders.id IS 'late'; GRANT SELECT (id) ON orders TO PUBLIC", ""},
+		"index":            {"Swap orders", "CREATE INDEX x ON items (order_id); ALTER TABLE items DROP CONSTRAINT items_pkey", "an index of items"},
+		"no longer unique": {"Compare", "ALTER TABLE items DROP CONSTRAINT items_pkey; INSERT INTO items VALUES (1, 2)", "has been dropped"},
+		"column":           {"Copy orders", "ALTER TABLE orders RENAME note TO remark; UPDATE orders SET remark = 'x'", startsOver},
+		"refill":           {"Swap orders", "TRUNCATE items; INSERT INTO items VALUES (2, 2)", startsOver},
+		"rewrite":          {"Swap orders", "CLUSTER items USING items_pkey", startsOver},
+		"disabled":         {"Swap orders", "ALTER TABLE items DISABLE TRIGGER USER; UPDATE items SET order_id = 2; ALTER TABLE items ENABLE TRIGGER USER", startsOver},
+		"dropped":          {"Swap orders", "DROP TRIGGER IF EXISTS gormflake_log_" + pgOrders + " ON orders; UPDATE orders SET note = 'x'", startsOver},
+		"no log":           {"Swap orders", "DROP TABLE IF EXISTS gormflake_log_" + pgOrders + "; UPDATE orders SET note = 'x'", startsOver},
+		"rotated": {"Swap orders", "ALTER TABLE items RENAME TO past; ALTER TABLE past DROP CONSTRAINT items_order; " +
+			"CREATE TABLE items (id int, order_id int REFERENCES orders); INSERT INTO items VALUES (7, 1); INSERT INTO past VALUES (8, 1)", startsOver},
+		"others": {"Swap orders", "CREATE TABLE x (order_id bigint REFERENCES orders); ALTER TABLE orders ADD CHECK (id > 0); " +
+			"CREATE TRIGGER x AFTER UPDATE ON items FOR EACH ROW EXECUTE FUNCTION note(); COMMENT ON COLUMN orders.id IS 'late'", ""},
+		"last view":       {pgLastMoment, "CREATE VIEW x AS SELECT id FROM orders", ""},
+		"last definition": {pgLastMoment, "CREATE OR REPLACE VIEW sales AS SELECT id, 7::bigint AS n FROM orders", ""},
+		"last grant":      {pgLastMoment, "GRANT SELECT (id) ON orders TO PUBLIC", ""},
+		"last write":      {pgLastMoment, "UPDATE orders SET note = 'x'; UPDATE orders SET note = 'y'; DELETE FROM orders WHERE id = 1", ""},
+		"left in the log": {pgLastMoment, "SET LOCAL gormflake.behind = on; UPDATE orders SET note = 'x'", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -139,6 +157,97 @@ func TestPostgresOnlineNoticesSchemaChanges(t *testing.T) {
 	}
 }
 
+func TestPostgresOnlineRollsBackAfterRenames(t *testing.T) {
+	t.Parallel()
+	for _, change := range []string{
+		"ALTER TABLE items RENAME order_id TO parent",
+		"ALTER TABLE items RENAME TO past; CREATE VIEW items AS TABLE past",
+		"ALTER TABLE orders RENAME id TO number",
+		"ALTER TABLE items RENAME TO past; CREATE TABLE items (LIKE past INCLUDING ALL)",
+	} {
+		db := pgDatabase(t, "", shop)
+		pgStopBefore(t, db, pgLastMoment)
+		db.Run(t, change, "INSERT INTO orders VALUES (9); INSERT INTO items VALUES (9, 9)")
+		require.NoError(t, migratorOf(db).Run(t.Context(), rollback), change)
+		assert.NotRegexp(t, "gormflake_(log|new|replay)", pgSchema(t, db))
+	}
+}
+
+// A table restored from a dump has the trigger, and must neither fail on it nor write to the log.
+func TestPostgresOnlineTriggerIsHarmlessElsewhere(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, "", shop)
+	pgStopBefore(t, db, "Swap orders")
+	db.Run(t, `CREATE TABLE restored (LIKE orders); CREATE TRIGGER x AFTER INSERT ON restored
+		FOR EACH ROW EXECUTE FUNCTION gormflake_log_`+pgOrders+`(); INSERT INTO restored VALUES (1)`)
+	assert.Zero(t, db.Int(t, "SELECT count(*) FROM gormflake_log_"+pgOrders))
+	apply(t, pgOnline, db)
+	assert.NotContains(t, pgSchema(t, db), "gormflake")
+}
+
+func TestPostgresOnlineFreesAFullDisk(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, "", shop+`CREATE FUNCTION fill() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END'`)
+	err := migratorOf(db).Run(pgBefore(t, "Copy orders", func() error {
+		return pgBegin(t, db, "CREATE TRIGGER x BEFORE INSERT ON gormflake_new_"+pgOrders+" EXECUTE FUNCTION fill()").Commit()
+	}), pgOnline)
+	require.ErrorContains(t, err, "the disk is full")
+	assert.NotRegexp(t, "gormflake_(log|new)", pgSchema(t, db))
+	apply(t, pgOnline, db)
+}
+
+// The snapshot is taken after the last replay and a later write, by a user with no privilege on the log.
+func TestPostgresOnlineSnapshotSeesEveryRow(t *testing.T) {
+	t.Parallel()
+	writer := pgRole(t)
+	db := pgDatabase(t, "", shop+"GRANT ALL ON orders, items TO "+writer)
+	var reader *sql.Tx
+	require.NoError(t, migratorOf(db).Run(pgBefore(t, pgLastMoment, func() error {
+		err := pgBegin(t, db, "SET LOCAL ROLE "+writer+"; INSERT INTO orders VALUES (10, 'late'); DELETE FROM orders WHERE id = 1").Commit()
+		reader = pgBegin(t, db, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+		db.Run(t, "INSERT INTO orders VALUES (100, 'too late')")
+		return err
+	}), pgOnline))
+	var sum int
+	require.NoError(t, reader.QueryRow("SELECT sum(id) FROM orders").Scan(&sum))
+	assert.Equal(t, 2+3+10, sum)
+}
+
+// The writer's snapshot has the row, but not the row's copy.
+func TestPostgresOnlineWriterFromBeforeTheLastReplay(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, "", shop)
+	m := migratorOf(db)
+	m.LockWait = time.Millisecond
+	var writer *sql.Tx
+	require.ErrorContains(t, m.Run(pgBefore(t, "Swap orders", func() error {
+		db.Run(t, "INSERT INTO orders VALUES (10, 'late')")
+		writer = pgBegin(t, db, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+		return nil
+	}), pgOnline), "an older transaction")
+	_, err := writer.Exec("DELETE FROM orders WHERE id = 10")
+	require.NoError(t, err)
+	require.ErrorContains(t, writer.Commit(), "could not serialize")
+	apply(t, pgOnline, db)
+	assert.EqualValues(t, 4, db.Int(t, "SELECT count(*) FROM orders"))
+}
+
+// The first batch has a unique value that only a later entry frees.
+func TestPostgresOnlineReplaysMoreThanABatch(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, "", shop+"ALTER TABLE orders ADD UNIQUE (note)")
+	pgStopBefore(t, db, "Compare")
+	early := pgBegin(t, db, "INSERT INTO orders SELECT generate_series(10, 10007)")
+	db.Run(t, "UPDATE orders SET note = 'x' WHERE id = 2")
+	_, err := early.Exec("INSERT INTO orders VALUES (5, 'b'), (6, NULL)")
+	require.NoError(t, err)
+	require.NoError(t, early.Commit())
+	const all = "SELECT * FROM orders ORDER BY id"
+	rows := migratetest.Select(t, db, all)
+	apply(t, pgOnline, db)
+	assert.Equal(t, rows, migratetest.Select(t, db, all))
+}
+
 // pgLarge has about a page for each row.
 const pgLarge = shop + `
 ALTER TABLE orders SET (fillfactor = 10), ADD padding text DEFAULT repeat('x', 500);
@@ -146,52 +255,18 @@ INSERT INTO orders SELECT n, n FROM generate_series(100, 1300) n;
 CREATE INDEX backwards ON orders (id DESC);
 ANALYZE orders;`
 
-// The first connection is held up after one chunk, so the rest is the second one's work.
-func TestPostgresOnlineCopiesFromBothEnds(t *testing.T) {
-	t.Parallel()
-	db := pgDatabase(t, pgRole(t), pgAudited+strings.TrimPrefix(pgLarge, shop))
-	rows, m, held := migratetest.Rows(t, db), migratorOf(db), false
-	m.Progress = func(p migrate.Progress) {
-		if p.Done > 0 && !held {
-			held = assert.Eventually(t, func() bool {
-				return db.Int(t, "SELECT count(*) FROM orders o WHERE id > 700 AND to_jsonb(o)::text ~ 'gormflake_id_\\w+\": null'") == 0
-			}, time.Minute, 10*time.Millisecond)
-		}
-	}
-	require.NoError(t, m.Run(t.Context(), pgOnline))
-	assert.True(t, held)
-	assert.Equal(t, rows, migratetest.Rows(t, db), "with the audit, which the copy must not reach")
-}
-
-// Both connections meet the lock, and only the first may ask who holds it.
 func TestPostgresOnlineCopyGivesUpOnALockedTable(t *testing.T) {
 	t.Parallel()
 	db := pgDatabase(t, "", pgLarge)
 	m := migratorOf(db)
 	m.LockWait = time.Nanosecond
-	lock := sync.OnceFunc(func() { pgBegin(t, db, "LOCK TABLE orders IN SHARE MODE") })
+	lock := sync.OnceFunc(func() { pgBegin(t, db, "LOCK TABLE orders") })
 	m.Progress = func(p migrate.Progress) {
 		if p.Done > 0 {
 			lock()
 		}
 	}
 	assert.ErrorContains(t, m.Run(t.Context(), pgOnline), "In the way: process ")
-}
-
-func TestPostgresOnlineNoticesATriggerBetweenChunks(t *testing.T) {
-	t.Parallel()
-	db := pgDatabase(t, "", pgAudited+strings.TrimPrefix(pgLarge, shop))
-	m := migratorOf(db)
-	add := sync.OnceFunc(func() {
-		db.Run(t, "CREATE TRIGGER x AFTER UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION note(); ALTER TABLE orders ENABLE ALWAYS TRIGGER x")
-	})
-	m.Progress = func(p migrate.Progress) {
-		if p.Done > 0 {
-			add()
-		}
-	}
-	require.ErrorContains(t, m.Run(t.Context(), pgOnline), "triggers of orders are not as they were")
-	assert.Zero(t, db.Int(t, "SELECT count(*) FROM audit"))
 }
 
 func TestPostgresOnlineResumesCopy(t *testing.T) {
@@ -202,11 +277,10 @@ func TestPostgresOnlineResumesCopy(t *testing.T) {
 			db := pgDatabase(t, "", pgLarge)
 			rows := migratetest.Rows(t, db)
 			m := migratorOf(db)
-			m.RowsPerSecond = 500
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			m.Progress = func(p migrate.Progress) {
-				if p.Done > 0 && db.Int(t, `SELECT count(*) FROM gormflake_migrations WHERE detail ~ '"next":"[1-9]\d*","end"'`) > 0 {
+			m.RowsPerSecond, m.Progress = 5000, func(p migrate.Progress) {
+				if p.Done > 500 {
 					cancel()
 				}
 			}
@@ -231,9 +305,9 @@ func TestPostgresOnlineResumesCopy(t *testing.T) {
 func TestPostgresOnlineGivesWay(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ before, holds string }{
-		"a locked row":    {"Copy the rows of orders", "SELECT FROM orders WHERE id = 1 FOR UPDATE"},
-		"an old snapshot": {"Build the indexes", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1"},
-		"a reader":        {"swapping", "SELECT FROM items"},
+		"a writer":        {"Create shadows", "UPDATE items SET id = id WHERE id = 1"},
+		"an old snapshot": {"Copy orders", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1"},
+		"a reader":        {"Swap orders", "SELECT FROM items"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -280,7 +354,7 @@ INSERT INTO items SELECT n, n FROM generate_series(100, 120) n;`)
 		running, stop := context.WithCancel(t.Context())
 		defer stop()
 		results := make(chan error, writers)
-		err := migratorOf(db).Run(pgBefore(t, "swapping", func() error {
+		err := migratorOf(db).Run(pgBefore(t, "Swap orders", func() error {
 			for i, script := range scripts {
 				script = strings.ReplaceAll(script, "{n}", fmt.Sprint(100+i))
 				_, err := app.Exec(script)

@@ -129,7 +129,7 @@ func (e *Engine) Missing(ctx context.Context, tables []schema.Name) ([]string, e
 			FROM (VALUES ($1, 'INSERT'), ($1, 'UPDATE'), ($1, 'DELETE'), ('gormflake_space', 'UPDATE')) v (t, p)
 			WHERE NOT has_table_privilege(to_regclass(t), p)`, journal.Table)
 	for _, t := range tables {
-		if rel := e.Relations[t]; !rel.Owned {
+		if rel, exists := e.Relations[t]; exists && !rel.Owned {
 			missing = append(missing, "ownership of "+t.String())
 		} else if rel.ForeignSequence != "" {
 			missing = append(missing, "ownership of the sequence "+rel.ForeignSequence)

@@ -3,150 +3,108 @@ package online
 import (
 	"context"
 	"database/sql"
-	"fmt"
 	"slices"
-	"time"
+	"strconv"
+	"strings"
 
+	"github.com/gormflake/gormflake/internal/sqlscan"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 )
 
-// shadowIndex is an index on the shadows.
-type shadowIndex struct {
-	table *shadowed
-	// original is the index that it replaces, if any.
-	original *surveyedIndex
-	// name follows from the definition, so it differs once the original has changed.
-	name, create string
+// index is one of a table's indexes.
+type index struct {
+	Name, Definition, Tablespace string
+	Unique                       bool
+	// Constraint is PRIMARY KEY, UNIQUE or empty, and Timing says whether that is deferrable.
+	Constraint, Timing string
+	// Exclusion is the definition of an exclusion constraint.
+	Exclusion string
+	// RestoreSQL restores its comments, and its roles in the table.
+	RestoreSQL []string
 }
 
-// shadowIndexes returns them in the order of their originals, but the unique
-// ones last, because those can disturb an upsert.
-func (w *widening) shadowIndexes(s *survey) (indexes []shadowIndex) {
-	for _, unique := range []bool{false, true} {
-		for _, t := range w.tables {
-			renames := map[string]string{}
-			for _, sh := range t.shadows {
-				renames[s.column(sh).Spelling] = quote(sh.name)
-			}
-			for _, index := range s.Indexes {
-				if index.Table == t.oid && index.Unique == unique {
-					definition := indexOn(index.Definition, renames, index.Tablespace)
-					indexes = append(indexes, newShadowIndex(t, &index, unique, definition))
-				}
-			}
-		}
-	}
-	if len(indexes) == 0 {
-		// Building an index waits for every snapshot from before the copy, in which the shadows are empty.
-		t := w.tables[0]
-		indexes = []shadowIndex{newShadowIndex(t, nil, false, "("+quote(t.shadows[0].name)+") WHERE false")}
-	}
-	return indexes
+// shadowName follows from the definition, so it differs once the original has changed.
+func (x index) shadowName(t *shadowed) string {
+	return t.own("index") + "_" +
+		shortHash(x.Name, x.Definition, x.Tablespace, x.Constraint, x.Timing, x.Exclusion, strconv.FormatBool(x.Unique))
 }
 
-func newShadowIndex(t *shadowed, original *surveyedIndex, unique bool, definition string) shadowIndex {
-	kind, parts := "INDEX", []string{t.shortHash(), definition}
-	if unique {
-		kind = "UNIQUE INDEX"
+// createSQL builds the same index on another table.
+func (x index) createSQL(name, table string) []string {
+	add := "ALTER TABLE " + table + " ADD CONSTRAINT " + name + " "
+	if x.Exclusion != "" {
+		return []string{add + x.Exclusion}
 	}
-	if original != nil {
-		parts = append(parts, kind, original.Name)
+	create := "CREATE INDEX "
+	if x.Unique {
+		create = "CREATE UNIQUE INDEX "
 	}
-	name := "gormflake_twin_" + shortHash(parts...)
-	create := "CREATE " + kind + " CONCURRENTLY " + name + " ON " + t.sql + " " + definition
-	return shadowIndex{t, original, name, create}
+	for _, token := range sqlscan.Postgres.Scan(x.Definition) {
+		if rest := x.Definition[token.Start:]; strings.HasPrefix(rest, " USING ") {
+			create += name + " ON " + table + rest
+			break
+		}
+	}
+	if x.Constraint == "" {
+		return []string{create}
+	}
+	return []string{create, add + x.Constraint + " USING INDEX " + name + x.Timing}
 }
 
-// shadowIndexSQL builds the indexes that are missing, or that a build which was cut off has left invalid.
-func (w *widening) shadowIndexSQL(s *survey) (statements []string) {
-	for _, index := range w.shadowIndexes(s) {
-		if hasValid(s.ShadowIndexes, index.name) {
-			continue
+// staleIndexSQL drops the shadow's indexes whose originals have gone or changed.
+func (w *widening) staleIndexSQL(t *shadowed) (statements []string) {
+	for _, name := range t.Built {
+		if !slices.ContainsFunc(t.Indexes, func(x index) bool { return x.shadowName(t) == name }) {
+			statements = append(statements, "ALTER TABLE "+t.shadow+" DROP CONSTRAINT IF EXISTS "+quote(name),
+				"DROP INDEX IF EXISTS "+w.Quote(t.beside(name)))
 		}
-		if slices.ContainsFunc(s.ShadowIndexes, func(p tablePart) bool { return p.Name == index.name }) {
-			statements = append(statements, "DROP INDEX CONCURRENTLY "+w.quoteBeside(index.table.Name, index.name))
-		}
-		statements = append(statements, index.create)
 	}
 	return statements
 }
 
-// planIndexes also gathers statistics, which the shadows take with them through the swap.
-func (w *widening) planIndexes(s *survey) []engine.Step {
-	names := w.group.Names()
-	return []engine.Step{{
-		Summary: "Build the indexes and query statistics of the shadow columns", Locks: "nothing",
-		SQL: append(w.shadowIndexSQL(s), "ANALYZE "+w.QuoteAll(names)),
-		Run: func(ctx context.Context) error {
-			if err := w.s.Retry(ctx, names, func() error { return w.buildIndexes(ctx) }); err != nil {
-				return err
-			}
-			return w.analyze(ctx)
-		},
-	}}
+// indexSQL returns a transaction for each index that the shadow lacks.
+func (w *widening) indexSQL(t *shadowed) (transactions [][]string) {
+	for _, x := range t.Indexes {
+		if name := x.shadowName(t); !w.intact(t) || !slices.Contains(t.Built, name) {
+			statements := append([]string{inTablespace(x.Tablespace)}, x.createSQL(name, t.shadow)...)
+			transactions = append(transactions, statements)
+		}
+	}
+	return transactions
 }
 
-func (w *widening) buildIndexes(ctx context.Context) error {
-	var statements []string
-	// The server goes on with the build of a process that was killed, and the lock waits for that.
-	err := w.withoutDDL(ctx, w.group.Names(), func(tx *sql.Tx) error {
-		s, err := w.resurvey(ctx, tx, w.Graph)
-		if err == nil {
-			statements = w.shadowIndexSQL(s)
+// build replays the log before it builds the tables' indexes. Until then a shadow can hold two
+// versions of a row, and afterwards it is its table as that was at one moment.
+func (w *widening) build(ctx context.Context) error {
+	for _, t := range w.tables {
+		if err := w.takeBack(ctx, t); err != nil {
+			return err
 		}
-		return err
-	})
-	for i := 0; err == nil && i < len(statements); i++ {
-		err = w.concurrently(ctx, statements[i])
-	}
-	return err
-}
-
-// concurrently runs a statement that waits for older transactions, also for those
-// on other tables. Nobody queues behind it, and a lock timeout would throw the
-// build away, so it gives up only when the same ones have kept it for LockWait.
-func (w *widening) concurrently(ctx context.Context, statement string) error {
-	const poll = 100 * time.Millisecond
-	running, cancel := context.WithCancel(ctx)
-	defer cancel()
-	result := make(chan error, 1)
-	if err := engine.Checkpoint(ctx, statement); err != nil {
-		return err
-	}
-	go func() {
-		_, err := w.Conn.ExecContext(running, statement)
-		result <- err
-	}()
-	wait := w.s.Outlast()
-	for pause := poll; ; pause = min(2*pause, time.Second) {
-		select {
-		case err := <-result:
-			if err != nil {
-				return fmt.Errorf("%w (in: %s)", err, engine.Abridge(statement))
-			}
-			return nil
-		case <-time.After(pause):
-		}
-		if err := wait(w.blockersOf(ctx, statement)); err != nil {
-			cancel()
-			<-result
+		err := w.long(ctx, append(w.staleIndexSQL(t), inTablespace(t.Tablespace),
+			"CREATE INDEX IF NOT EXISTS "+t.own("place")+" ON "+t.shadow+" ("+place+")")...)
+		if err != nil {
 			return err
 		}
 	}
+	if err := w.run.CatchUp(ctx); err != nil {
+		return err
+	}
+	for _, t := range w.tables {
+		for _, statements := range append(w.indexSQL(t), []string{"ANALYZE " + t.shadow}) {
+			if err := w.long(ctx, statements...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
-// blockersOf finds the statement by its text, since a pooler hides which process runs it.
-// It ignores an error, so that the build goes on.
-func (w *widening) blockersOf(ctx context.Context, statement string) []string {
-	ctx, cancel := context.WithTimeout(ctx, time.Second) // the pool may have no connection to spare
-	defer cancel()
-	found, _ := engine.Strings(ctx, w.s.Pool,
-		`SELECT COALESCE('process ' || b.pid || ' of ' || COALESCE(b.usename, 'the server')
-				|| COALESCE(' (since ' || date_trunc('second', b.xact_start) || ')', ''),
-					'a prepared transaction (see pg_prepared_xacts)')
-			FROM pg_catalog.pg_stat_activity a CROSS JOIN unnest(pg_blocking_pids(a.pid)) p (pid)
-				LEFT JOIN pg_catalog.pg_stat_activity b ON b.pid = p.pid
-			WHERE a.datname = current_database() AND a.wait_event_type = 'Lock'
-				AND starts_with($1, a.query) ORDER BY 1`, statement)
-	return found
+// long runs statements on a shadow, which the application does not touch. They may wait out an autovacuum.
+func (w *widening) long(ctx context.Context, statements ...string) error {
+	if err := w.run.Yield(ctx); err != nil {
+		return err
+	}
+	return w.s.Retry(ctx, w.Names(), func() error {
+		return w.working(ctx, w.patientSQL(), func(tx *sql.Tx) error { return engine.Exec(ctx, tx, statements...) })
+	})
 }

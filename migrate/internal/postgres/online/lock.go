@@ -29,16 +29,27 @@ const (
 const transactionSettings = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0; " +
 	"SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL row_security = off"
 
+func (w *widening) beginSQL() string {
+	if w.ChecksClient {
+		return transactionSettings + "; SET LOCAL client_connection_check_interval = '1s'"
+	}
+	return transactionSettings
+}
+
+// patientSQL lets a lock wait last until the server ends an autovacuum in its way.
+func (w *widening) patientSQL() string {
+	return fmt.Sprint("SET LOCAL lock_timeout = ", (w.deadlockTimeout + time.Second).Milliseconds())
+}
+
+func (w *widening) withoutDDLSQL(tables []schema.Name) string {
+	return w.patientSQL() + "; LOCK TABLE " + w.QuoteAll(tables) + " IN SHARE UPDATE EXCLUSIVE MODE"
+}
+
 // withoutDDL runs f in a transaction, retried on lock waits, in which nobody else
 // can alter or vacuum the tables. Reads and writes go on, so it can wait for
 // that lock until the server ends an autovacuum in its way.
 func (w *widening) withoutDDL(ctx context.Context, tables []schema.Name, f func(tx *sql.Tx) error) error {
-	begin := fmt.Sprintf("%s; SET LOCAL lock_timeout = %d",
-		transactionSettings, (w.deadlockTimeout + time.Second).Milliseconds())
-	if w.ChecksClient {
-		begin += "; SET LOCAL client_connection_check_interval = '1s'"
-	}
-	begin += "; LOCK TABLE " + w.QuoteAll(tables) + " IN SHARE UPDATE EXCLUSIVE MODE"
+	begin := w.beginSQL() + "; " + w.withoutDDLSQL(tables)
 	return w.s.Retry(ctx, tables, func() error {
 		return w.s.Transact(ctx, func(tx *sql.Tx) error {
 			if _, err := tx.ExecContext(ctx, begin); err != nil {
@@ -57,8 +68,8 @@ type lock struct {
 	Weak string
 }
 
-func (w *widening) lockOf(table schema.Name) lock {
-	return lock{OID: w.Relations[table].OID, Statement: "LOCK TABLE " + w.Quote(table)}
+func (w *widening) lockOf(oid int64, table schema.Name) lock {
+	return lock{OID: oid, Statement: "LOCK TABLE " + w.Quote(table)}
 }
 
 // lockTries is the tries for one set of exclusive locks.
@@ -160,9 +171,9 @@ func lockOrder(locks []lock, try int) []lock {
 // waitForHolders waits for the end of the transactions that use the relations now,
 // without queueing anybody. So a long transaction costs the application nothing.
 func waitForHolders(ctx context.Context, tx *sql.Tx, locks []lock, end time.Time) (time.Duration, error) {
-	oids := make([]string, len(locks))
-	for i, l := range locks {
-		oids[i] = fmt.Sprint(l.OID)
+	oids := []string{"0"}
+	for _, l := range locks {
+		oids = append(oids, fmt.Sprint(l.OID))
 	}
 	query := `SELECT DISTINCT virtualtransaction FROM pg_catalog.pg_locks
 		WHERE granted AND mode <> 'SIReadLock' AND pid IS DISTINCT FROM pg_backend_pid()
@@ -185,27 +196,3 @@ func waitForHolders(ctx context.Context, tx *sql.Tx, locks []lock, end time.Time
 
 // ErrStillLocked is a wait that gormflake itself has ended. Treat it like the server's lock timeout.
 var ErrStillLocked = errors.New("another transaction holds a lock")
-
-// findSQL returns the statements that a step still has to run.
-type findSQL func(context.Context, *sql.Tx) ([]string, error)
-
-// altering returns a step that changes one table under a brief exclusive lock.
-// shown is for the plan. When the step runs, it asks find.
-func (w *widening) altering(t *shadowed, summary string, shown []string, find findSQL) engine.Step {
-	return engine.Step{
-		Summary: summary, SQL: shown, Locks: pgcatalog.BriefLock(t.Name),
-		Run: func(ctx context.Context) error { return w.alter(ctx, t, find) },
-	}
-}
-
-func (w *widening) alter(ctx context.Context, t *shadowed, find findSQL) error {
-	tries := w.newLockTries()
-	tries.others = []lock{w.lockOf(t.Name)}
-	return w.withoutDDL(ctx, []schema.Name{t.Name}, func(tx *sql.Tx) error {
-		statements, err := find(ctx, tx)
-		if err != nil || len(statements) == 0 {
-			return err
-		}
-		return tries.runLocked(ctx, tx, statements)
-	})
-}

@@ -1,23 +1,21 @@
-// Package online widens PostgreSQL's columns while the application keeps writing. It alters
-// the tables of one group, their triggers and their dependants, and saves its state in the journal.
+// Package online widens PostgreSQL's tables while the application keeps writing. It is the SQL
+// for the shared algorithm, and saves its state in the journal.
 //
-// Each column gets a 64-bit shadow in the same table:
+//  1. Each table gets a wider shadow, and a trigger that logs every write.
+//  2. The rows are copied in chunks, the indexes are built, and every row is compared.
+//  3. The writers begin to replay their own entries as they commit, and older snapshots are waited out.
+//  4. One transaction, which reads no row, puts the shadows in the tables' places.
+//  5. The constraints that came back as NOT VALID are validated.
 //
-//  1. A trigger keeps the shadows equal to their columns in every row that is written.
-//  2. The older rows are copied in chunks, unseen by the user's triggers.
-//  3. A check constraint proves the two equal in every row, and keeps them so.
-//  4. Each index on a column is built again on the shadow.
-//  5. One transaction, which reads no row, puts the shadows in their columns' places.
-//  6. The constraints that came back as NOT VALID are validated.
-//
-// The user's own constraints stay on the old columns up to the swap and are
-// enforced on the new ones from it. Each step looks at the schema as it runs, and
-// does what is left, so the journal adds only how far the copy has come.
+// A row is known by its ctid, its place on disk, which a shadow keeps in an extra column until the swap.
+// So a table needs no key and is read in order, and the trigger names no column that could be renamed.
+// A row moves only by an UPDATE, which is logged, or into a new file, which starts the copy over.
 package online
 
 import (
 	"context"
 	"crypto/sha256"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,6 +25,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	shared "github.com/gormflake/gormflake/migrate/internal/online"
 	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -49,35 +48,30 @@ type widening struct {
 	*pgcatalog.Database
 	s      *engine.Session
 	group  *engine.Group
+	run    *shared.Run
 	tables []*shadowed
 	state  state
-	// These mean that the user may set session_replication_role and deadlock_timeout.
-	setsReplicaRole, setsDeadlockTimeout bool
-	// deadlockTimeout is the server's deadlock_timeout.
-	deadlockTimeout time.Duration
+	// deadlockTimeout is the server's deadlock_timeout, and setsDeadlockTimeout means that the user may set it.
+	deadlockTimeout     time.Duration
+	setsDeadlockTimeout bool
 }
 
 // shadowed is a table with columns to widen.
 type shadowed struct {
-	*schema.Table
-	oid int64
-	// sql is its quoted name, and function that of the trigger function.
-	sql, function string
-	// alter is the start of an ALTER TABLE statement, up to its action.
-	alter   string
-	shadows []shadow
-}
-
-// shadow is the 64-bit column that will replace a narrow one.
-type shadow struct {
-	engine.Retype
-	name string
+	// definition is as of the latest survey.
+	*definition
+	name schema.Name
+	hash string
+	// types has the new type of each column to widen.
+	types map[string]string
+	// These are quoted names. The log's trigger function has the log's.
+	sql, shadow, log, replayer string
 }
 
 // state is the journal's part. Every later release must read it.
 type state struct {
-	// Copies is by the shortHash of a table's name.
-	Copies  map[string]copyMark `json:"copies,omitempty"`
+	// Shadows is by the hash of a table's name.
+	Shadows map[string]progress `json:"shadows,omitempty"`
 	Swapped bool                `json:"swapped,omitempty"`
 	// Unchecked are the constraints that were valid before the swap.
 	Unchecked []pgcatalog.ConstraintName `json:"unchecked,omitempty"`
@@ -85,53 +79,55 @@ type state struct {
 	Analyze bool `json:"analyze,omitempty"`
 }
 
+// progress is how far one shadow has come.
+type progress struct {
+	// Source is the table's fingerprint from when its log began.
+	Source string `json:"source"`
+	// After is the ctid of the last row that was copied, and Rows counts them.
+	After  string `json:"after,omitempty"`
+	Rows   int64  `json:"rows,string"`
+	Copied bool   `json:"copied,omitempty"`
+}
+
 // shortHash tells names apart in a few characters. A later release must find what this one named.
 func shortHash(parts ...string) string {
 	return fmt.Sprintf("%.4x", sha256.Sum256([]byte(strings.Join(parts, "\x00"))))
 }
 
-func (t *shadowed) shortHash() string { return shortHash(t.Name.Schema, t.Name.Table) }
+// own returns the bare name of something that is made for the table.
+func (t *shadowed) own(kind string) string { return "gormflake_" + kind + "_" + t.hash }
 
-// each joins a format of two quoted names, the shadow's and the column's, for every shadow.
-func (t *shadowed) each(format, separator string) string {
-	parts := make([]string, len(t.shadows))
-	for i, s := range t.shadows {
-		parts[i] = fmt.Sprintf(format, quote(s.name), quote(s.Column))
-	}
-	return strings.Join(parts, separator)
-}
-
-// differs is the condition of a row that is still to copy. row qualifies the columns.
-func (t *shadowed) differs(row string) string {
-	return "(" + t.each(row+"%s IS DISTINCT FROM "+row+"%s", " OR ") + ")"
-}
-
-// quoteBeside quotes the name of an object in the table's schema.
-func (w *widening) quoteBeside(table schema.Name, name string) string {
-	return w.Quote(schema.Name{Schema: table.Schema, Table: name})
+// beside returns a name in the table's schema.
+func (t *shadowed) beside(name string) schema.Name {
+	return schema.Name{Schema: t.name.Schema, Table: name}
 }
 
 func (e Planner) newWidening(ctx context.Context, g *engine.Group) (*widening, error) {
-	w := &widening{Database: e.db, s: e.s, group: g, state: state{Copies: map[string]copyMark{}}}
+	w := &widening{Database: e.db, s: e.s, group: g, state: state{Shadows: map[string]progress{}}}
+	w.run = &shared.Run{Session: e.s, Shadows: w, Catalog: g.Catalog}
 	if g.Resume != nil && len(g.Resume.State) > 0 {
 		if err := json.Unmarshal(g.Resume.State, &w.state); err != nil {
 			return nil, fmt.Errorf("the record of the online widening of %s is damaged: %w", g.Name(), err)
 		}
 	}
-	for _, table := range g.Tables {
-		t := &shadowed{Table: table, oid: w.Relations[table.Name].OID, sql: w.Quote(table.Name)}
-		t.alter = "ALTER TABLE " + t.sql + " "
-		t.function = w.quoteBeside(t.Name, "gormflake_sync_"+t.shortHash())
-		for _, r := range g.RetypesOf(table) {
-			// No two tables' shadows share a name, or a NATURAL JOIN would match on them.
-			name := fmt.Sprintf("gormflake_%.10s_%s", r.Column, shortHash(t.shortHash(), r.Column))
-			t.shadows = append(t.shadows, shadow{r, name})
-		}
-		if len(t.shadows) > 0 {
+	for _, r := range g.Retypes {
+		if !slices.Contains(w.Names(), r.Name) {
+			t := &shadowed{name: r.Name, hash: shortHash(r.Schema, r.Table), types: map[string]string{}}
+			t.sql, t.shadow = w.Quote(t.name), w.Quote(t.beside(t.own("new")))
+			t.log, t.replayer = w.Quote(t.beside(t.own("log"))), w.Quote(t.beside(t.own("replay")))
 			w.tables = append(w.tables, t)
 		}
+		w.tables[slices.Index(w.Names(), r.Name)].types[r.Column] = r.Type
 	}
 	return w, w.readSettings(ctx)
+}
+
+// Names implements shared.Shadows.
+func (w *widening) Names() (names []schema.Name) {
+	for _, t := range w.tables {
+		names = append(names, t.name)
+	}
+	return names
 }
 
 // PlanOnline implements engine.Online.
@@ -141,23 +137,47 @@ func (e Planner) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propo
 		return nil, err
 	}
 	if w.state.Swapped {
-		return &engine.Proposal{Steps: w.planValidation(w.state.Unchecked)}, nil
+		return &engine.Proposal{Steps: []engine.Step{w.planValidation(w.state.Unchecked)}}, nil
 	}
-	s, err := w.surveyForPlan(ctx)
+	var s *survey
+	err = w.looking(ctx, func(tx *sql.Tx) (err error) {
+		if s, err = w.survey(ctx, tx); err != nil {
+			return err
+		}
+		return w.surveyDependants(ctx, tx, s)
+	})
 	if err != nil {
 		return nil, err
 	}
 	p := &engine.Proposal{Warnings: w.warnings(s)}
-	for _, d := range s.dependants {
-		if !d.Owned {
-			p.Missing = append(p.Missing, "ownership of "+d.Label+" with CREATE on its schema")
+	var create, indexes []string
+	copied := true
+	for _, t := range w.tables {
+		if !w.intact(t) {
+			create = append(create, t.prepareSQL()...)
+		}
+		if !w.intact(t) && g.Resume != nil {
+			p.Warnings = append(p.Warnings, "The copy of "+t.name.String()+" starts from its first row.")
+		}
+		copied = copied && w.intact(t) && w.state.Shadows[t.hash].Copied
+		indexes = append(indexes, slices.Concat(w.indexSQL(t)...)...)
+		if table := g.Catalog.Table(t.name); table != nil {
+			p.ExtraBytes += table.Bytes*3/2 + placeBytes*table.Rows
 		}
 	}
-	p.Steps = slices.Concat(w.planShadows(s), w.planCopies(), w.planComparisons(s),
-		w.planIndexes(s), w.planSwap(s), w.planValidation(s.unchecked()))
-	// Every row is written once more, in the table and in each index, and then the shadows get their indexes.
-	_, bytes := g.Size()
-	p.ExtraBytes = bytes * 3 / 2
+	if len(create) > 0 {
+		p.Steps = append(p.Steps, w.step("Create shadows of %s, and triggers that log their writes",
+			"reads and writes of one table at a time, for a moment", w.prepare, create...))
+	}
+	if !copied {
+		p.Steps = append(p.Steps, w.step("Copy %s into the shadows, in chunks", "nothing", w.checked(w.run.Copy)))
+		p.Duration, p.LogBytes = w.estimate(ctx)
+	}
+	p.Steps = append(p.Steps,
+		w.step("Build the indexes and query statistics of the shadows of %s", "nothing",
+			w.checked(w.build), indexes...),
+		w.step("Compare every row of %s with its copy", "nothing", w.checked(w.compare)),
+		w.planSwap(s), w.planValidation(w.unchecked(s)))
 	return p, nil
 }
 
@@ -171,14 +191,46 @@ func (e Planner) PlanAbort(ctx context.Context, g *engine.Group) (steps []engine
 		return nil, errors.New("the online widening of " + engine.List(g.Names()) +
 			" is past its swap: run apply to finish it, and then roll back")
 	}
-	for _, t := range w.tables {
-		triggers, err := triggersOf(ctx, w.Conn, t)
-		if err != nil {
-			return nil, err
-		}
-		steps = append(steps, w.planRemoval(t, triggers))
+	step := engine.Step{
+		Summary: "Remove the shadows of " + engine.List(w.Names()) + ", and their triggers",
+		Locks:   "reads and writes of one table at a time, for a moment", Run: w.removeAll,
 	}
-	return steps, nil
+	for _, t := range w.tables {
+		step.SQL = append(step.SQL, t.removeSQL()...)
+	}
+	return []engine.Step{step}, nil
+}
+
+// step returns a step before or of the swap. summary has a place for the tables' names.
+func (w *widening) step(summary, locks string, run func(context.Context) error, shown ...string) engine.Step {
+	return engine.Step{
+		Summary: fmt.Sprintf(summary, engine.List(w.Names())), Locks: locks, SQL: shown,
+		Run: func(ctx context.Context) error { return w.explain(ctx, run(ctx)) },
+	}
+}
+
+// explain finds the cause of a step's failure, and frees the disk if that is full.
+func (w *widening) explain(ctx context.Context, err error) error {
+	if dialect.Is(err, dialect.DiskFull) {
+		if failed := w.removeAll(ctx); failed != nil {
+			return fmt.Errorf("%w, and the shadows could not be dropped (%w): free some space and roll back",
+				err, failed)
+		}
+		return fmt.Errorf("the disk is full, so the shadows were dropped. Make room, and run this again: %w", err)
+	}
+	conflict := dialect.Is(err, dialect.DuplicateKey, dialect.ExclusionViolation)
+	if conflict || dialect.Is(err, dialect.MissingTable, dialect.MissingColumn, dialect.MissingValue,
+		dialect.TypeMismatch, dialect.OutOfRange) {
+		if cause := w.check(ctx); cause != nil {
+			err = cause
+		} else if conflict {
+			err = fmt.Errorf("rows break an index of a shadow, so its original has been dropped or is corrupt: %w", err)
+		}
+	}
+	if _, unsupported := errors.AsType[engine.Unsupported](err); unsupported {
+		return fmt.Errorf("%w, and now %w: undo that, or roll back", errSchemaChanged, err)
+	}
+	return err
 }
 
 func (w *widening) save(ctx context.Context, q dialect.Querier) error {
@@ -187,60 +239,21 @@ func (w *widening) save(ctx context.Context, q dialect.Querier) error {
 
 // warnings lists what the application may notice.
 func (w *widening) warnings(s *survey) []string {
-	var columns []schema.ColumnName
-	for _, r := range w.group.Retypes {
-		columns = append(columns, r.ColumnName)
-	}
-	tables := engine.List(w.group.Names())
 	warnings := []string{
-		"Widening online moves " + engine.List(columns) +
-			" to the end of the table. Code that relies on the order of columns, such as an INSERT or COPY " +
-			"without a column list or a SELECT * read by position, then takes the wrong ones. " +
-			"If you have any, use --mode blocking.",
-		"Until the swap, " + tables + " will have extra columns named gormflake_*, " +
-			"which SELECT * and triggers that record or compare whole rows see. " +
-			"GORM ignores them, but a strict scanner fails, " +
-			"as do inserts into a table made with LIKE ... INCLUDING CONSTRAINTS. " +
-			"Change nothing in the schema of these tables meanwhile.",
-		"A prepared SELECT * or RETURNING * also fails once on each connection when the extra columns appear.",
 		pgcatalog.StaleStatements,
-		"A REPEATABLE READ or SERIALIZABLE transaction that writes a row just as " +
-			"it is copied fails with a serialization error, and must be retried. " +
-			"FOR UPDATE NOWAIT fails on such a row too.",
-		"A LOCK TABLE or TRUNCATE of the application's waits for any index build or validation to end, " +
-			"and other statements queue behind it.",
+		"Just before the swap, a REPEATABLE READ or SERIALIZABLE transaction that writes to " +
+			engine.List(w.Names()) + " can fail with a serialization error, and must be retried.",
+		"The swap waits for older snapshots, such as a dump's. " +
+			"A standby without hot_standby_feedback cancels its own, as it does for a vacuum.",
 	}
-	// The server locks a row before any BEFORE UPDATE trigger, when it cannot know yet whether a key will change.
-	for _, t := range w.tables {
-		refers := func(fk *schema.ForeignKey) bool { return fk.Parent == t.Name }
-		if slices.ContainsFunc(w.group.Catalog.ForeignKeys, refers) {
-			warnings = append(warnings, "Until the swap, an UPDATE that sets a unique column of a referenced table, "+
-				"even to its old value as GORM's Save does, "+
-				"waits for transactions that have added a child of that row. "+
-				"Two that each add a child and then save the same parent can deadlock, and one must be retried.")
-			break
-		}
-	}
-	if slices.ContainsFunc(s.Indexes, func(i surveyedIndex) bool { return i.Unique }) {
-		warnings = append(warnings,
-			"Between the building of a unique index and the swap, two INSERT ... ON CONFLICT of one new key "+
-				"at the same instant can end in a duplicate-key error for one of them, "+
-				"as they can during REINDEX CONCURRENTLY.")
-	}
-	for _, c := range s.Columns {
-		if c.Identity != "" {
-			warnings = append(warnings, "The swap replaces the sequence "+c.Identity+
-				" with an equal one, so a direct call of nextval or currval on it at that moment can fail.")
-		}
+	for _, name := range s.Identities {
+		warnings = append(warnings, "The swap replaces the sequence "+name+
+			" with an equal one, so a direct call of nextval or currval on it at that moment can fail.")
 	}
 	for _, d := range s.dependants {
 		if d.Kind == "function" {
 			warnings = append(warnings, "The swap recreates the "+d.Label+", so a call of it at that moment can fail.")
 		}
 	}
-	if s.Timeout != "0" {
-		warnings = append(warnings, "The statement_timeout of "+s.Timeout+
-			" also holds for building an index. If that takes longer, add statement_timeout=0 to the DSN.")
-	}
-	return append(warnings, s.Routines.Warnings()...)
+	return append(warnings, s.routines.Warnings()...)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	shared "github.com/gormflake/gormflake/migrate/internal/online"
 	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -19,88 +20,73 @@ import (
 //go:embed survey.sql
 var surveyQuery string
 
-// survey is what surrounds a group's columns at one moment. A copy can take
+// survey is what surrounds a group's tables at one moment. A copy can take
 // hours, so each step that changes the schema takes a survey of its own.
 type survey struct {
-	// Obstacles are reasons against widening online.
-	Obstacles []string
-	// Timeout is the statement_timeout that the session began with.
-	Timeout string
-	// Locked are the group's tables, and those whose keys, policies or rules use its columns.
-	Locked  []int64
-	Columns []surveyedColumn
-	// Sequences are those that the columns own.
-	Sequences []lock
-	Indexes   []surveyedIndex
+	// Obstacles are reasons against widening online, and Lacks those that a grant would cure.
+	Obstacles, Lacks []string
+	// Owner means that the user owns the tables. One who does not can only plan, for somebody who does.
+	Owner  bool
+	Tables []*definition
+	// Neighbours are the other tables that the swap alters, through keys, policies or rules.
+	Neighbours []neighbour
+	// Sequences are those that the tables own, and Identities the names of those that are replaced.
+	Sequences  []lock
+	Identities []string
 	// Constraints are the checks and foreign keys that the swap adds again.
-	Constraints []tablePart
-	// DoubtfulChecks are the checks that old rows may break, each defined by its bare condition:
-	// the NOT VALID ones, and those that ask the clock or call a function of the user's.
-	DoubtfulChecks []tablePart
-	Statistics     []pgcatalog.Dependant
-	// ShadowIndexes and EqualChecks are the indexes and checks that the widening has made.
-	ShadowIndexes, EqualChecks []tablePart
+	Constraints   []constraint
+	StatisticsSQL []string
 
-	Routines   pgcatalog.Routines `json:"-"`
+	routines   pgcatalog.Routines
 	dependants []*pgcatalog.Dependant
-	triggers   map[*shadowed]triggers
-	names      map[int64]schema.Name
 }
 
-type surveyedColumn struct {
-	Table  int64
-	Shadow string
-	// Spelling is the column's name as the server writes it in a definition.
-	Spelling, Type    string
-	Number            int64
-	NotNull, Shadowed bool
-	// NotNullName is that of the constraint, from version 18 on.
-	NotNullName string
-	// Identity is the name of an identity column's sequence.
+// definition is what a table's shadow is made from.
+type definition struct {
+	OID int64
+	// Number is the table's place in the widening.
+	Number                    int
+	Owner, Method, Tablespace string
+	Unlogged                  bool
+	Columns                   []column
+	// Settings are the clauses of ALTER TABLE that the shadow gets at once, and Clauses those that it gets in the swap.
+	Settings, Clauses []string
+	// Identity changes with anything that could have moved or changed rows behind the log's back.
 	Identity string
-	// AnalyzeSQL gives the shadow the column's settings for ANALYZE, and TransferSQL all the rest.
-	AnalyzeSQL, TransferSQL []string
+	// Direct means that the writers replay their own entries.
+	Direct  bool
+	Indexes []index
+	// Built names the indexes that the shadow has.
+	Built []string
+	// SequenceSQL needs the old table, and RestoreSQL needs it gone.
+	SequenceSQL, RestoreSQL []string
 }
 
-// tablePart is an index or a constraint.
-type tablePart struct {
-	Table            int64
-	Name, Definition string
-	Valid            bool
-	// Comment is a literal.
-	Comment string
+type column struct {
+	Name, Type, Attributes string
+	Generated              bool
 }
 
-type surveyedIndex struct {
-	tablePart
-	Unique bool
-	// Constraint is PRIMARY KEY, UNIQUE or empty.
-	Constraint, Tablespace string
-	// Holds names the shadows of the columns that it stores as they are, or only cast.
-	Holds []string
-	// RestoreSQL restores its comments, and its roles in the table.
-	RestoreSQL []string
+type neighbour struct {
+	OID           int64
+	Schema, Table string
+	Lockable      bool
 }
 
-func (s *survey) column(sh shadow) surveyedColumn {
-	if i := slices.IndexFunc(s.Columns, func(c surveyedColumn) bool { return c.Shadow == sh.name }); i >= 0 {
-		return s.Columns[i]
+type constraint struct {
+	Schema, Table, Name, Definition string
+	Valid, Foreign                  bool
+	RestoreSQL                      []string
+}
+
+func (w *widening) nameOf(namespace, table string) schema.Name {
+	if namespace == w.Schema {
+		namespace = ""
 	}
-	return surveyedColumn{}
+	return schema.Name{Schema: namespace, Table: table}
 }
 
-func partsOf(parts []tablePart, t *shadowed) []tablePart {
-	return slices.DeleteFunc(slices.Clone(parts), func(p tablePart) bool { return p.Table != t.oid })
-}
-
-func hasValid(parts []tablePart, name string) bool {
-	return slices.ContainsFunc(parts, func(p tablePart) bool { return p.Name == name && p.Valid })
-}
-
-// asReplica keeps ordinary triggers and rules from firing.
-const asReplica = "SET LOCAL session_replication_role = replica"
-
-// readSettings tries the privileged ones, because hosted servers allow them in ways that no catalog shows.
+// readSettings tries the privileged one, because hosted servers allow it in ways that no catalog shows.
 func (w *widening) readSettings(ctx context.Context) error {
 	tx, err := w.Conn.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
 	if err != nil {
@@ -118,119 +104,97 @@ func (w *widening) readSettings(ctx context.Context) error {
 		return engine.Unsupported("it needs PostgreSQL 14 or later")
 	}
 	w.deadlockTimeout = time.Duration(milliseconds) * time.Millisecond
-	settings := map[string]*bool{
-		asReplica: &w.setsReplicaRole, "SET LOCAL deadlock_timeout = 1": &w.setsDeadlockTimeout,
+	_, err = tx.ExecContext(ctx, "SET LOCAL deadlock_timeout = 1")
+	w.setsDeadlockTimeout = err == nil
+	if dialect.Is(err, dialect.MissingPrivilege) {
+		return nil
 	}
-	for setting, allowed := range settings {
-		_, err := tx.ExecContext(ctx, "SAVEPOINT trying; "+setting)
-		*allowed = err == nil
-		if err != nil && !dialect.Is(err, dialect.MissingPrivilege) {
-			return err
-		}
-		if _, err := tx.ExecContext(ctx, "ROLLBACK TO SAVEPOINT trying"); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
-// reading runs f in tx as the copy will run, with every name spelled in full, and then undoes those settings.
-func (w *widening) reading(ctx context.Context, tx *sql.Tx, f func() error) error {
-	settings := "SAVEPOINT reading; SET LOCAL search_path = pg_catalog; SET LOCAL jit = off"
-	if w.setsReplicaRole {
-		settings += "; " + asReplica
-	}
-	if _, err := tx.ExecContext(ctx, settings); err != nil {
+// reading runs f in tx with every name spelled in full, and then undoes that setting.
+func reading(ctx context.Context, tx *sql.Tx, f func() error) error {
+	_, err := tx.ExecContext(ctx, "SAVEPOINT reading; SET LOCAL search_path = pg_catalog; SET LOCAL jit = off")
+	if err != nil {
 		return err
 	}
 	if err := f(); err != nil {
 		return err
 	}
-	_, err := tx.ExecContext(ctx, "ROLLBACK TO SAVEPOINT reading; RELEASE SAVEPOINT reading")
+	_, err = tx.ExecContext(ctx, "ROLLBACK TO SAVEPOINT reading; RELEASE SAVEPOINT reading")
 	return err
 }
 
-// survey returns engine.Unsupported for a shape that it cannot serve. It reads
-// the dependencies anew unless they are given.
-func (w *widening) survey(ctx context.Context, tx *sql.Tx, dependencies *pgcatalog.Graph) (*survey, error) {
+// survey gives each table its present definition. It returns engine.Unsupported for a shape that it cannot serve.
+func (w *widening) survey(ctx context.Context, tx *sql.Tx) (*survey, error) {
 	type wanted struct {
-		Rel    int64  `json:"rel"`
-		Name   string `json:"name"`
-		Shadow string `json:"shadow"`
-		Place  int    `json:"place"`
+		Source string            `json:"source"`
+		Shadow string            `json:"shadow"`
+		Log    string            `json:"log"`
+		Hash   string            `json:"hash"`
+		Types  map[string]string `json:"types"`
+		Number int               `json:"n"`
 	}
-	var columns []wanted
-	for _, t := range w.tables {
-		for _, sh := range t.shadows {
-			columns = append(columns, wanted{t.oid, sh.Column, sh.name, len(columns)})
-		}
+	var tables []wanted
+	for i, t := range w.tables {
+		tables = append(tables, wanted{t.sql, t.shadow, t.log, t.hash, t.types, i})
 	}
-	argument, _ := json.Marshal(columns) // plain data
-	s := &survey{triggers: map[*shadowed]triggers{}, names: map[int64]schema.Name{}}
-	for name, rel := range w.Relations {
-		s.names[rel.OID] = name
-	}
-	err := w.reading(ctx, tx, func() (err error) {
+	argument, _ := json.Marshal(tables) // plain data
+	s := new(survey)
+	err := reading(ctx, tx, func() error {
 		var text []byte
 		if err := tx.QueryRowContext(ctx, surveyQuery, string(argument)).Scan(&text); err != nil {
 			return err
 		}
-		if err := json.Unmarshal(text, s); err != nil {
-			return err
-		}
-		for _, t := range w.tables {
-			if s.triggers[t], err = triggersOf(ctx, tx, t); err != nil {
-				return err
-			}
-		}
-		if dependencies == nil {
-			if dependencies, _, err = pgcatalog.ReadGraph(ctx, tx); err != nil {
-				return err
-			}
-		}
-		s.Routines, err = w.RoutinesOf(ctx, tx, w.group)
-		return err
+		return json.Unmarshal(text, s)
 	})
 	if err != nil {
 		return nil, err
 	}
-	var keys []string
-	for _, c := range s.Columns {
-		keys = append(keys, fmt.Sprintf("column:%d:%d", c.Table, c.Number))
+	for i, t := range w.tables {
+		if i >= len(s.Tables) || s.Tables[i].Number != i {
+			return nil, engine.Unsupported(t.name.String() + " has been renamed or dropped meanwhile")
+		}
+		t.definition = s.Tables[i]
 	}
-	s.dependants = dependencies.DependantsOf(keys...)
-	if reasons := w.obstacles(s); len(reasons) > 0 {
-		return nil, engine.Unsupported(reasons[0])
+	switch {
+	case len(s.Obstacles) > 0:
+		return nil, engine.Unsupported(s.Obstacles[0])
+	case len(s.Lacks) > 0 && s.Owner:
+		return nil, engine.Unprivileged{Unsupported: engine.Unsupported(s.Lacks[0])}
 	}
 	return s, nil
 }
 
-// obstacles completes those that the query has found.
-func (w *widening) obstacles(s *survey) []string {
-	reasons := s.Obstacles
+// surveyDependants adds what the swap has to drop and create again, which takes a look at the whole database.
+func (w *widening) surveyDependants(ctx context.Context, tx *sql.Tx, s *survey) error {
+	var oids []int64
+	for _, t := range w.tables {
+		oids = append(oids, t.OID)
+	}
+	err := reading(ctx, tx, func() (err error) {
+		if s.dependants, err = pgcatalog.DependantsOfTables(ctx, tx, oids); err == nil {
+			s.routines, err = w.RoutinesOf(ctx, tx, w.group)
+		}
+		return err
+	})
 	for _, d := range s.dependants {
 		switch {
 		case d.Drop == "":
-			reasons = append(reasons, "gormflake cannot recreate "+d.Label)
+			return engine.Unsupported("gormflake cannot recreate " + d.Label)
 		case !slices.Contains([]string{"view", "function", "rule", "trigger", "policy"}, d.Kind):
-			reasons = append(reasons, "the "+d.Label+" would have to be rebuilt while the tables are locked")
+			return engine.Unsupported("the " + d.Label + " would have to be rebuilt while the tables are locked")
+		case !d.Owned && s.Owner:
+			return engine.Unprivileged{Unsupported: engine.Unsupported(
+				"this user lacks ownership of " + d.Label + " with CREATE on its schema")}
 		}
 	}
-	for _, t := range w.tables {
-		for _, sh := range t.shadows {
-			if c := s.column(sh); c.Type == "" || c.Type == sh.Type {
-				reasons = append(reasons, sh.String()+" has been renamed, dropped or widened meanwhile")
-			}
-		}
-		reasons = append(reasons, s.triggers[t].obstacles()...)
-		reasons = append(reasons, w.reliesOnOrder(s, t)...)
-	}
-	return reasons
+	return err
 }
 
-// surveyForPlan also looks at the rows, for any that no UPDATE could rewrite.
-func (w *widening) surveyForPlan(ctx context.Context) (s *survey, err error) {
-	err = w.s.Retry(ctx, w.group.Names(), func() error {
+// looking runs f in a transaction that changes nothing.
+func (w *widening) looking(ctx context.Context, f func(tx *sql.Tx) error) error {
+	return w.s.Retry(ctx, w.Names(), func() error {
 		tx, err := w.Conn.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted, ReadOnly: true})
 		if err != nil {
 			return err
@@ -239,36 +203,41 @@ func (w *widening) surveyForPlan(ctx context.Context) (s *survey, err error) {
 		if _, err := tx.ExecContext(ctx, pgcatalog.ShortWait+"; SET LOCAL statement_timeout = 0"); err != nil {
 			return err
 		}
-		if s, err = w.survey(ctx, tx, w.Graph); err != nil {
-			return err
-		}
-		for _, check := range s.DoubtfulChecks {
-			var broken bool
-			table := s.names[check.Table]
-			query := "SELECT EXISTS (SELECT FROM " + w.Quote(table) + " WHERE NOT (" + check.Definition + "))"
-			if err := tx.QueryRowContext(ctx, query).Scan(&broken); err != nil {
-				return err
-			}
-			if broken {
-				return engine.Unsupported(fmt.Sprintf("rows of %s break its check %s, so they cannot be written again",
-					table, check.Name))
-			}
-		}
-		return nil
+		return f(tx)
 	})
-	return s, err
 }
 
 var errSchemaChanged = errors.New("the schema has changed during the widening")
 
-// resurvey is survey for a step that runs.
-func (w *widening) resurvey(ctx context.Context, tx *sql.Tx, dependencies *pgcatalog.Graph) (*survey, error) {
-	s, err := w.survey(ctx, tx, dependencies)
-	if why := engine.Unsupported(""); errors.As(err, &why) {
-		return nil, fmt.Errorf("%w, and now %w: undo that, or roll back", errSchemaChanged, err)
+// resurvey is survey for a step that runs once the shadows exist. It proves that the logs have seen every change.
+func (w *widening) resurvey(ctx context.Context, tx *sql.Tx) (*survey, error) {
+	s, err := w.survey(ctx, tx)
+	if err != nil {
+		return nil, err
 	}
-	if err == nil && slices.ContainsFunc(s.Locked, func(oid int64) bool { return s.names[oid] == schema.Name{} }) {
-		return nil, fmt.Errorf("%w: a new table refers to %s", errSchemaChanged, engine.List(w.group.Names()))
+	for _, t := range w.tables {
+		if !w.intact(t) {
+			return nil, fmt.Errorf("%s has been altered, truncated, rewritten or replaced, "+
+				"or its trigger %s was disabled or dropped: %w", t.name, t.own("log"), shared.ErrStartOver)
+		}
 	}
-	return s, err
+	return s, nil
+}
+
+// check is resurvey on its own.
+func (w *widening) check(ctx context.Context) error {
+	return w.looking(ctx, func(tx *sql.Tx) error {
+		_, err := w.resurvey(ctx, tx)
+		return err
+	})
+}
+
+// checked returns run, preceded by a check.
+func (w *widening) checked(run func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if err := w.check(ctx); err != nil {
+			return err
+		}
+		return run(ctx)
+	}
 }

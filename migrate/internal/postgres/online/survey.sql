@@ -1,194 +1,206 @@
 -- Everything that an online widening has to know, as one JSON value: see the type survey.
--- $1 lists the columns to widen. Statements that set up a shadow call it by its own name.
-WITH col AS (
-  SELECT a.*, x.shadow, x.place, c.oid::regclass::text AS tab, c.relowner, s.attnum AS shadow_num,
-    format('ALTER TABLE %s ALTER COLUMN %I ', c.oid::regclass, x.shadow) AS altering
-  FROM json_to_recordset($1::text::json) x (rel oid, name name, shadow name, place int)
-  JOIN pg_class c ON c.oid = x.rel JOIN pg_attribute a ON a.attrelid = x.rel AND a.attname = x.name
-  LEFT JOIN pg_attribute s ON s.attrelid = x.rel AND s.attname = x.shadow
-), tab AS (
-  SELECT c.*, c.oid::regclass::text AS name FROM pg_class c WHERE c.oid IN (SELECT attrelid FROM col)
-), used AS (
-  SELECT d.classid, d.objid, d.deptype, col.place FROM col
-  JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = col.attrelid AND d.refobjsubid = col.attnum
+-- $1 lists the tables. The statements for the swap run once a shadow has its table's name.
+WITH tab AS (
+  SELECT c.*, c.oid::regclass::text AS name, x.*, to_regclass(x.shadow) AS shadow_oid, to_regclass(x.log) AS log_oid
+  FROM json_to_recordset($1::text::json) x (source text, shadow text, log text, hash text, types jsonb, n int)
+  JOIN pg_class c ON c.oid = to_regclass(x.source)
+), col AS (
+  SELECT a.*, t.name AS tab, t.relowner, t.types ? a.attname AS widened, pg_get_expr(d.adbin, d.adrelid) AS expression,
+    COALESCE(t.types ->> a.attname, format_type(a.atttypid, a.atttypmod)) AS type, y.typcollation, y.typstorage
+  FROM tab t JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum > 0 AND NOT a.attisdropped
+  JOIN pg_type y ON y.oid = a.atttypid LEFT JOIN pg_attrdef d ON d.adrelid = t.oid AND d.adnum = a.attnum
+  WHERE a.attname !~ '^gormflake_.*_[0-9a-f]{8}$' -- see legacy.go
 ), idx AS (
-  SELECT i.*, x.relname, x.reltablespace, x.oid::regclass::text AS name, k.oid AS con, k.contype
+  SELECT i.*, x.relname, x.oid::regclass::text AS name, k.oid AS con, k.contype, k.condeferrable, k.condeferred,
+    COALESCE((SELECT spcname FROM pg_tablespace WHERE oid = x.reltablespace), '') AS tablespace
   FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid
   LEFT JOIN pg_constraint k ON k.conrelid = i.indrelid AND k.conindid = i.indexrelid AND k.contype IN ('p', 'u', 'x')
-  WHERE i.indrelid IN (SELECT oid FROM tab) AND x.relname !~ '^gormflake_'
-    AND (('pg_class'::regclass, x.oid) IN (SELECT classid, objid FROM used)
-      OR ('pg_constraint'::regclass, k.oid) IN (SELECT classid, objid FROM used))
+  WHERE i.indrelid IN (SELECT oid FROM tab) AND x.relname !~ '^gormflake_twin_'
 ), con AS (
-  SELECT k.* FROM pg_constraint k WHERE k.conname !~ '^gormflake_' AND (
-    k.contype IN ('c', 'f') AND k.oid IN (SELECT objid FROM used WHERE classid = 'pg_constraint'::regclass)
-    OR k.contype = 'f' AND k.conindid IN (SELECT indexrelid FROM idx))
-), locked AS (
+  SELECT k.* FROM pg_constraint k WHERE k.conname !~ '^gormflake_equal_' AND k.contype IN ('c', 'f')
+    AND k.conparentid = 0 AND (k.conrelid IN (SELECT oid FROM tab) OR k.confrelid IN (SELECT oid FROM tab))
+), altered AS (
   SELECT c.*, c.oid::regclass::text AS name FROM pg_class c
-  WHERE c.oid IN (SELECT oid FROM tab UNION SELECT conrelid FROM con UNION SELECT confrelid FROM con)
+  WHERE c.oid IN (SELECT oid FROM tab UNION SELECT conrelid FROM con)
+), used AS (
+  SELECT d.* FROM pg_depend d WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid IN (SELECT oid FROM tab)
 ), seq AS (
-  SELECT s.*, q.relname, q.relacl, q.relowner, q.oid::regclass::text AS name, u.deptype,
-    u.place, format('%s.gormflake_old_sequence', q.relnamespace::regnamespace) AS aside
+  SELECT s.*, q.relacl, q.relowner, q.oid::regclass::text AS name, u.deptype, col.attrelid, col.attname, col.tab,
+    col.attidentity, col.widened, format('%s.gormflake_old_sequence_%s', q.relnamespace::regnamespace, q.oid) AS aside
   FROM used u JOIN pg_class q ON u.classid = 'pg_class'::regclass AND q.oid = u.objid
-    JOIN pg_sequence s ON s.seqrelid = q.oid
-), granted (place, target, grantor, owner, statement, n) AS (
-  SELECT g.place, g.target, x.grantor, g.owner, format('GRANT %s %s TO %s%s', x.privilege_type, g.target,
-    CASE x.grantee WHEN 0 THEN 'PUBLIC' ELSE x.grantee::regrole::text END,
-      CASE WHEN x.is_grantable THEN ' WITH GRANT OPTION' END), x.ordinality
-  FROM (SELECT place, format('(%I) ON %s', shadow, tab), attacl, relowner FROM col
-    UNION ALL SELECT place, 'ON SEQUENCE ' || name, COALESCE(relacl, acldefault('s', relowner)), relowner FROM seq
-      WHERE deptype = 'i' AND (relacl IS NOT NULL OR EXISTS (SELECT FROM pg_default_acl WHERE defaclobjtype = 'S'))
-  ) g (place, target, acl, owner), aclexplode(g.acl) WITH ORDINALITY x
+    JOIN pg_sequence s ON s.seqrelid = q.oid JOIN col ON col.attrelid = u.refobjid AND col.attnum = u.refobjsubid
+), secured (rel, target, columns, acl, owner) AS (
+  SELECT oid, 'TABLE ' || name, NULL, relacl, relowner FROM tab WHERE relacl IS NOT NULL
+  UNION ALL SELECT attrelid, 'TABLE ' || tab, format(' (%I)', attname), attacl, relowner FROM col
+  UNION ALL SELECT attrelid, 'SEQUENCE ' || name, NULL, COALESCE(relacl, acldefault('s', relowner)), relowner FROM seq
+    WHERE deptype = 'i' AND (relacl IS NOT NULL OR EXISTS (SELECT FROM pg_default_acl WHERE defaclobjtype = 'S'))
+), pub AS (
+  SELECT t.oid AS rel, t.name, p.pubname, p.pubowner, r.oid IS NOT NULL AND NOT p.puballtables AS listed,
+    -- Column lists and row filters came with version 15.
+    CASE WHEN to_jsonb(r) ->> 'prattrs' IS NOT NULL THEN (SELECT ' (' || string_agg(quote_ident(a), ', ') || ')'
+      FROM jsonb_array_elements_text(to_jsonb(v) -> 'attnames') a) END AS columns,
+    ' WHERE (' || (to_jsonb(v) ->> 'rowfilter') || ')' AS filter
+  FROM tab t JOIN pg_namespace n ON n.oid = t.relnamespace
+    JOIN pg_publication_tables v ON v.schemaname = n.nspname AND v.tablename = t.relname
+    JOIN pg_publication p USING (pubname) LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = t.oid
 ), obstacle (reason) AS (
   SELECT name || CASE WHEN relkind = 'p'
     OR relispartition THEN ' is partitioned or a partition' ELSE ' takes part in inheritance' END
-  FROM locked WHERE relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE oid IN (inhrelid, inhparent))
-  UNION ALL SELECT format('%s is in the publication %I, whose subscribers would stop at the extra column',
-    t.name, p.pubname)
-  FROM tab t JOIN pg_namespace n ON n.oid = t.relnamespace
-    JOIN pg_publication_tables p ON p.schemaname = n.nspname AND p.tablename = t.relname
-  UNION ALL SELECT format('%s.%I is a generated column', tab, attname) FROM col WHERE attgenerated <> ''
-  UNION ALL SELECT format('%s.%I has a security label', tab, attname) FROM col
-  WHERE EXISTS (SELECT FROM pg_seclabel
-    WHERE classoid = 'pg_class'::regclass AND objoid = attrelid AND objsubid = attnum)
-  UNION ALL SELECT format('the role %s has passed on a privilege on %s.%I, and only it could do that again',
-    g.grantor::regrole, tab, attname)
-  FROM granted g JOIN col USING (place) WHERE g.grantor <> g.owner
-  UNION ALL SELECT CASE WHEN contype = 'x'
-    THEN format('the exclusion constraint %I cannot be built without a lock', relname)
-    WHEN NOT indimmediate THEN format('the constraint %I is deferrable, and its new index could not be', relname)
-    WHEN NOT indisvalid THEN format('the index %s is invalid (drop it or rebuild it)', name) END FROM idx
+  FROM altered WHERE relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE oid IN (inhrelid, inhparent))
+  UNION ALL SELECT format('the publication %I takes in every new table, so its subscribers would stop at the '
+    'shadow of %s', pubname, name) FROM pub WHERE NOT listed
+  UNION ALL SELECT format('a subscription fills %s, and would not follow it through the swap', name)
+  FROM tab WHERE oid IN (SELECT srrelid FROM pg_subscription_rel)
+  UNION ALL SELECT format('%s has a security label', name) FROM tab
+  WHERE oid IN (SELECT objoid FROM pg_seclabel WHERE classoid = 'pg_class'::regclass)
+  UNION ALL SELECT format('%s was created OF a type', name) FROM tab WHERE reloftype <> 0
+  UNION ALL SELECT format('the role %s has passed on a privilege on %s, and only it could do that again',
+    x.grantor::regrole, target) FROM secured, aclexplode(acl) x WHERE x.grantor <> owner
+  UNION ALL SELECT format('the index %s is invalid (drop it or rebuild it)', name) FROM idx WHERE NOT indisvalid
   UNION ALL SELECT format('%s uses the identity sequence %s, which has to be replaced',
     pg_describe_object(d.classid, d.objid, d.objsubid), s.name)
   FROM seq s JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = s.seqrelid WHERE s.deptype = 'i'
-  UNION ALL SELECT format('%s takes the rows of the function %s by position',
-    pg_describe_object(d.classid, d.objid, 0), p.oid::regprocedure)
-  FROM tab t JOIN pg_proc p ON p.prorettype = t.reltype
-    JOIN pg_depend d ON d.refclassid = 'pg_proc'::regclass AND d.refobjid = p.oid
-  UNION ALL SELECT format('%s builds rows of %s by position', pg_describe_object(d.classid, d.objid, 0), t.name)
-  FROM tab t JOIN pg_depend d ON d.refclassid = 'pg_type'::regclass AND d.refobjid = t.reltype
-  WHERE d.classid = 'pg_rewrite'::regclass
-    OR d.classid = 'pg_proc'::regclass AND EXISTS (SELECT FROM pg_proc WHERE oid = d.objid AND prosqlbody IS NOT NULL
-      AND (prorettype = t.reltype OR t.reltype <> ALL (proargtypes)))
-  UNION ALL SELECT format('%s uses the extra column %I (name its columns)',
-    pg_describe_object(d.classid, d.objid, 0), col.shadow)
-  FROM col JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass
-    AND d.refobjid = col.attrelid AND d.refobjsubid = col.shadow_num
-  WHERE (pg_identify_object(d.classid, d.objid, 0)).identity !~ 'gormflake'
-  -- Whatever would go with the old column unnoticed.
-  UNION ALL SELECT format('gormflake cannot move %s', pg_describe_object(classid, objid, 0)) FROM used
-  WHERE classid::regclass::text NOT IN ('pg_class', 'pg_constraint', 'pg_attrdef',
-    'pg_statistic_ext', 'pg_rewrite', 'pg_trigger', 'pg_policy', 'pg_proc')
-  -- The rest depends on the user. One who does not own the tables can only plan, for somebody who does.
-  UNION ALL SELECT reason FROM (
-    SELECT format('this user does not own %s, whose foreign key has to be added again', name)
-      FROM locked WHERE NOT pg_has_role(relowner, 'USAGE')
-    UNION ALL SELECT format('this user lacks CREATE on the schema %s', relnamespace::regnamespace)
-      FROM tab WHERE NOT has_schema_privilege(relnamespace, 'CREATE')
-    UNION ALL SELECT 'this user lacks USAGE on the language plpgsql'
-      WHERE NOT has_language_privilege('plpgsql', 'USAGE')
-    UNION ALL SELECT format('this user lacks %s on %s', p, name)
-      FROM locked, unnest(ARRAY['SELECT', 'UPDATE', 'REFERENCES', 'TRIGGER']) p WHERE NOT has_table_privilege(oid, p)
-    UNION ALL SELECT format('this user does not own the %s', pg_describe_object(u.classid, u.objid, 0))
-    FROM used u JOIN pg_statistic_ext x ON u.classid = 'pg_statistic_ext'::regclass AND x.oid = u.objid
-      WHERE NOT pg_has_role(x.stxowner, 'USAGE')
-    UNION ALL SELECT format('row-level security hides rows of %s from this user, who would need BYPASSRLS', name)
-      FROM locked WHERE row_security_active(oid)
-    UNION ALL SELECT format('the rule %I on %s would rewrite the copy%s', w.rulename, t.name,
-      CASE w.ev_enabled WHEN 'O' THEN ', unless this user may set session_replication_role' END)
-    FROM tab t JOIN pg_rewrite w ON w.ev_class = t.oid
-    WHERE w.ev_type = '2' AND w.ev_enabled::text IN ('A',
-      CASE current_setting('session_replication_role') WHEN 'replica' THEN 'R' ELSE 'O' END)
-  ) x (reason) WHERE (SELECT bool_and(pg_has_role(relowner, 'USAGE')) FROM tab)
+  UNION ALL SELECT format('the trigger %I on %s has a name that gormflake keeps for itself', tgname, tgrelid::regclass)
+  FROM pg_trigger WHERE tgrelid IN (SELECT oid FROM tab) AND tgname ~ '^gormflake_(?!log_)'
+  UNION ALL SELECT format('%s.%I has been renamed, dropped or widened meanwhile', name, key)
+  FROM tab t, jsonb_each_text(types) WHERE NOT EXISTS (
+    SELECT FROM col WHERE attrelid = t.oid AND attname = key AND format_type(atttypid, atttypmod) <> value)
+), lack (reason) AS (
+  SELECT format('this user does not own %s, whose foreign key has to be added again', name)
+    FROM altered WHERE NOT pg_has_role(relowner, 'USAGE')
+  UNION ALL SELECT format('this user lacks CREATE on the schema %s', relnamespace::regnamespace)
+    FROM tab WHERE NOT has_schema_privilege(relnamespace, 'CREATE')
+  UNION ALL SELECT format('%s, who owns %s, lacks CREATE on its schema', relowner::regrole, name) FROM tab
+    WHERE NOT has_schema_privilege(relowner, relnamespace, 'CREATE') AND current_setting('is_superuser') = 'off'
+  UNION ALL SELECT format('this user lacks CREATE on the tablespace %I', spcname) FROM pg_tablespace s
+    WHERE (oid IN (SELECT reltablespace FROM tab) OR spcname IN (SELECT tablespace FROM idx))
+      AND NOT has_tablespace_privilege(oid, 'CREATE')
+  UNION ALL SELECT 'this user lacks USAGE on the language plpgsql' WHERE NOT has_language_privilege('plpgsql', 'USAGE')
+  UNION ALL SELECT format('this user lacks %s on %s', p, name)
+    FROM tab, unnest(ARRAY['SELECT', 'UPDATE', 'REFERENCES', 'TRIGGER']) p WHERE NOT has_table_privilege(oid, p)
+  UNION ALL SELECT format('this user lacks REFERENCES on %s', confrelid::regclass)
+    FROM con, unnest(confkey) k WHERE NOT has_column_privilege(confrelid, k, 'REFERENCES')
+  UNION ALL SELECT format('this user lacks EXECUTE on %s', tgfoid::regprocedure) FROM pg_trigger
+    WHERE tgrelid IN (SELECT oid FROM tab) AND NOT has_function_privilege(tgfoid, 'EXECUTE')
+  UNION ALL SELECT format('this user does not own the statistics object %I', stxname)
+    FROM pg_statistic_ext WHERE stxrelid IN (SELECT oid FROM tab) AND NOT pg_has_role(stxowner, 'USAGE')
+  UNION ALL SELECT format('this user does not own the publication %I', pubname)
+    FROM pub WHERE NOT pg_has_role(pubowner, 'USAGE')
+  UNION ALL SELECT format('row-level security hides rows of %s from this user, who would need BYPASSRLS', name)
+    FROM altered WHERE row_security_active(oid)
 )
 SELECT json_build_object(
-  'Obstacles', ARRAY(SELECT reason FROM obstacle WHERE reason IS NOT NULL),
-  'Timeout', (SELECT CASE reset_val WHEN '0' THEN '0' ELSE reset_val || ' ms' END
-    FROM pg_settings WHERE name = 'statement_timeout'),
-  'Locked', ARRAY(SELECT oid::int8 FROM pg_class WHERE relkind = 'r' AND oid IN (SELECT oid FROM locked
-    UNION SELECT polrelid FROM pg_policy WHERE ('pg_policy'::regclass, oid) IN (SELECT classid, objid FROM used)
-    UNION SELECT ev_class FROM pg_rewrite WHERE ('pg_rewrite'::regclass, oid) IN (SELECT classid, objid FROM used))
-      ORDER BY oid::regclass::text),
-  'Columns', ARRAY(SELECT json_build_object(
-    'Table', attrelid::int8, 'Shadow', shadow, 'Spelling', quote_ident(attname),
-      'Number', attnum, 'Type', format_type(atttypid, atttypmod),
-    'NotNull', attnotnull, 'Shadowed', shadow_num IS NOT NULL,
-    'NotNullName', (SELECT conname FROM pg_constraint
-      WHERE conrelid = attrelid AND contype = 'n' AND conkey = ARRAY[attnum]),
-    'Identity', (SELECT name FROM seq WHERE place = col.place AND deptype = 'i'),
-    'AnalyzeSQL', array_remove(ARRAY[altering || 'SET STATISTICS ' || NULLIF(attstattarget, -1),
-      altering || 'SET (' || array_to_string(attoptions, ', ') || ')'], NULL),
-    'TransferSQL', array_remove(ARRAY[
-        (SELECT altering || 'SET DEFAULT ' || pg_get_expr(adbin, adrelid)
-          FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum),
-        format('COMMENT ON COLUMN %s.%I IS ', tab, shadow) || quote_literal(col_description(attrelid, attnum))]
-      || ARRAY(SELECT format('ALTER SEQUENCE %s OWNED BY %s.%I', name, tab, shadow)
-        FROM seq WHERE place = col.place AND deptype = 'a')
+  'Obstacles', ARRAY(SELECT reason FROM obstacle),
+  'Lacks', ARRAY(SELECT reason FROM lack),
+  'Owner', (SELECT bool_and(pg_has_role(relowner, 'USAGE')) FROM tab),
+  'Tables', ARRAY(SELECT json_build_object(
+    'OID', t.oid::int8, 'Number', t.n, 'Owner', t.relowner::regrole::text, 'Unlogged', t.relpersistence = 'u',
+    'Columns', ARRAY(SELECT json_build_object('Name', quote_ident(attname), 'Type', type,
+      'Generated', attgenerated <> '', 'Attributes', concat(
+        CASE WHEN attcollation <> typcollation THEN ' COLLATE ' || attcollation::regcollation END,
+        CASE attgenerated WHEN 's' THEN format(' GENERATED ALWAYS AS (%s) STORED', expression)
+          WHEN 'v' THEN format(' GENERATED ALWAYS AS (%s) VIRTUAL', expression) END,
+        (SELECT ' CONSTRAINT ' || quote_ident(conname) FROM pg_constraint
+          WHERE conrelid = attrelid AND contype = 'n' AND conkey = ARRAY[attnum]),
+        CASE WHEN attnotnull THEN ' NOT NULL' END)) FROM col WHERE attrelid = t.oid ORDER BY attnum),
+    'Method', (SELECT quote_ident(amname) FROM pg_am WHERE oid = t.relam),
+    'Tablespace', (SELECT spcname FROM pg_tablespace WHERE oid = t.reltablespace),
+    'Settings', ARRAY(SELECT format('SET (%s%I = %L)', prefix, option_name, option_value) FROM (
+        SELECT '', t.reloptions UNION ALL SELECT 'toast.', reloptions FROM pg_class WHERE oid = t.reltoastrelid
+      ) x (prefix, options), pg_options_to_table(options))
+      || ARRAY(SELECT format('ALTER COLUMN %I %s', attname, setting) FROM col, unnest(ARRAY[
+        'SET STATISTICS ' || NULLIF(attstattarget, -1), 'SET (' || array_to_string(attoptions, ', ') || ')',
+        'SET COMPRESSION ' || CASE attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END,
+        'SET STORAGE ' || CASE NULLIF(attstorage, typstorage)
+          WHEN 'p' THEN 'PLAIN' WHEN 'e' THEN 'EXTERNAL' WHEN 'm' THEN 'MAIN' WHEN 'x' THEN 'EXTENDED' END]) setting
+        WHERE attrelid = t.oid AND setting IS NOT NULL ORDER BY attnum, setting),
+    -- A trigger that was disabled and enabled again has a new xmin, and a table that was truncated a new file.
+    'Identity', concat_ws(' ', t.oid, t.relfilenode, pg_relation_filenode(shadow_oid), pg_relation_filenode(log_oid),
+      ARRAY(SELECT (attnum, atttypid) FROM col WHERE attrelid = t.oid ORDER BY attnum),
+      (SELECT (xmin, tgenabled) FROM pg_trigger WHERE tgrelid = t.oid AND tgname = 'gormflake_log_' || t.hash)),
+    'Direct', EXISTS (SELECT FROM pg_trigger WHERE tgrelid = log_oid),
+    'Built', ARRAY(SELECT relname FROM pg_index JOIN pg_class x ON x.oid = indexrelid
+      WHERE indrelid = shadow_oid AND relname ~ '^gormflake_index_' ORDER BY 1),
+    'Indexes', ARRAY(SELECT json_build_object('Name', relname, 'Unique', indisunique, 'Tablespace', tablespace,
+      'Definition', pg_get_indexdef(indexrelid), 'Exclusion', CASE contype WHEN 'x' THEN pg_get_constraintdef(con) END,
+      'Constraint', CASE contype WHEN 'p' THEN 'PRIMARY KEY' WHEN 'u' THEN 'UNIQUE' END,
+      'Timing', CASE WHEN condeferred THEN ' DEFERRABLE INITIALLY DEFERRED' WHEN condeferrable THEN ' DEFERRABLE' END,
+      'RestoreSQL', array_remove(ARRAY[
+          CASE WHEN indisclustered THEN format('ALTER TABLE %s CLUSTER ON %I', t.name, relname) END,
+          CASE WHEN indisreplident THEN format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', t.name, relname) END,
+          format('COMMENT ON INDEX %s IS ', name) || quote_literal(obj_description(indexrelid, 'pg_class')),
+          format('COMMENT ON CONSTRAINT %I ON %s IS ', relname, t.name)
+            || quote_literal(obj_description(con, 'pg_constraint'))]
+        || ARRAY(SELECT format('ALTER INDEX %s ALTER COLUMN %s SET STATISTICS %s', name, attnum, attstattarget)
+          FROM pg_attribute WHERE attrelid = indexrelid AND attstattarget >= 0 ORDER BY attnum), NULL))
+      FROM idx WHERE indrelid = t.oid ORDER BY indexrelid),
+    'SequenceSQL', ARRAY(SELECT statement FROM seq s,
       -- An identity's sequence cannot change hands. A bound that was its type's becomes the new type's.
-      || (SELECT ARRAY[format('ALTER SEQUENCE %s RENAME TO gormflake_old_sequence', s.name),
-          format('%sADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s START WITH %s INCREMENT BY %s%s%s CACHE %s%s)',
-            altering,
+      LATERAL (SELECT CASE WHEN widened THEN trunc(2::numeric ^ (8 * typlen - 1)) END AS bound
+        FROM pg_type WHERE oid = s.seqtypid) b,
+      unnest(CASE deptype WHEN 'a' THEN ARRAY[format('ALTER SEQUENCE %s OWNED BY %s.%I', s.name, tab, attname)]
+        ELSE ARRAY[format('ALTER SEQUENCE %s RENAME TO gormflake_old_sequence_%s', s.name, seqrelid),
+          format('ALTER TABLE %s ALTER COLUMN %I ADD GENERATED %s AS IDENTITY '
+            '(SEQUENCE NAME %s START WITH %s INCREMENT BY %s%s%s CACHE %s%s)', tab, attname,
             CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END, s.name, seqstart, seqincrement,
             ' MINVALUE ' || CASE seqmin WHEN -b.bound THEN -9223372036854775808 ELSE seqmin END,
-              ' MAXVALUE ' || NULLIF(seqmax, b.bound - 1),
-            seqcache, CASE WHEN seqcycle THEN ' CYCLE' END),
+            ' MAXVALUE ' || NULLIF(seqmax, b.bound - 1), seqcache, CASE WHEN seqcycle THEN ' CYCLE' END),
           format('SELECT setval(%L, last_value, is_called) FROM %s', s.name, s.aside),
-          format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', tab, attname),
-          format('COMMENT ON SEQUENCE %s IS ', s.name) || quote_literal(obj_description(seqrelid, 'pg_class')),
-          CASE WHEN EXISTS (SELECT FROM granted WHERE target = 'ON SEQUENCE ' || s.name) THEN
-            format('REVOKE ALL ON SEQUENCE %s FROM PUBLIC, %s',
-              s.name, (SELECT string_agg(r::regrole::text, ', ') FROM (
-              SELECT (aclexplode(defaclacl)).grantee FROM pg_default_acl
-                WHERE defaclobjtype = 'S' UNION SELECT s.relowner) x (r) WHERE r <> 0)) END]
-        FROM seq s, LATERAL (SELECT trunc(2::numeric ^ (8 * typlen - 1)) AS bound FROM pg_type WHERE oid = s.seqtypid) b
-          WHERE s.place = col.place AND s.deptype = 'i')
-      || ARRAY(SELECT statement FROM granted WHERE place = col.place ORDER BY target, n), NULL))
-        FROM col ORDER BY place),
+          format('COMMENT ON SEQUENCE %s IS ', s.name) || quote_literal(obj_description(seqrelid, 'pg_class'))]
+      END) WITH ORDINALITY x (statement, i) WHERE attrelid = t.oid AND statement IS NOT NULL ORDER BY seqrelid, i),
+    'Clauses', array_remove(ARRAY[
+        CASE WHEN t.relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END,
+        CASE WHEN t.relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END,
+        'REPLICA IDENTITY ' || CASE t.relreplident WHEN 'f' THEN 'FULL' WHEN 'n' THEN 'NOTHING' END], NULL)
+      || ARRAY(SELECT format('ALTER COLUMN %I SET DEFAULT %s', attname, expression) FROM col
+        WHERE attrelid = t.oid AND attgenerated = '' AND expression IS NOT NULL ORDER BY attnum),
+    'RestoreSQL', array_remove(ARRAY[
+        format('COMMENT ON TABLE %s IS ', t.name) || quote_literal(obj_description(t.oid, 'pg_class'))]
+      || ARRAY(SELECT format('COMMENT ON COLUMN %s.%I IS ', tab, attname)
+        || quote_literal(col_description(attrelid, attnum)) FROM col WHERE attrelid = t.oid ORDER BY attnum)
+      -- A new sequence has its creator's default privileges, which the old one may not have had.
+      || ARRAY(SELECT format('REVOKE ALL ON %s FROM PUBLIC, %s', target, (SELECT string_agg(r::regrole::text, ', ')
+          FROM (SELECT (aclexplode(defaclacl)).grantee FROM pg_default_acl WHERE defaclobjtype = 'S'
+            UNION SELECT owner) x (r) WHERE r <> 0)) FROM secured WHERE rel = t.oid AND columns IS NULL ORDER BY 1)
+      || ARRAY(SELECT format('GRANT %s ON %s TO %s%s', string_agg(concat(privilege_type, columns), ', '), target,
+          CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+          CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+        FROM secured, aclexplode(acl) WITH ORDINALITY WHERE rel = t.oid
+        GROUP BY target, columns, grantee, is_grantable ORDER BY target, columns, min(ordinality))
+      || ARRAY(SELECT format('ALTER PUBLICATION %I ADD TABLE %s%s%s', pubname, name, columns, filter)
+        FROM pub WHERE rel = t.oid ORDER BY pubname), NULL)) FROM tab t ORDER BY t.n),
+  'Neighbours', ARRAY(SELECT json_build_object('OID', c.oid::int8, 'Schema', nspname, 'Table', relname,
+      'Lockable', has_table_privilege(c.oid, 'UPDATE, DELETE, TRUNCATE'))
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind IN ('r', 'p') AND c.oid NOT IN (SELECT oid FROM tab)
+      AND c.oid IN (SELECT oid FROM altered UNION SELECT confrelid FROM con
+      UNION SELECT polrelid FROM pg_policy WHERE ('pg_policy'::regclass, oid) IN (SELECT classid, objid FROM used)
+      UNION SELECT ev_class FROM pg_rewrite WHERE ('pg_rewrite'::regclass, oid) IN (SELECT classid, objid FROM used))
+    ORDER BY nspname, relname),
   'Sequences', ARRAY(SELECT json_build_object('OID', seqrelid::int8,
     'Statement', format('ALTER SEQUENCE %s OWNER TO %s', name, relowner::regrole),
     'Weak', 'SELECT FROM ' || name) FROM seq ORDER BY name),
-  'Indexes', ARRAY(SELECT json_build_object(
-    'Table', indrelid::int8, 'Name', relname, 'Definition', pg_get_indexdef(indexrelid), 'Unique', indisunique,
-    'Constraint', CASE contype WHEN 'p' THEN 'PRIMARY KEY' WHEN 'u' THEN 'UNIQUE' END,
-    'Tablespace', (SELECT spcname FROM pg_tablespace
-      WHERE oid = CASE WHEN reltablespace = 0 AND current_setting('default_tablespace') <> ''
-      THEN (SELECT dattablespace FROM pg_database WHERE datname = current_database()) ELSE reltablespace END),
-    'Holds', ARRAY(SELECT shadow FROM col WHERE attrelid = indrelid AND (attnum = ANY (indkey) OR EXISTS (
-      SELECT FROM pg_attribute a WHERE a.attrelid = indexrelid AND a.attname = col.attname
-        AND starts_with(ltrim(pg_get_indexdef(indexrelid, a.attnum, false), '('), quote_ident(col.attname) || ')::')))
-          ORDER BY place),
-    'RestoreSQL', array_remove(ARRAY[
-        CASE WHEN indisclustered THEN format('ALTER TABLE %s CLUSTER ON %I', indrelid::regclass, relname) END,
-        CASE WHEN indisreplident
-          THEN format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', indrelid::regclass, relname) END,
-        format('COMMENT ON INDEX %s IS ', name) || quote_literal(obj_description(indexrelid, 'pg_class')),
-        format('COMMENT ON CONSTRAINT %I ON %s IS ', relname, indrelid::regclass)
-          || quote_literal(obj_description(con, 'pg_constraint'))]
-      || ARRAY(SELECT format('ALTER INDEX %s ALTER COLUMN %s SET STATISTICS %s', name, attnum, attstattarget)
-        FROM pg_attribute WHERE attrelid = indexrelid AND attstattarget >= 0 ORDER BY attnum), NULL))
-          FROM idx ORDER BY indexrelid),
+  'Identities', ARRAY(SELECT name FROM seq WHERE deptype = 'i' ORDER BY name),
   -- In the order of their making, which is the order in which their cascades run.
-  'Constraints', ARRAY(SELECT json_build_object(
-    'Table', conrelid::int8, 'Name', conname, 'Definition', pg_get_constraintdef(oid), 'Valid', convalidated,
-    'Comment', quote_literal(obj_description(oid, 'pg_constraint'))) FROM con ORDER BY oid),
-  'DoubtfulChecks', ARRAY(SELECT json_build_object('Table', conrelid::int8,
-    'Name', conname, 'Definition', pg_get_expr(conbin, conrelid))
-    FROM pg_constraint WHERE conrelid IN (SELECT oid FROM tab
-      WHERE has_table_privilege(oid, 'SELECT') AND NOT row_security_active(oid))
-      AND contype = 'c' AND conname !~ '^gormflake_'
-        AND (NOT convalidated OR conbin::text ~ 'SQLVALUEFUNCTION' OR EXISTS (
-        SELECT FROM regexp_matches(conbin::text, 'funcid ([0-9]+)', 'g') m
-          JOIN pg_proc p ON p.oid = m[1]::oid WHERE p.provolatile <> 'i' OR p.oid >= 16384)) ORDER BY oid),
-  'Statistics', ARRAY(SELECT json_build_object('Drop', 'DROP ' || k.target,
-    'Create', array_remove(ARRAY[pg_get_statisticsobjdef(x.oid),
-      format('ALTER %s OWNER TO %s', k.target, stxowner::regrole),
-        format('ALTER %s SET STATISTICS ', k.target) || NULLIF(stxstattarget, -1),
-      format('COMMENT ON %s IS ', k.target) || quote_literal(obj_description(x.oid, 'pg_statistic_ext'))], NULL))
-    FROM pg_statistic_ext x,
-      LATERAL (SELECT format('STATISTICS %s.%I', stxnamespace::regnamespace, stxname) AS target) k
-    WHERE x.oid IN (SELECT objid FROM used WHERE classid = 'pg_statistic_ext'::regclass) ORDER BY x.oid),
-  'ShadowIndexes', ARRAY(SELECT json_build_object('Table', indrelid::int8, 'Name', relname, 'Valid', indisvalid)
-    FROM pg_index JOIN pg_class x ON x.oid = indexrelid
-      WHERE indrelid IN (SELECT oid FROM tab) AND relname ~ '^gormflake_twin_' ORDER BY relname),
-  'EqualChecks', ARRAY(SELECT json_build_object('Table', conrelid::int8, 'Name', conname, 'Valid', convalidated)
-    FROM pg_constraint WHERE conrelid IN (SELECT oid FROM tab) AND conname ~ '^gormflake_equal_' ORDER BY conname)
+  'Constraints', ARRAY(SELECT json_build_object('Schema', nspname, 'Table', relname, 'Name', conname,
+    'Definition', pg_get_constraintdef(k.oid), 'Valid', convalidated, 'Foreign', contype = 'f',
+    'RestoreSQL', array_remove(ARRAY[format('COMMENT ON CONSTRAINT %I ON %s IS ', conname, conrelid::regclass)
+        || quote_literal(obj_description(k.oid, 'pg_constraint'))]
+      -- A parent that stays has other children, and its triggers fire in the order of their names.
+      || ARRAY(SELECT 'DO ' || quote_literal(format('BEGIN EXECUTE (SELECT format(%L, tgname, tgrelid::regclass, %L) '
+          'FROM pg_catalog.pg_trigger JOIN pg_catalog.pg_constraint k ON k.oid = tgconstraint '
+          'WHERE conrelid = %L::regclass AND conname = %L AND tgrelid = %s AND tgtype = %s); END',
+          'ALTER TRIGGER %I ON %s RENAME TO %I', tgname, conrelid::regclass, conname, tgrelid, tgtype))
+        FROM pg_trigger JOIN pg_class p ON p.oid = tgrelid WHERE tgconstraint = k.oid AND tgrelid = confrelid
+          AND p.oid NOT IN (SELECT oid FROM tab) AND p.relkind = 'r' AND pg_has_role(p.relowner, 'USAGE')
+          AND EXISTS (SELECT FROM pg_constraint o WHERE o.confrelid = p.oid AND o.oid NOT IN (SELECT oid FROM con))
+        ORDER BY tgname), NULL))
+    FROM con k JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = relnamespace ORDER BY k.oid),
+  'StatisticsSQL', ARRAY(SELECT statement FROM pg_statistic_ext x,
+    format('STATISTICS %s.%I', stxnamespace::regnamespace, stxname) target,
+    unnest(ARRAY[pg_get_statisticsobjdef(x.oid), format('ALTER %s OWNER TO %s', target, stxowner::regrole),
+      format('ALTER %s SET STATISTICS ', target) || NULLIF(stxstattarget, -1),
+      format('COMMENT ON %s IS ', target) || quote_literal(obj_description(x.oid, 'pg_statistic_ext'))]
+    ) WITH ORDINALITY s (statement, i)
+    WHERE stxrelid IN (SELECT oid FROM tab) AND statement IS NOT NULL ORDER BY x.oid, i)
 )::text

@@ -3,22 +3,33 @@ package online
 import (
 	"context"
 	"database/sql"
+	_ "embed"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
-func (w *widening) planSwap(s *survey) []engine.Step {
-	locked := w.lockedBy(s)
-	step := engine.Step{
-		Summary: w.group.Summary() + " by swapping in the shadow columns", SQL: w.swapSQL(s),
-		Locks: pgcatalog.BriefLock(locked...),
-		Run:   func(ctx context.Context) error { return w.swap(ctx, locked) },
+//go:embed digest.sql
+var digestQuery string
+
+// handovers is how often the swap starts again because a writer has left entries in a log.
+const handovers = 10
+
+var errBehind = errors.New("the application's transactions keep failing to update the shadows themselves, " +
+	"as can those that SET CONSTRAINTS ALL IMMEDIATE. Nothing was swapped: run this again at a quieter time")
+
+func (w *widening) planSwap(s *survey) engine.Step {
+	locked := w.Names()
+	for _, n := range s.Neighbours {
+		locked = append(locked, w.nameOf(n.Schema, n.Table))
 	}
+	step := w.step("Swap %s for the shadows", pgcatalog.BriefLock(locked...), w.run.Swap, w.swapSQL(s)...)
 	var recreated []string
 	for _, d := range s.dependants {
 		recreated = append(recreated, d.Label)
@@ -26,153 +37,191 @@ func (w *widening) planSwap(s *survey) []engine.Step {
 	if len(recreated) > 0 {
 		step.Summary += ", and recreate " + engine.List(recreated)
 	}
-	return []engine.Step{step}
+	return step
 }
 
-// lockedBy returns the swap's tables, the group's first.
-func (w *widening) lockedBy(s *survey) []schema.Name {
-	names := w.group.Names()
-	for _, oid := range s.Locked {
-		if !slices.Contains(names, s.names[oid]) {
-			names = append(names, s.names[oid])
+// Swap implements shared.Shadows.
+func (w *widening) Swap(ctx context.Context) error {
+	for range handovers {
+		if err := w.checked(w.handOverAndSwap)(ctx); !errors.Is(err, errBehind) {
+			return err
 		}
 	}
-	return names
+	return errBehind
 }
 
-// swap commits together with its record, so after a lost connection the next run knows whether it happened.
-func (w *widening) swap(ctx context.Context, locked []schema.Name) error {
-	tries := w.newLockTries()
-	defer tries.waiters.release()
-	return w.withoutDDL(ctx, locked, func(tx *sql.Tx) error {
-		s, err := w.resurvey(ctx, tx, nil)
+func (w *widening) handOverAndSwap(ctx context.Context) error {
+	if err := w.run.CatchUp(ctx); err != nil {
+		return err
+	}
+	var xid string
+	for _, t := range w.tables {
+		// The dead entries of hours would otherwise be stepped over under the locks.
+		// The empty entry makes sure that the handover deletes one.
+		err := engine.Exec(ctx, w.Conn, t.vacuumSQL(), "INSERT INTO "+t.log+" DEFAULT VALUES")
+		if err == nil {
+			xid, err = w.handOver(ctx, t)
+		}
 		if err != nil {
 			return err
 		}
-		if err := w.checkReady(s); err != nil {
+	}
+	if err := w.outlastSnapshots(ctx, xid); err != nil {
+		return err
+	}
+	for _, t := range w.tables {
+		// A standby without feedback ends its older snapshots as it replays the removal of that entry.
+		if err := engine.Exec(ctx, w.Conn, t.vacuumSQL()); err != nil {
 			return err
 		}
-		w.state = state{Swapped: true, Unchecked: s.unchecked(), Analyze: len(s.Statistics) > 0}
-		if err := w.save(ctx, tx); err != nil {
-			return err
+	}
+	if err := w.run.Yield(ctx); err != nil {
+		return err
+	}
+	tables, before := w.Names(), w.state
+	for _, t := range w.tables {
+		tables = append(tables, t.beside(t.own("new")), t.beside(t.own("log")))
+	}
+	tries := w.newLockTries()
+	defer tries.waiters.release()
+	return w.withoutDDL(ctx, tables, func(tx *sql.Tx) error {
+		err := w.swap(ctx, tx, tries)
+		if err != nil {
+			w.state = before
 		}
-		tries.views, tries.others = viewLocks(s), nil
-		for _, name := range locked {
-			tries.others = append(tries.others, w.lockOf(name))
-		}
-		tries.others = append(tries.others, s.Sequences...)
-		return tries.runLocked(ctx, tx, w.swapSQL(s))
+		return err
 	})
 }
 
-// viewLocks locks each view by resetting one of its options, because LOCK TABLE would go on to every table in a view.
-// Losing the option does no harm to a view that is about to be dropped.
+// swap commits together with its record, so after a lost connection the next run knows whether it happened.
+func (w *widening) swap(ctx context.Context, tx *sql.Tx, tries *lockTries) error {
+	guard, err := w.guardSQL(ctx, tx)
+	if err != nil {
+		return err
+	}
+	s, err := w.resurvey(ctx, tx)
+	if err == nil {
+		err = w.surveyDependants(ctx, tx, s)
+	}
+	if err != nil {
+		return err
+	}
+	tries.views, tries.others = viewLocks(s), nil
+	for _, t := range w.tables {
+		if len(w.indexSQL(t))+len(w.staleIndexSQL(t)) > 0 {
+			return fmt.Errorf("%w: an index of %s has come, gone or changed", errSchemaChanged, t.name)
+		}
+		tries.others = append(tries.others, w.lockOf(t.OID, t.name))
+	}
+	var neighbours []schema.Name
+	for _, n := range s.Neighbours {
+		if n.Lockable { // otherwise the statement that needs the lock takes it
+			neighbours = append(neighbours, w.nameOf(n.Schema, n.Table))
+			tries.others = append(tries.others, w.lockOf(n.OID, w.nameOf(n.Schema, n.Table)))
+		}
+	}
+	tries.others = append(tries.others, s.Sequences...)
+	if len(neighbours) > 0 {
+		if _, err := tx.ExecContext(ctx, w.withoutDDLSQL(neighbours)); err != nil {
+			return err
+		}
+	}
+	w.state = state{Swapped: true, Unchecked: w.unchecked(s), Analyze: len(s.StatisticsSQL) > 0}
+	if err := w.save(ctx, tx); err != nil {
+		return err
+	}
+	err = tries.runLocked(ctx, tx, append(guard, w.swapSQL(s)...))
+	switch {
+	case dialect.Is(err, dialect.SerializationFailure):
+		return ErrStillLocked // and the next try takes a new survey
+	case dialect.Is(err, dialect.NotReady):
+		return errBehind
+	}
+	return err
+}
+
+// guardSQL returns what fails under the locks if a log has entries, or if the catalog has changed since this call.
+func (w *widening) guardSQL(ctx context.Context, tx *sql.Tx) ([]string, error) {
+	var tables, entries []string
+	for _, t := range w.tables {
+		tables = append(tables, literal(t.sql))
+		entries = append(entries, "EXISTS (SELECT FROM "+t.log+" WHERE "+wholeLog+")")
+	}
+	_, query, _ := strings.Cut(digestQuery, "\nWITH ")
+	query = "WITH " + strings.ReplaceAll(query, "{tables}", "ARRAY["+strings.Join(tables, ", ")+"]")
+	var digest string
+	if _, err := tx.ExecContext(ctx, "SET LOCAL jit = off"); err != nil {
+		return nil, err
+	}
+	err := tx.QueryRowContext(ctx, query).Scan(&digest)
+	return []string{"DO " + literal(fmt.Sprintf(`BEGIN
+  IF (%s) <> %s THEN RAISE serialization_failure; END IF;
+  %s;
+  IF %s THEN RAISE object_not_in_prerequisite_state; END IF;
+END`, query, literal(digest), byIndex, strings.Join(entries, " OR ")))}, err
+}
+
+// viewLocks locks each view by resetting an option that views do not have,
+// because LOCK TABLE would go on to every table in a view.
 func viewLocks(s *survey) (locks []lock) {
 	for _, d := range s.dependants {
 		if d.Kind == "view" {
 			reset := "ALTER" + strings.TrimPrefix(d.Drop, "DROP") + " RESET "
-			locks = append(locks, lock{Statement: reset + "(security_barrier)", Weak: reset + "(fillfactor)"})
+			locks = append(locks, lock{Statement: reset + "(user_catalog_table)", Weak: reset + "(fillfactor)"})
 		}
 	}
 	return locks
 }
 
-// checkReady makes sure, just before the old columns are dropped, that every earlier step still holds.
-func (w *widening) checkReady(s *survey) error {
-	for _, t := range w.tables {
-		if name, _ := s.equalCheck(t); !hasValid(s.EqualChecks, name) || len(s.equalCheckSQL(t)) > 0 {
-			return fmt.Errorf("%w: the columns of %s have to be compared again", errSchemaChanged, t.Name)
-		}
-	}
-	for _, index := range w.shadowIndexes(s) {
-		if !hasValid(s.ShadowIndexes, index.name) {
-			return fmt.Errorf("%w: an index of %s has to be built for the new columns",
-				errSchemaChanged, index.table.Name)
-		}
-	}
-	return nil
-}
-
-// swapSQL changes only the catalog: none of its statements reads a table.
-func (w *widening) swapSQL(s *survey) (statements []string) {
+// swapSQL changes only the catalog: none of its statements reads a table. The old
+// tables' files are removed after the locks have been released.
+func (w *widening) swapSQL(s *survey) []string {
+	statements := []string{"SET LOCAL check_function_bodies = off"}
 	add := func(more ...string) { statements = append(statements, more...) }
 	for _, d := range s.dependants {
 		add(d.Drop)
 	}
-	for _, x := range s.Statistics {
-		add(x.Drop)
-	}
 	for _, c := range s.Constraints {
-		add("ALTER TABLE " + w.Quote(s.names[c.Table]) + " DROP CONSTRAINT " + quote(c.Name))
-	}
-	for _, t := range w.tables {
-		add(w.replaceColumns(s, t)...)
-	}
-	add(w.renameIndexes(s)...)
-	for _, c := range s.Constraints {
-		table := w.Quote(s.names[c.Table])
-		add(pgcatalog.AddNotValid(table, c.Name, c.Definition))
-		if c.Comment != "" {
-			add("COMMENT ON CONSTRAINT " + quote(c.Name) + " ON " + table + " IS " + c.Comment)
+		if c.Foreign {
+			add("ALTER TABLE " + w.Quote(w.nameOf(c.Schema, c.Table)) + " DROP CONSTRAINT " + quote(c.Name))
 		}
 	}
-	for _, x := range s.Statistics {
-		add(x.Create...)
+	var dropped []string
+	for _, t := range w.tables {
+		old := w.Quote(t.beside(t.own("old")))
+		dropped = append(dropped, old, t.log)
+		add(t.removeSQL()[0], "ALTER TABLE "+t.sql+" RENAME TO "+t.own("old"),
+			"ALTER TABLE "+t.shadow+" RENAME TO "+quote(t.name.Table),
+			"ALTER TABLE "+t.sql+" "+strings.Join(append([]string{"DROP COLUMN " + place}, t.Clauses...), ", "))
+		add(t.SequenceSQL...)
+		add(w.moveFencesSQL(old, t.sql))
 	}
+	add("DROP TABLE " + strings.Join(dropped, ", "))
+	for _, t := range w.tables {
+		for _, x := range t.Indexes {
+			add("ALTER INDEX " + w.Quote(t.beside(x.shadowName(t))) + " RENAME TO " + quote(x.Name))
+			add(x.RestoreSQL...)
+		}
+	}
+	for _, c := range s.Constraints {
+		add(pgcatalog.AddNotValid(w.Quote(w.nameOf(c.Schema, c.Table)), c.Name, c.Definition))
+		add(c.RestoreSQL...)
+	}
+	add(s.StatisticsSQL...)
 	for _, d := range slices.Backward(s.dependants) {
 		add(d.Create...)
 	}
-	add(s.Routines.Recompile()...)
-	return statements
+	for _, t := range w.tables { // last, since the grants may take a privilege from the owner
+		add(t.RestoreSQL...)
+	}
+	return append(statements, s.routines.Recompile()...)
 }
 
-func (w *widening) replaceColumns(s *survey, t *shadowed) []string {
-	statements := []string{"DROP FUNCTION " + t.function + "() CASCADE"} // and with it the trigger, whatever its name
-	var renames []string
-	for _, sh := range t.shadows {
-		c, name := s.column(sh), quote(sh.name)
-		renames = append(renames, t.alter+"RENAME COLUMN "+name+" TO "+quote(sh.Column))
-		if c.NotNullName != "" {
-			statements = append(statements, t.alter+"ADD CONSTRAINT "+name+" NOT NULL "+name)
-			renames = append(renames, t.alter+"RENAME CONSTRAINT "+name+" TO "+quote(c.NotNullName))
-		} else if c.NotNull {
-			statements = append(statements, t.alter+"ALTER COLUMN "+name+" SET NOT NULL")
-		}
-		statements = slices.Concat(statements, c.AnalyzeSQL, c.TransferSQL)
-	}
-	equalCheck, _ := s.equalCheck(t)
-	statements = append(statements, t.alter+"DROP CONSTRAINT "+equalCheck+", "+t.each("DROP COLUMN %[2]s", ", "))
-	return append(statements, renames...)
-}
-
-// renameIndexes gives each shadow index the name and the roles of its original, and drops those that have none.
-func (w *widening) renameIndexes(s *survey) (statements []string) {
-	indexes := w.shadowIndexes(s)
-	for _, p := range s.ShadowIndexes {
-		if !slices.ContainsFunc(indexes, func(t shadowIndex) bool { return t.name == p.Name && t.original != nil }) {
-			statements = append(statements, "DROP INDEX "+w.quoteBeside(s.names[p.Table], p.Name))
-		}
-	}
-	for _, index := range indexes {
-		t, original := index.table, index.original
-		if original == nil {
-			continue
-		}
-		name := w.quoteBeside(t.Name, index.name)
-		for _, sh := range t.shadows {
-			// An index keeps the names that its columns had when it was built.
-			if slices.Contains(original.Holds, sh.name) {
-				statements = append(statements,
-					"ALTER TABLE "+name+" RENAME COLUMN "+quote(sh.name)+" TO "+quote(sh.Column))
-			}
-		}
-		if original.Constraint == "" {
-			statements = append(statements, "ALTER INDEX "+name+" RENAME TO "+quote(original.Name))
-		} else {
-			statements = append(statements,
-				t.alter+"ADD CONSTRAINT "+quote(original.Name)+" "+original.Constraint+" USING INDEX "+index.name)
-		}
-		statements = append(statements, original.RestoreSQL...)
-	}
-	return statements
+// moveFencesSQL has the records of a table's fences follow it. Only a table that has one needs the privilege.
+func (w *widening) moveFencesSQL(from, to string) string {
+	fences := w.Quote(schema.Name{Table: pgcatalog.FencesTable})
+	return "DO " + literal(fmt.Sprintf(`BEGIN IF to_regclass(%s) IS NOT NULL THEN
+  IF EXISTS (SELECT FROM %s WHERE relation = %s::regclass) THEN
+    UPDATE %[2]s SET relation = %[4]s::regclass WHERE relation = %[3]s::regclass;
+END IF; END IF; END`, literal(fences), fences, literal(from), literal(to)))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	_ "embed"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -43,14 +44,25 @@ func ColumnKey(rel Relation, column string) string {
 	return fmt.Sprintf("column:%d:%d", rel.OID, rel.columns[column])
 }
 
-// ReadGraph also returns the statements that create the objects. The search path of tx must be pg_catalog.
-func ReadGraph(ctx context.Context, tx *sql.Tx) (g *Graph, definitions []string, err error) {
+// DependantsOfTables returns what has to be dropped before tables can be replaced, in an order in which it can
+// be. That leaves out their indexes, constraints, statistics and sequences. The search path of tx must be pg_catalog.
+func DependantsOfTables(ctx context.Context, tx *sql.Tx, tables []int64) ([]*Dependant, error) {
+	g, _, err := readGraph(ctx, tx, tables)
+	if err != nil {
+		return nil, err
+	}
+	return g.DependantsOf("replaced"), nil
+}
+
+// readGraph also returns the statements that create the objects.
+func readGraph(ctx context.Context, tx *sql.Tx, replaced []int64) (g *Graph, definitions []string, err error) {
+	argument, _ := json.Marshal(append([]int64{}, replaced...)) // plain data
 	g = &Graph{Objects: map[string]*Dependant{}, users: map[string][]string{}}
 	var user, used, label string
 	err = engine.Query(ctx, tx, dependenciesQuery, []any{&user, &used, &label}, func() {
 		g.users[used] = append(g.users[used], user)
 		g.Objects[user] = &Dependant{Label: label}
-	})
+	}, string(argument))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -71,7 +83,7 @@ func ReadGraph(ctx context.Context, tx *sql.Tx) (g *Graph, definitions []string,
 
 // findObstacles marks the narrow columns on which something depends that gormflake cannot recreate.
 func (r *reader) findObstacles(ctx context.Context) error {
-	g, definitions, err := ReadGraph(ctx, r.tx)
+	g, definitions, err := readGraph(ctx, r.tx, nil)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@
 --
 --   column:TABLE:NUMBER   a column of a table
 --   table:TABLE           a table's row type, which changes with any column
+--   replaced              any part of a table whose OID $1 lists
 --   CATALOG:OID           anything else; a view stands for its query, columns and row type
 WITH dependency AS (
   SELECT d.classid, d.objid, d.objsubid, d.refclassid, d.refobjid, d.refobjsubid,
@@ -52,6 +53,14 @@ WITH dependency AS (
      -- ALTER TABLE rebuilds indexes, statistics and constraints by itself.
      OR refobjsubid > 0 AND (user_generated
        OR classid::regclass::text NOT IN ('pg_class', 'pg_constraint', 'pg_statistic_ext'))
+  UNION ALL
+  SELECT user_key, label, 'replaced' FROM dependency
+  WHERE used_oid IN (SELECT json_array_elements_text($1::text::json)::oid) AND CASE
+    WHEN refclassid = 'pg_type'::regclass THEN true
+    WHEN classid = 'pg_class'::regclass THEN user_kind NOT IN ('i', 'S') AND NOT user_generated
+    WHEN classid = 'pg_constraint'::regclass THEN EXISTS (SELECT FROM pg_constraint
+      WHERE oid = objid AND used_oid NOT IN (conrelid, confrelid))
+    ELSE NOT user_generated AND classid::regclass::text NOT IN ('pg_statistic_ext', 'pg_publication_rel') END
 )
 SELECT user_key, used_key, label FROM edge WHERE user_key <> used_key GROUP BY 1, 2, 3
 -- Generated columns are dropped last to first, and so come back in their order.

@@ -17,17 +17,10 @@ var routinesQuery string
 
 // Routine is stored code that is kept as text, so that the server does not know what it uses.
 type Routine struct {
-	// Name has the schema and the argument types, and Bare has neither.
-	Name, Bare, Language, Source string
-	Security                     string // DEFINER or INVOKER
-	Owned                        bool
-	// Returns is the table whose rows it returns, and TriggerOn those that it is a trigger of.
-	Returns   int64
-	TriggerOn []int64
-	// Transitions are its triggers' names for the changed rows.
-	Transitions []string
-	// Takes has its parameters that hold a row, by name and by number, each with its table, or 0 for any.
-	Takes map[string]int64
+	// Name has the schema and the argument types.
+	Name, Language string
+	Security       string // DEFINER or INVOKER
+	Owned          bool
 }
 
 // Routines are those around one group of tables.

@@ -21,13 +21,6 @@ WITH RECURSIVE used (oid) AS (SELECT json_array_elements_text($1::text::json)::o
     UNION ALL SELECT oid FROM code WHERE p.gives AND strpos(source, lower(p.proname)) > 0) handed)
 SELECT json_agg(json_build_object('Name', format('%s.%I(%s)',
   p.pronamespace::regnamespace, p.proname, oidvectortypes(p.proargtypes)),
-  'Bare', p.proname, 'Language', p.lanname, 'Source', p.prosrc,
-  'Takes', (SELECT json_object_agg(word, rel::int8)
-    FROM unnest(COALESCE(p.proallargtypes, p.proargtypes::oid[]), p.proargnames) WITH ORDINALITY a (type, name, n)
-    JOIN carrier USING (type), unnest(ARRAY[a.name, '$' || n]) word WHERE word <> ''),
-  'Owned', pg_has_role(p.proowner, 'USAGE'), 'Security', CASE WHEN p.prosecdef THEN 'DEFINER' ELSE 'INVOKER' END,
-  'Returns', (SELECT oid::int8 FROM rel WHERE reltype = p.prorettype),
-  'TriggerOn', ARRAY(SELECT tgrelid::int8 FROM pg_trigger WHERE tgfoid = p.oid),
-  'Transitions', ARRAY(SELECT n FROM pg_trigger, unnest(ARRAY[tgoldtable, tgnewtable]) n
-    WHERE tgfoid = p.oid AND n IS NOT NULL)) ORDER BY p.oid::regprocedure::text)::text
+  'Language', p.lanname, 'Owned', pg_has_role(p.proowner, 'USAGE'),
+  'Security', CASE WHEN p.prosecdef THEN 'DEFINER' ELSE 'INVOKER' END) ORDER BY p.oid::regprocedure::text)::text
 FROM reached JOIN code p USING (oid)

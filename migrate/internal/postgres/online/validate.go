@@ -1,0 +1,62 @@
+package online
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
+	"github.com/gormflake/gormflake/migrate/internal/schema"
+)
+
+func (w *widening) validationSQL(c pgcatalog.ConstraintName) string {
+	return "ALTER TABLE " + w.Quote(c.Name) + " VALIDATE CONSTRAINT " + quote(c.Constraint)
+}
+
+// execOn runs a statement that lets the application go on reading and writing the table.
+func (w *widening) execOn(ctx context.Context, table schema.Name, statement string) error {
+	return w.withoutDDL(ctx, []schema.Name{table}, func(tx *sql.Tx) error { return engine.Exec(ctx, tx, statement) })
+}
+
+// unchecked returns the constraints that have to be validated after the swap.
+func (w *widening) unchecked(s *survey) (names []pgcatalog.ConstraintName) {
+	for _, c := range s.Constraints {
+		if c.Valid {
+			names = append(names, pgcatalog.ConstraintName{Name: w.nameOf(c.Schema, c.Table), Constraint: c.Name})
+		}
+	}
+	return names
+}
+
+// planValidation plans what follows the swap. The step goes by the swap's own
+// list, and is there even if that looks empty now.
+func (w *widening) planValidation(expected []pgcatalog.ConstraintName) engine.Step {
+	step := engine.Step{Summary: "Validate the foreign keys and checks", Locks: "nothing", Run: w.validateAll}
+	for _, c := range expected {
+		step.SQL = append(step.SQL, w.validationSQL(c))
+	}
+	return step
+}
+
+func (w *widening) validateAll(ctx context.Context) error {
+	for _, c := range w.state.Unchecked {
+		err := w.execOn(ctx, c.Name, w.validationSQL(c))
+		switch {
+		case dialect.Is(err, dialect.ForeignKeyViolation, dialect.CheckViolation):
+			w.s.Note(pgcatalog.NotValidNote(c.String()))
+		case dialect.Is(err, dialect.MissingObject, dialect.MissingTable): // dropped since the swap
+		case err != nil:
+			return err
+		}
+	}
+	if !w.state.Analyze {
+		return nil
+	}
+	for _, t := range w.tables {
+		if err := w.execOn(ctx, t.name, "ANALYZE "+t.sql); err != nil {
+			return err
+		}
+	}
+	return nil
+}
