@@ -91,15 +91,25 @@ UPDATE orders SET note = 'b' WHERE id = 2000;
 func TestMySQLOnlineReplaysNoTableThatStandsIn(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		load(t, db, "CREATE TABLE orders (id {key}, note varchar(9));\nINSERT INTO orders SELECT n, 'a' FROM "+myNumbers+" WHERE n < 99;")
-		away := myBefore(t.Context(), "Swap", func() error {
-			db.Run(t, "UPDATE orders SET note = 'b' WHERE id = 50", "CREATE TABLE other LIKE orders",
-				"INSERT INTO other VALUES (50, 'other')", "RENAME TABLE orders TO away, other TO orders")
+		myStopBefore(t, db, "Compare")
+		tries := 0
+		err := migratorOf(db).Run(engine.WithFault(t.Context(), func(point string) error {
+			if !strings.HasPrefix(point, "LOCK TABLES") {
+				return nil
+			}
+			switch tries++; tries {
+			case 1:
+				db.Run(t, "UPDATE orders SET note = 'b' WHERE id = 50", "CREATE TABLE other LIKE orders",
+					"INSERT INTO other VALUES (50, 'other')", "RENAME TABLE orders TO away, other TO orders")
+				return lock.ErrBackedOff
+			case 2:
+				db.Run(t, "RENAME TABLE orders TO other, away TO orders")
+			}
 			return nil
-		})
-		require.Error(t, migratorOf(db).Run(away, myOnline))
-		db.Run(t, "RENAME TABLE orders TO other, away TO orders")
-		if err := migratorOf(db).Run(t.Context(), myOnline); err != nil {
-			require.ErrorContains(t, err, "starts the copy over")
+		}), myOnline)
+		require.ErrorContains(t, err, "starts the copy over")
+		if tries == 1 { // the run has seen the other table's definition
+			db.Run(t, "RENAME TABLE orders TO other, away TO orders")
 		}
 		apply(t, myOnline, db)
 		assert.Equal(t, [][]string{{"b"}}, migratetest.Select(t, db, "SELECT note FROM orders WHERE id = 50"))
