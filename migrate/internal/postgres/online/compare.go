@@ -13,6 +13,9 @@ import (
 // rowsPerPage turns the size of a chunk into pages. It is on the low side, since a comparison only reads.
 const rowsPerPage = 32
 
+// byMerge joins rows that come in the same order from both sides, which is quicker than hashing them.
+const byMerge = byIndex + "; SET LOCAL enable_hashjoin = off; SET LOCAL work_mem = '32MB'"
+
 // compare forgets the shadows if they differ for a reason that their fingerprints do not show.
 func (w *widening) compare(ctx context.Context) error {
 	err := w.run.Compare(ctx)
@@ -32,7 +35,7 @@ func (w *widening) StartComparison(ctx context.Context, table int) engine.Chunk 
 	start, end := int64(0), int64(-1)
 	return func(size int) (rows int64, last bool, err error) {
 		next := start + max(int64(size)/rowsPerPage, 1)
-		err = w.working(ctx, byIndex+"; SET LOCAL work_mem = '32MB'", func(tx *sql.Tx) (err error) {
+		err = w.working(ctx, byMerge, func(tx *sql.Tx) (err error) {
 			if end < 0 {
 				if end, err = pagesOf(ctx, tx, t.sql); err != nil {
 					end = -1
