@@ -17,7 +17,8 @@ import (
 // Therefore the monitor goes on looking, and withdraws the request when it sees one.
 
 // calmLooks is in how many looks in a row no exposed transaction must be seen before a statement queues.
-const calmLooks = 100
+// idleLooks are enough if they show no transaction at all.
+const calmLooks, idleLooks = 100, 20
 
 // holdsFirst is how long no gap is used. A gap is the way with most risk, since it can end at any moment.
 const holdsFirst = 3 * time.Second
@@ -30,6 +31,7 @@ type mySQLSearch struct {
 	blind  bool
 	// These count the looks: all, and those since the last that showed a reader or a neighbour.
 	looks, sinceReader, sinceNeighbour int
+	sawAny                             bool
 }
 
 // holders says what the transactions on the tables are at. A statement in autocommit mode can always give way.
@@ -42,6 +44,8 @@ type holders struct {
 }
 
 func (h holders) exposed() bool { return h.reader || h.neighbour }
+
+func (b *mySQLSearch) idle() bool { return b.looks >= idleLooks && !b.sawAny && !b.blind }
 
 func (b *mySQLSearch) try(ctx context.Context) (asked bool, err error) {
 	h, err := b.look(ctx, b.Conn)
@@ -56,7 +60,7 @@ func (b *mySQLSearch) try(ctx context.Context) (asked bool, err error) {
 		b.sinceNeighbour = 0
 	}
 	switch {
-	case b.insists():
+	case b.insists(), b.idle():
 		return true, b.queue(ctx)
 	case b.looks < calmLooks && !b.blind:
 		return false, nil
@@ -203,6 +207,7 @@ func (b *mySQLSearch) look(ctx context.Context, q engine.Conn) (h holders, err e
 		exposed := !wrote && suspects[thread] && !b.insists()
 		suspects[thread] = !wrote
 		h.reader, h.neighbour = h.reader || exposed && alone, h.neighbour || exposed && !alone
+		b.sawAny = true
 		h.busy, h.unwritten, h.unfinished = true, h.unwritten || !wrote, h.unfinished || written < len(names)
 	})
 	return h, err

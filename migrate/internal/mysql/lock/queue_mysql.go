@@ -73,7 +73,7 @@ func (l *Locker) carefully(ctx context.Context, tables []schema.Name) (*carefulQ
 	}
 	q.between = &between{Locker: l, Change: Change{Tables: users}}
 	q.first = slices.MinFunc(tables, func(a, b schema.Name) int { return strings.Compare(a.Table, b.Table) })
-	for looks := 0; looks < calmLooks && !q.exposed; looks++ {
+	for ; q.looks < calmLooks && !q.exposed && !q.idle(); q.looks++ {
 		if err := q.noteExposed(ctx); err != nil {
 			return nil, err
 		}
