@@ -47,7 +47,8 @@ func usage(ctx context.Context, db *testdb.DB) (c cost, err error) {
 		return c, err
 	}
 	// A binary log's files expire, so only a counter will do.
-	written := "SELECT variable_value FROM information_schema.global_status WHERE variable_name = 'BINLOG_BYTES_WRITTEN'"
+	written := `SELECT variable_value FROM information_schema.global_status
+		WHERE variable_name = 'BINLOG_BYTES_WRITTEN'`
 	if db.Engine == dialect.MySQL {
 		written = `SELECT sum_number_of_bytes_write FROM performance_schema.file_summary_by_event_name
 			WHERE event_name = 'wait/io/file/sql/binlog'`

@@ -127,7 +127,8 @@ func (w *widening) StartComparison(ctx context.Context, table int) engine.Chunk 
 
 // compare reads the log and both checksums in one snapshot. It leaves out the rows
 // that the log says are yet to be copied again.
-func (w *widening) compare(ctx context.Context, tx *sql.Tx, table int, where string) (rows int64, same bool, err error) {
+func (w *widening) compare(ctx context.Context, tx *sql.Tx, table int,
+	where string) (rows int64, same bool, err error) {
 	t, s := w.Tables[table], w.Scopes[table]
 	const logged = "SELECT entry FROM %s WHERE scope = %d AND entry IS NOT NULL LIMIT %d"
 	pending, err := s.queryKeys(ctx, tx, fmt.Sprintf(logged, quote(w.log()), table, replayBatch))

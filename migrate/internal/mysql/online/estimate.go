@@ -27,7 +27,8 @@ const (
 // cost is what some rows take.
 type cost struct{ copySeconds, compareSeconds, logBytes float64 }
 
-// estimate sets a proposal's Duration and LogBytes, unless no sample can be taken. It counts an unfinished copy in full.
+// estimate sets a proposal's Duration and LogBytes, unless no sample can be taken.
+// It counts an unfinished copy in full.
 func (w *widening) estimate(ctx context.Context, l layout, p *engine.Proposal) {
 	var rows, bytes int64
 	for _, name := range l.names() {
