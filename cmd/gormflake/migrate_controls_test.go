@@ -51,7 +51,7 @@ func TestASwapThatHasBegunCanBeHeldAgain(t *testing.T) {
 		require.NoError(t, m.Run(t.Context(), request))
 		assert.True(t, held)
 		assert.EqualValues(t, 5, db.Int(t, "SELECT COUNT(*) FROM orders"))
-	}, dialect.MySQL, dialect.MariaDB)
+	}, dialect.MySQL, dialect.MariaDB, dialect.Postgres)
 }
 
 func TestProgressLeavesAPauseOutOfTheRate(t *testing.T) {

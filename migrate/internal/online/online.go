@@ -193,6 +193,14 @@ func (r *Run) compareTable(ctx context.Context, table int, advance func(int64)) 
 // wait in there would use up --lock-wait, and make each try for a lock longer.
 var errHeldBack = errors.New("the swap is held back")
 
+// HeldBack is the part of Yield that runs no SQL and never waits, for each try of a lock before the swap.
+func (r *Run) HeldBack() error {
+	if c := r.Session.Controls; r.swapping && (c.Paused() || c.HoldsSwap()) {
+		return errHeldBack
+	}
+	return nil
+}
+
 // Swap keeps the shadows current for as long as the user holds the swap, and then has the engine make it.
 func (r *Run) Swap(ctx context.Context) error {
 	for {

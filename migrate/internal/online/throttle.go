@@ -70,15 +70,14 @@ func (r *Run) begin(phase string) (advance func(rows int64)) {
 // Yield waits while the user has paused the work or a replica lags, and says why.
 // Call it between pieces of work, and never inside a transaction or under a lock.
 func (r *Run) Yield(ctx context.Context) error {
-	controls := r.Session.Controls
 	if r.swapping { // the replicas had caught up when it began
-		if controls.Paused() || controls.HoldsSwap() {
-			return errHeldBack
+		if err := r.HeldBack(); err != nil {
+			return err
 		}
 		return r.look(ctx, r.backlog.phase)
 	}
 	for last, told := (engine.Wait{}), false; ; {
-		wait, err := controls.Wait(ctx)
+		wait, err := r.Session.Controls.Wait(ctx)
 		if err != nil {
 			return err
 		}

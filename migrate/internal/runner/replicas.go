@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -72,7 +73,7 @@ func (h *heartbeat) check(ctx context.Context) (engine.Wait, error) {
 		return h.wait, nil
 	}
 	if err := h.beat(ctx); err != nil {
-		return engine.Wait{}, err
+		return engine.Wait{}, cmp.Or(ctx.Err(), err)
 	}
 	h.wait = engine.Wait{}
 	oldest := h.beats[len(h.beats)-1]

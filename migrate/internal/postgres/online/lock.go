@@ -51,6 +51,9 @@ func (w *widening) withoutDDLSQL(tables []schema.Name) string {
 func (w *widening) withoutDDL(ctx context.Context, tables []schema.Name, f func(tx *sql.Tx) error) error {
 	begin := w.beginSQL() + "; " + w.withoutDDLSQL(tables)
 	return w.s.Retry(ctx, tables, func() error {
+		if err := w.run.HeldBack(); err != nil {
+			return err
+		}
 		return w.s.Transact(ctx, func(tx *sql.Tx) error {
 			if _, err := tx.ExecContext(ctx, begin); err != nil {
 				return err

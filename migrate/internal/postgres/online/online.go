@@ -51,6 +51,8 @@ type widening struct {
 	run    *shared.Run
 	tables []*shadowed
 	state  state
+	// planned are the constraints that this run's plan has seen.
+	planned []constraint
 	// deadlockTimeout is the server's deadlock_timeout, and setsDeadlockTimeout means that the user may set it.
 	deadlockTimeout     time.Duration
 	setsDeadlockTimeout bool
@@ -149,6 +151,7 @@ func (e Planner) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propo
 	if err != nil {
 		return nil, err
 	}
+	w.planned = s.Constraints
 	p := &engine.Proposal{Warnings: w.warnings(s)}
 	var create, indexes []string
 	copied := true

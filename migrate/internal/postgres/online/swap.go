@@ -106,6 +106,9 @@ func (w *widening) swap(ctx context.Context, tx *sql.Tx, tries *lockTries) error
 	if err != nil {
 		return err
 	}
+	if err := w.checkNewChildren(ctx, tx, s); err != nil {
+		return err
+	}
 	tries.views, tries.others = viewLocks(s), nil
 	for _, t := range w.tables {
 		if len(w.indexSQL(t))+len(w.staleIndexSQL(t)) > 0 {
@@ -138,6 +141,27 @@ func (w *widening) swap(ctx context.Context, tx *sql.Tx, tries *lockTries) error
 		return errBehind
 	}
 	return err
+}
+
+// checkNewChildren refuses a foreign key that the plan has not seen, if its column would stay narrow.
+func (w *widening) checkNewChildren(ctx context.Context, tx *sql.Tx, s *survey) error {
+	const query = `SELECT EXISTS (SELECT FROM pg_catalog.pg_constraint JOIN pg_catalog.pg_attribute
+		ON attrelid = conrelid AND attnum = ANY (conkey)
+		WHERE conrelid = $1::text::regclass AND conname = $2::text AND attlen IN (2, 4))`
+	for _, c := range s.Constraints {
+		same := func(p constraint) bool { return p.Schema == c.Schema && p.Table == c.Table && p.Name == c.Name }
+		if !c.Foreign || slices.ContainsFunc(w.planned, same) {
+			continue
+		}
+		var narrow bool
+		if err := tx.QueryRowContext(ctx, query, w.Quote(w.nameOf(c.Schema, c.Table)), c.Name).Scan(&narrow); err != nil {
+			return err
+		}
+		if narrow {
+			return fmt.Errorf("%w: the foreign key %s of %s is new", errSchemaChanged, c.Name, c.Table)
+		}
+	}
+	return nil
 }
 
 // guardSQL returns what fails under the locks if a log has entries, or if the catalog has changed since this call.
