@@ -103,12 +103,13 @@ type server struct {
 	url    string
 }
 
-func newServer(t *testing.T, engine dialect.Engine) *server {
+func newServer(t *testing.T, engine dialect.Engine, env ...string) *server {
 	testdb.Env(t, "restarts")
 	dir, err := os.MkdirTemp("", "gormflake") // t.TempDir is too long for a socket's path
 	require.NoError(t, err)
 	require.NoError(t, os.Chmod(dir, 0o755))
 	s := &server{t: t, engine: engine, env: append(os.Environ(), "GORMFLAKE_SERVERS_DIR="+dir, fmt.Sprint("GORMFLAKE_SERVERS_PORT=", freePorts(t)))}
+	s.env = append(s.env, env...)
 	t.Cleanup(func() {
 		s.run("crash")
 		require.NoError(t, os.RemoveAll(dir))
@@ -117,11 +118,18 @@ func newServer(t *testing.T, engine dialect.Engine) *server {
 	return s
 }
 
+// takenPorts keeps servers that start side by side from choosing the same port.
+var takenPorts sync.Map
+
 // freePorts returns the first of three free ports. They lie below the range
 // from which outgoing connections take theirs, so they stay free over a crash.
 func freePorts(t *testing.T) int {
 	free := 0
 	for port := 24000 + os.Getpid()%1000*5; port < 32000; port++ {
+		if _, taken := takenPorts.LoadOrStore(port, true); taken {
+			free = 0
+			continue
+		}
 		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
 		if free++; err != nil || listener.Close() != nil {
 			free = 0

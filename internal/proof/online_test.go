@@ -10,8 +10,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -22,27 +20,47 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
 )
 
 var firstSeed = flag.Uint64("seed", 1, "the first seed of TestOnlineMigrationUnderFaults; each round takes the next")
 
-// TestOnlineMigrationUnderFaults widens a shop while clerks write to it, kills the
-// command again and again, and compares the database with the clerks' ledgers.
-// A seed fixes the writes and the delays, though not how they interleave.
+// TestOnlineMigrationUnderFaults widens a shop while clerks write to it, throws a
+// fault at the command, and compares the database with the clerks' ledgers.
+// A seed fixes the writes and the delays, though not how they interleave. With an odd
+// one, DDL and TRUNCATE come after the comparison, and with an even one during the copy.
 func TestOnlineMigrationUnderFaults(t *testing.T) {
-	command := filepath.Join(t.TempDir(), "gormflake")
-	output, err := exec.Command("go", "build", "-o", command, module+"/cmd/gormflake").CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	command := build(t, module+"/cmd/gormflake")
 	for round := range uint64(*rounds) {
 		seed := *firstSeed + round
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			testdb.Each(t, func(t *testing.T, db *testdb.DB) { migrateBusyShop(t, db, command, seed) }, engines...)
+			together(t, engines, func(t *testing.T, engine dialect.Engine) {
+				try := func(t *testing.T, db *testdb.DB, rest time.Duration, fault func(*widening)) ledger {
+					w := &widening{t: t, db: db, command: command, early: seed%2 == 0}
+					w.random = rand.New(rand.NewPCG(seed, clerks))
+					return migrateBusyShop(t, db, seed, rest, func() { fault(w) })
+				}
+				t.Run("kills", func(t *testing.T) { try(t, testdb.New(t, engine), busy, (*widening).killAgainAndAgain) })
+				for _, d := range disturbances {
+					t.Run(d.name, func(t *testing.T) { try(t, testdb.New(t, engine), calm, d.strike) })
+				}
+				t.Run("replica and dumps", func(t *testing.T) {
+					source, replica := newReplicated(t, engine)
+					want := try(t, source, calm, func(w *widening) { w.lagAndDump(replica) })
+					awaitReplica(t, source, replica)
+					requireShop(t, want, replica)
+				})
+			})
 		})
 	}
 }
 
-func migrateBusyShop(t *testing.T, db *testdb.DB, command string, seed uint64) {
+// How long a clerk rests between transactions.
+const busy, calm = 2 * time.Millisecond, 40 * time.Millisecond
+
+// migrateBusyShop calls migrate while the clerks work, checks the outcome, and returns what the shop must hold.
+func migrateBusyShop(t *testing.T, db *testdb.DB, seed uint64, rest time.Duration, migrate func()) ledger {
 	createShop(t, db)
 	staff := make([]*clerk, clerks)
 	for i := range staff {
@@ -66,35 +84,42 @@ func migrateBusyShop(t *testing.T, db *testdb.DB, command string, seed uint64) {
 				default:
 					t.Errorf("the application saw an error: %v", err)
 				}
-				time.Sleep(2 * time.Millisecond)
+				time.Sleep(rest)
 			}
 		})
 	}
-	kills := migrateWithKills(t, db, command, rand.New(rand.NewPCG(seed, clerks)))
+	migrate()
 	time.Sleep(100 * time.Millisecond) // for some writes to the new tables
 	closeShop()
 	group.Wait()
-	t.Logf("%d transactions, %d deadlocks, %d kills", commits.Load(), deadlocks.Load(), kills)
+	t.Logf("%d transactions, %d deadlocks", commits.Load(), deadlocks.Load())
 	assert.NotZero(t, commits.Load())
-	assert.NotZero(t, kills)
 	if !db.Engine.MySQLFamily() {
 		assert.Zero(t, deadlocks.Load())
 	}
 
-	want, got := ledger{rows: map[key]record{}}, readShop(t, db)
+	want := ledger{rows: map[key]record{}}
 	for _, c := range staff {
 		maps.Copy(want.rows, c.rows)
 		want.audited = append(want.audited, c.audited...)
 	}
+	requireShop(t, want, db)
+
+	const big = 847291837461729280
+	db.Run(t, want.insert(record{table: "orders", id: big, above: big}),
+		want.insert(record{table: "items", id: -1, owner: big}), want.insert(record{table: "notes", id: -1, owner: big}))
+	return want
+}
+
+func requireShop(t *testing.T, want ledger, db *testdb.DB) {
+	got := readShop(t, db)
 	for _, k := range slices.Concat(slices.Collect(maps.Keys(want.rows)), slices.Collect(maps.Keys(got.rows))) {
 		require.Equal(t, want.rows[k], got.rows[k])
 	}
 	slices.Sort(want.audited)
 	slices.Sort(got.audited)
-	assert.True(t, slices.Equal(want.audited, got.audited), "triggers fired %d times for %d writes", len(got.audited), len(want.audited))
-
-	const big, columns = "847291837461729280", " (id, owner, above, amount) VALUES "
-	db.Run(t, "INSERT INTO orders"+columns+"("+big+", NULL, "+big+", 0)", "INSERT INTO items"+columns+"(0, "+big+", NULL, 0)", "INSERT INTO notes"+columns+"(0, "+big+", NULL, 0)")
+	assert.True(t, slices.Equal(want.audited, got.audited),
+		"triggers fired %d times for %d writes", len(got.audited), len(want.audited))
 }
 
 // transact makes a few changes, and keeps them in the ledger if they were committed.
@@ -134,22 +159,23 @@ func (c *clerk) transact(db *testdb.DB) (err error) {
 	return err
 }
 
-// migrateWithKills runs the command until it ends by itself, and gives each run a
-// little more time than the last. It returns how many runs it killed.
-func migrateWithKills(t *testing.T, db *testdb.DB, command string, random *rand.Rand) (kills int) {
-	slowness := time.Duration(8)
+// killAgainAndAgain runs the command until it ends by itself, and gives each run a little more time than the last.
+func (w *widening) killAgainAndAgain() {
+	t, kills, slowness := w.t, 0, time.Duration(8)
 	if testing.Short() {
 		slowness = 1
 	}
 	for budget := 150 * time.Millisecond; ; budget += budget / slowness {
 		require.Less(t, budget, time.Minute, "the migration does not finish")
-		life, cancel := context.WithTimeout(t.Context(), budget/4+time.Duration(random.Int64N(int64(budget))))
-		cmd := exec.CommandContext(life, command, "migrate", "apply", "--yes", "--mode", "online", "--max-rate", "5000", "--dsn", db.URL, "orders")
+		life, cancel := context.WithTimeout(t.Context(), budget/4+time.Duration(w.random.Int64N(int64(budget))))
+		cmd := w.apply(life, "--max-rate", "5000")
 		output, err := cmd.CombinedOutput()
 		cancel()
 		if cmd.ProcessState != nil && cmd.ProcessState.Exited() {
 			require.True(t, cmd.ProcessState.Success(), "after %d kills: %v\n%s", kills, err, output)
-			return kills
+			assert.NotZero(t, kills)
+			t.Log(kills, "kills")
+			return
 		}
 		kills++
 		time.Sleep(30 * time.Millisecond) // the application lives with what was left
