@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	shared "github.com/gormflake/gormflake/migrate/internal/online"
@@ -24,6 +25,10 @@ func (w *widening) compare(ctx context.Context) error {
 	}
 	if cause := w.check(ctx); cause != nil {
 		return cause
+	}
+	if slices.ContainsFunc(w.tables, func(t *shadowed) bool { return len(t.copied()) < len(t.Columns) }) {
+		err = fmt.Errorf("%w. A generated column differs too if its expression no longer gives the stored value: "+
+			"then update those rows, or roll back and use --mode blocking", err)
 	}
 	clear(w.state.Shadows)
 	return errors.Join(err, w.save(ctx, w.Conn))
@@ -53,8 +58,9 @@ func (w *widening) StartComparison(ctx context.Context, table int) engine.Chunk 
 						SELECT p FROM %[4]s, unnest(ARRAY[gone, came]) p WHERE p IS NOT NULL))
 				FROM (SELECT ctid, %[9]s FROM ONLY %[5]s WHERE %[6]s) a
 				FULL JOIN (SELECT %[1]s, %[9]s FROM %[7]s WHERE %[8]s) b ON a.ctid = b.%[1]s`,
-				place, t.stored("a.%s::%s"), t.stored("b.%[1]s"), t.log, t.sql, fmt.Sprintf(within, "ctid"),
-				t.shadow, fmt.Sprintf(within, place), t.stored("%[1]s"))).Scan(&rows, &differ)
+				place, listOf(t.Columns, "a.%s::%s"), listOf(t.Columns, "b.%[1]s"), t.log, t.sql,
+				fmt.Sprintf(within, "ctid"), t.shadow, fmt.Sprintf(within, place), listOf(t.Columns, "%[1]s")),
+			).Scan(&rows, &differ)
 			if err == nil && differ > 0 {
 				return shared.Mismatch(fmt.Sprintf(within, "ctid"))
 			}

@@ -21,7 +21,13 @@ import (
 //
 // A writer whose replay fails leaves its entries in the log, where the swap finds them. But one whose snapshot
 // is too old to see the last replay has to try again: under steady writes there is one at every handover.
-func (t *shadowed) directSQL(xid string) []string {
+func (w *widening) directSQL(t *shadowed, xid string) []string {
+	replay := t.replaySQL("writer = pg_current_xact_id()")
+	for _, x := range t.Indexes {
+		if x.Timing != "" { // a check at the commit would come after the handler, and fail the writer
+			replay = "SET CONSTRAINTS " + w.Quote(t.beside(x.shadowName(t))) + " IMMEDIATE; " + replay
+		}
+	}
 	body := fmt.Sprintf(`#variable_conflict use_column
 DECLARE gormflake_missed boolean;
 BEGIN
@@ -39,7 +45,7 @@ BEGIN
     PERFORM set_config('gormflake.behind', 'on', true);
   END;
   RETURN NULL;
-END`, t.log, t.replaySQL("writer = pg_current_xact_id()"), literal(xid)+"::xid8")
+END`, t.log, replay, literal(xid)+"::xid8")
 	return slices.Concat([]string{byIndex, t.replaySQL(wholeLog) + "SELECT"},
 		triggerFunction(t.replayer, " SET enable_seqscan = off SET jit = off SET row_security = off", body),
 		[]string{
@@ -77,7 +83,7 @@ func (w *widening) handOver(ctx context.Context, t *shadowed) (xid string, err e
 		}
 		// The log grows while the lock is waited for, and must be short when that is granted.
 		_, err := tx.ExecContext(ctx, byIndex+"; "+t.replaySQL(wholeLog)+"SELECT")
-		return t.directSQL(xid), err
+		return w.directSQL(t, xid), err
 	})
 	t.Direct = err == nil
 	return xid, err

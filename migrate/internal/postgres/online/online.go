@@ -190,6 +190,9 @@ func (e Planner) PlanAbort(ctx context.Context, g *engine.Group) (steps []engine
 	if err != nil {
 		return nil, err
 	}
+	if w.state.Swapped && g.Resume.Broken(g.Catalog) { // no shadow is left, and no apply could resume it
+		return []engine.Step{w.planValidation(w.state.Unchecked)}, nil
+	}
 	if w.state.Swapped {
 		return nil, errors.New("the online widening of " + engine.List(g.Names()) +
 			" is past its swap: run apply to finish it, and then roll back")

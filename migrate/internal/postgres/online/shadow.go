@@ -19,21 +19,24 @@ const (
 	placeBytes = 32
 )
 
-// stored lists the columns that are copied, each in a format that is given its name and its new type.
-func (t *shadowed) stored(format string) string {
+// listOf lists columns, each in a format that is given its name and its new type.
+func listOf(columns []column, format string) string {
 	var parts []string
-	for _, c := range t.Columns {
-		if !c.Generated {
-			parts = append(parts, fmt.Sprintf(format, c.Name, c.Type))
-		}
+	for _, c := range columns {
+		parts = append(parts, fmt.Sprintf(format, c.Name, c.Type))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// copied returns the columns that a shadow does not compute for itself.
+func (t *shadowed) copied() []column {
+	return slices.DeleteFunc(slices.Clone(t.Columns), func(c column) bool { return c.Generated })
 }
 
 // insertSQL copies the rows that meet a condition.
 func (t *shadowed) insertSQL(into, condition string) string {
 	return fmt.Sprintf("INSERT INTO %s (%s, %s) SELECT %[2]s, ctid FROM ONLY %[4]s WHERE %s",
-		into, t.stored("%[1]s"), place, t.sql, condition)
+		into, listOf(t.copied(), "%[1]s"), place, t.sql, condition)
 }
 
 func (t *shadowed) columnsSQL() string {

@@ -112,9 +112,10 @@ func (w *widening) readSettings(ctx context.Context) error {
 	return err
 }
 
-// reading runs f in tx with every name spelled in full, and then undoes that setting.
+// reading runs f in tx with every name and constant spelled in full, and then undoes those settings.
 func reading(ctx context.Context, tx *sql.Tx, f func() error) error {
-	_, err := tx.ExecContext(ctx, "SAVEPOINT reading; SET LOCAL search_path = pg_catalog; SET LOCAL jit = off")
+	_, err := tx.ExecContext(ctx, "SAVEPOINT reading; SET LOCAL search_path = pg_catalog; SET LOCAL jit = off; "+
+		"SET LOCAL extra_float_digits = 3; SET LOCAL DateStyle = ISO")
 	if err != nil {
 		return err
 	}

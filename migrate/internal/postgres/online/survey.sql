@@ -53,6 +53,16 @@ WITH tab AS (
   FROM tab WHERE oid IN (SELECT srrelid FROM pg_subscription_rel)
   UNION ALL SELECT format('%s has a security label', name) FROM tab
   WHERE oid IN (SELECT objoid FROM pg_seclabel WHERE classoid = 'pg_class'::regclass)
+  UNION ALL SELECT format('%s belongs to an extension', name) FROM tab
+  WHERE oid IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e')
+  -- The server records no dependency for a stored regclass. The swap itself moves those of the fences.
+  UNION ALL SELECT format('%s.%I holds the OID of %s, which the swap would change', c.oid::regclass, attname, t.name)
+  FROM tab t, pg_attribute a JOIN pg_class c ON c.oid = attrelid
+  WHERE atttypid = 'regclass'::regtype AND CASE WHEN c.relkind = 'r' AND c.relpersistence <> 't'
+    AND c.relname !~ '^gormflake_' AND has_schema_privilege(c.relnamespace, 'USAGE')
+    AND has_column_privilege(c.oid, attnum, 'SELECT') AND NOT row_security_active(c.oid)
+    THEN query_to_xml(format('SELECT 1 FROM ONLY %s WHERE %I = %s::oid LIMIT 1', c.oid::regclass, attname, t.oid),
+      false, true, '')::text <> '' END
   UNION ALL SELECT format('%s was created OF a type', name) FROM tab WHERE reloftype <> 0
   UNION ALL SELECT format('the role %s has passed on a privilege on %s, and only it could do that again',
     x.grantor::regrole, target) FROM secured, aclexplode(acl) x WHERE x.grantor <> owner
@@ -149,8 +159,9 @@ SELECT json_build_object(
           format('COMMENT ON SEQUENCE %s IS ', s.name) || quote_literal(obj_description(seqrelid, 'pg_class'))]
       END) WITH ORDINALITY x (statement, i) WHERE attrelid = t.oid AND statement IS NOT NULL ORDER BY seqrelid, i),
     'Clauses', array_remove(ARRAY[
-        CASE WHEN t.relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END,
-        CASE WHEN t.relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END,
+        -- An event trigger may have turned it on for the shadow, as for every new table.
+        CASE WHEN t.relrowsecurity THEN 'ENABLE' ELSE 'DISABLE' END || ' ROW LEVEL SECURITY',
+        CASE WHEN t.relforcerowsecurity THEN 'FORCE' ELSE 'NO FORCE' END || ' ROW LEVEL SECURITY',
         'REPLICA IDENTITY ' || CASE t.relreplident WHEN 'f' THEN 'FULL' WHEN 'n' THEN 'NOTHING' END], NULL)
       || ARRAY(SELECT format('ALTER COLUMN %I SET DEFAULT %s', attname, expression) FROM col
         WHERE attrelid = t.oid AND attgenerated = '' AND expression IS NOT NULL ORDER BY attnum),
@@ -159,8 +170,10 @@ SELECT json_build_object(
       || ARRAY(SELECT format('COMMENT ON COLUMN %s.%I IS ', tab, attname)
         || quote_literal(col_description(attrelid, attnum)) FROM col WHERE attrelid = t.oid ORDER BY attnum)
       -- A new sequence has its creator's default privileges, which the old one may not have had.
+      -- A shadow has what was granted ON ALL TABLES during the copy, even if its table has lost that since.
       || ARRAY(SELECT format('REVOKE ALL ON %s FROM PUBLIC, %s', target, (SELECT string_agg(r::regrole::text, ', ')
           FROM (SELECT (aclexplode(defaclacl)).grantee FROM pg_default_acl WHERE defaclobjtype = 'S'
+            UNION SELECT (aclexplode(relacl)).grantee FROM pg_class WHERE oid = t.shadow_oid
             UNION SELECT owner) x (r) WHERE r <> 0)) FROM secured WHERE rel = t.oid AND columns IS NULL ORDER BY 1)
       || ARRAY(SELECT format('GRANT %s ON %s TO %s%s', string_agg(concat(privilege_type, columns), ', '), target,
           CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,

@@ -45,7 +45,9 @@ func (w *widening) validateAll(ctx context.Context) error {
 		switch {
 		case dialect.Is(err, dialect.ForeignKeyViolation, dialect.CheckViolation):
 			w.s.Note(pgcatalog.NotValidNote(c.String()))
-		case dialect.Is(err, dialect.MissingObject, dialect.MissingTable): // dropped since the swap
+		case dialect.Is(err, dialect.MissingObject, dialect.MissingTable):
+			w.s.Note("the constraint " + c.String() + " has gone since the swap. " +
+				"If it or its table was only renamed, run ALTER TABLE with VALIDATE CONSTRAINT for it")
 		case err != nil:
 			return err
 		}
@@ -54,7 +56,8 @@ func (w *widening) validateAll(ctx context.Context) error {
 		return nil
 	}
 	for _, t := range w.tables {
-		if err := w.execOn(ctx, t.name, "ANALYZE "+t.sql); err != nil {
+		err := w.execOn(ctx, t.name, "ANALYZE "+t.sql)
+		if err != nil && !dialect.Is(err, dialect.MissingTable) {
 			return err
 		}
 	}
