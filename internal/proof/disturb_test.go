@@ -40,6 +40,9 @@ type disturbance struct {
 	check      func(t *testing.T, db *testdb.DB)
 }
 
+// The first slowOnly disturbances come only with -rounds, to keep the usual run short.
+const slowOnly = 2
+
 var disturbances = []disturbance{{
 	"new column",
 	[]string{"ALTER TABLE parcels ADD COLUMN size INT DEFAULT 7", "UPDATE parcels SET size = 8 WHERE id = 1"},

@@ -42,7 +42,10 @@ func TestOnlineMigrationUnderFaults(t *testing.T) {
 					return migrateBusyShop(t, db, seed, rest, func() { fault(w) })
 				}
 				t.Run("kills", func(t *testing.T) { try(t, testdb.New(t, engine), busy, (*widening).killAgainAndAgain) })
-				for _, d := range disturbances {
+				for i, d := range disturbances {
+					if i < slowOnly && *rounds == 1 {
+						continue
+					}
 					t.Run(d.name, func(t *testing.T) { try(t, testdb.New(t, engine), calm, d.strike) })
 				}
 				t.Run("replica and dumps", func(t *testing.T) {

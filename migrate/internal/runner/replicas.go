@@ -124,7 +124,8 @@ func (h *heartbeat) read(ctx context.Context, replica Replica) engine.Wait {
 		return engine.Wait{Phase: waiting, Text: "waiting for the replica " + replica.Name + ", which " + why}
 	}
 	// A beat from the future is a killed run's, from a host with another clock.
-	query := fmt.Sprint("SELECT COALESCE(MAX(beat), 0) FROM ", heartbeatTable, " WHERE beat <= ", h.beats[len(h.beats)-1])
+	latest := h.beats[len(h.beats)-1]
+	query := fmt.Sprint("SELECT COALESCE(MAX(beat), 0) FROM ", heartbeatTable, " WHERE beat <= ", latest)
 	var beat int64
 	if err := replica.DB.QueryRowContext(ctx, query).Scan(&beat); err != nil && !dialect.Is(err, dialect.MissingTable) {
 		return wait("cannot be read: " + err.Error())

@@ -154,7 +154,8 @@ func (w *widening) checkNewChildren(ctx context.Context, tx *sql.Tx, s *survey) 
 			continue
 		}
 		var narrow bool
-		if err := tx.QueryRowContext(ctx, query, w.Quote(w.nameOf(c.Schema, c.Table)), c.Name).Scan(&narrow); err != nil {
+		err := tx.QueryRowContext(ctx, query, w.Quote(w.nameOf(c.Schema, c.Table)), c.Name).Scan(&narrow)
+		if err != nil {
 			return err
 		}
 		if narrow {
