@@ -58,7 +58,7 @@ type Worker struct {
 	Version int64 `json:"version"`
 }
 
-// ReservedCeiling, the end of the year 9999, marks a worker that belongs to a
+// ReservedCeiling is the end of the year 9999. It marks a worker that belongs to a
 // database's gormflake_next() for good. No generator takes such a worker.
 const ReservedCeiling = 253402300799999
 

@@ -113,8 +113,10 @@ func (d DatabasePlan) write(b *strings.Builder) {
 			text := fmt.Sprintf("%s: %s (%s). About %s, and %d MB of extra disk.",
 				engine.List(g.Tables), g.Mode, g.Reason, engine.Count(g.Rows, "row"), g.ExtraBytes>>20+1)
 			if g.Seconds > 0 {
-				text += fmt.Sprintf(" By a sample, it takes about %s and sends %d MB through the server's log.",
-					time.Duration(g.Seconds+1)*time.Second, g.LogBytes>>20+1)
+				text += fmt.Sprintf(" By a sample, it takes about %s.", time.Duration(g.Seconds+1)*time.Second)
+			}
+			if g.LogBytes > 0 {
+				text += fmt.Sprintf(" It sends about %d MB through the server's log.", g.LogBytes>>20+1)
 			}
 			paragraph(b, "  ", text)
 		}
