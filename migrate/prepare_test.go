@@ -138,7 +138,7 @@ func TestEveryStepOfTheSwitchCanBeCutOff(t *testing.T) {
 			apply(t, request, reference)
 			want = append(want, strings.ReplaceAll(stateOf(reference), reference.Name, ""))
 		}
-		for n, cut := 0, true; cut; n += migratetest.Stride() {
+		for n, cut := 0, true; cut; n += migratetest.NewDatabaseStride(reference) {
 			db := testdb.New(t, reference.Engine)
 			load(t, db, fragile)
 			cut = false

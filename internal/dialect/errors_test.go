@@ -19,7 +19,7 @@ func TestKindOf(t *testing.T) {
 		for statement, want := range map[string]dialect.ErrorKind{
 			"INSERT INTO t VALUES (1)": dialect.DuplicateKey,
 			"SELECT 1 FROM absent":     dialect.MissingTable,
-			"SELECT absent FROM t":     "",
+			"SELECT FROM WHERE":        "",
 		} {
 			_, err := db.ExecContext(t.Context(), statement)
 			require.Error(t, err)

@@ -1,4 +1,4 @@
-//go:build unix && !race
+//go:build unix
 
 package proof
 
@@ -39,9 +39,6 @@ type disturbance struct {
 	statements []string
 	check      func(t *testing.T, db *testdb.DB)
 }
-
-// The first slowOnly disturbances come only with -rounds, to keep the usual run short.
-const slowOnly = 2
 
 var disturbances = []disturbance{{
 	"new column",

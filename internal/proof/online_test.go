@@ -1,6 +1,4 @@
-// The migration runs in a command that is built without the race detector, so that would find nothing.
-
-//go:build unix && !race
+//go:build unix
 
 package proof
 
@@ -42,11 +40,10 @@ func TestOnlineMigrationUnderFaults(t *testing.T) {
 					return migrateBusyShop(t, db, seed, rest, func() { fault(w) })
 				}
 				t.Run("kills", func(t *testing.T) { try(t, testdb.New(t, engine), busy, (*widening).killAgainAndAgain) })
-				for i, d := range disturbances {
-					if i < slowOnly && *rounds == 1 {
-						continue
+				for _, d := range disturbances {
+					if *rounds > 1 { // the usual run leaves these to migrate/internal/onlinetest
+						t.Run(d.name, func(t *testing.T) { try(t, testdb.New(t, engine), calm, d.strike) })
 					}
-					t.Run(d.name, func(t *testing.T) { try(t, testdb.New(t, engine), calm, d.strike) })
 				}
 				t.Run("replica and dumps", func(t *testing.T) {
 					source, replica := newReplicated(t, engine)

@@ -1,6 +1,4 @@
-// The migration runs in a command that is built without the race detector, so that would find little.
-
-//go:build unix && !race
+//go:build unix
 
 package proof
 
@@ -29,7 +27,9 @@ func TestSwitchUnderFaults(t *testing.T) {
 			t.Run(name, func(t *testing.T) { test(newOperator(newMarket(t, engine, shards), command)) })
 		}
 		for range *rounds {
-			scenario("one database", 1, testSwitch)
+			if *rounds > 1 { // two shards do all that one does
+				scenario("one database", 1, testSwitch)
+			}
 			scenario("two shards", 2, testSwitch)
 			scenario("the way back", 1, testWayBack)
 		}

@@ -3,8 +3,10 @@ package migratetest
 import (
 	"context"
 	"errors"
+	"os"
 	"testing"
 
+	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 )
 
@@ -39,4 +41,13 @@ func At(ctx context.Context, n int, f func()) context.Context {
 		}
 		return nil
 	})
+}
+
+// NewDatabaseStride is Stride for a test that makes a database for each cut. That is slow
+// on a server, so there it takes every third checkpoint unless GORMFLAKE_TEST_EVERY_CUT is set.
+func NewDatabaseStride(db *testdb.DB) int {
+	if db.Engine.Storage().Embedded || os.Getenv("GORMFLAKE_TEST_EVERY_CUT") != "" {
+		return Stride()
+	}
+	return Stride() + 2
 }

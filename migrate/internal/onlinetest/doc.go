@@ -1,4 +1,3 @@
-// Package onlinetest has only tests: those of online migration, through the API of
-// package migrate. They reach a migration's goroutines, so CI also runs this package
-// under the race detector, which it cannot afford for the tests in package migrate.
+// Package onlinetest has only tests: those of online migration, through the API of package migrate.
+// Run them under the race detector after a change to a migration's goroutines, since CI cannot afford that.
 package onlinetest

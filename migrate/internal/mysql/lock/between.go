@@ -73,11 +73,15 @@ func (l *Locker) SeesTransactions(ctx context.Context) bool {
 	if !l.showsLocks {
 		return l.OnMariaDB()
 	}
+	if l.sees != nil { // a plan asks for each of its tables
+		return *l.sees
+	}
 	var enabled bool
 	err := l.Conn.QueryRowContext(ctx, `SELECT @@performance_schema AND PS_THREAD_ID(CONNECTION_ID())
 		AND (SELECT COUNT(*) FROM performance_schema.metadata_locks, performance_schema.events_transactions_current
 		WHERE FALSE) = 0`).Scan(&enabled)
-	return l.OnMariaDB() || err == nil && enabled
+	l.sees = new(l.OnMariaDB() || err == nil && enabled)
+	return *l.sees
 }
 
 // between is a Change under way. Its Statements are those that are left.

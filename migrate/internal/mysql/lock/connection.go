@@ -28,6 +28,8 @@ type Locker struct {
 	// changingCounter forbids a KILL. On MySQL one that comes late in an ALTER of the counter leaves that at the
 	// column's highest value, which the next insert would store. Such an ALTER ends by itself within a second.
 	changingCounter bool
+	// sees is the answer of SeesTransactions, once it has been asked.
+	sees *bool
 	*engine.Session
 	// Database is the connection's default database.
 	Database string
