@@ -34,6 +34,8 @@ type Reporter struct {
 	current, previous map[string]inserts
 	// running counts the inserts that have begun since the last answer, and have not ended.
 	running *atomic.Int64
+	// awaited holds the earlier counts that no answer has yet seen at zero.
+	awaited []*atomic.Int64
 	polling bool
 	// barred says that there will be no polling: the Reporter is closed, or nobody can ask.
 	barred bool
@@ -177,18 +179,24 @@ func anyPrepared(ctx context.Context, b *board) bool {
 // answer first waits for the inserts that are under way, since the asker may have seen their rows already.
 func (r *Reporter) answer(ctx context.Context, b *board, question int64) error {
 	r.mu.Lock()
-	running := r.running
-	r.running = new(atomic.Int64)
+	r.awaited, r.running = append(r.awaited, r.running), new(atomic.Int64)
 	r.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, 2*pollEvery)
 	defer cancel()
-	for running.Load() > 0 {
+	for r.insertsAwaited() {
 		if err := await.Sleep(ctx, 5*time.Millisecond); err != nil {
 			return err
 		}
 	}
 	detail, _ := json.Marshal(r.recent()) // plain data
 	return b.put(ctx, r.process, r.generator.Stats().Worker, question, string(detail))
+}
+
+func (r *Reporter) insertsAwaited() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.awaited = slices.DeleteFunc(r.awaited, func(running *atomic.Int64) bool { return running.Load() == 0 })
+	return len(r.awaited) > 0
 }
 
 func (r *Reporter) recent() map[string]inserts {
