@@ -11,6 +11,9 @@ import (
 // SQLiteFileQuery selects the path of the main database, which is empty if that is in memory.
 const SQLiteFileQuery = "SELECT file FROM pragma_database_list WHERE name = 'main'"
 
+// SQLiteSideFile returns the path of the file that holds the leases of the database at path.
+func SQLiteSideFile(path string) string { return path + "-gormflake" }
+
 // SQLiteURI names a file so that no character of its path reads as an option.
 func SQLiteURI(path string) string {
 	return "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath()

@@ -5,6 +5,7 @@ package journal
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -139,3 +140,6 @@ func (r Row) Delete(engine dialect.Engine) string {
 	return fmt.Sprintf("DELETE FROM %s WHERE kind = '%s' AND schema_name = %s AND table_name = %s",
 		Table, r.Kind, engine.Literal(r.Schema), engine.Literal(r.Name))
 }
+
+// SmallKeyLimit returns the highest key that a counter reaches by itself, given a snowflake of today.
+func SmallKeyLimit(today int64) int64 { return max(today/1024, math.MaxUint32) }

@@ -151,7 +151,7 @@ func (w *Watch) MetFence(ctx context.Context, t Table, key string, err error) bo
 }
 
 // Large reports whether a key is beyond what a counter reaches by itself.
-func (w *Watch) Large(key int64) bool { return key > max(w.present/1024, math.MaxUint32) }
+func (w *Watch) Large(key int64) bool { return key > journal.SmallKeyLimit(w.present) }
 
 // CheckLarge refuses to send Large keys to a dormant table, unless it has them already or has just woken.
 func (w *Watch) CheckLarge(ctx context.Context, t Table, key string, large []int64) error {

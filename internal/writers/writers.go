@@ -59,12 +59,12 @@ func openBoard(ctx context.Context, db *sql.DB, create bool) (*board, error) {
 	}
 	path, err = filepath.EvalSymlinks(path)
 	if err == nil && !create {
-		_, err = os.Stat(path + "-gormflake")
+		_, err = os.Stat(dialect.SQLiteSideFile(path))
 	}
 	if err != nil {
 		return nil, nil //nolint:nilerr // a database in memory may have a name, and has no file
 	}
-	pool.DB = dialect.OpenBeside(db, dialect.SQLiteURI(path+"-gormflake"))
+	pool.DB = dialect.OpenBeside(db, dialect.SQLiteURI(dialect.SQLiteSideFile(path)))
 	b := &board{Pool: pool, beside: true}
 	if _, err := b.DB.ExecContext(ctx, "PRAGMA busy_timeout = 1000"); err != nil {
 		b.close()

@@ -5,13 +5,14 @@ import (
 	"database/sql"
 	"strconv"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/lease"
 )
 
 type workerTable struct{ table *table }
 
 func newWorkerTable(d *database) *workerTable {
-	return &workerTable{&table{database: d, name: "gormflake_workers", columns: []column{
+	return &workerTable{&table{database: d, name: dialect.WorkersTable, columns: []column{
 		{"worker", "INTEGER"}, {"ceiling_ms", "BIGINT"}, {"holder", "VARCHAR(200)"}, {"version", "BIGINT"},
 	}}}
 }
@@ -46,13 +47,11 @@ func (t *workerTable) SwapWorker(ctx context.Context, old int64, w lease.Worker)
 	return t.table.swap(ctx, old, w.ID, w.Ceiling, w.Holder, w.Version)
 }
 
-const spaceTableName = "gormflake_space"
-
 // spaceTable has one row, whose key is 1.
 type spaceTable struct{ table *table }
 
 func newSpaceTable(d *database) *spaceTable {
-	return &spaceTable{&table{database: d, name: spaceTableName, columns: []column{
+	return &spaceTable{&table{database: d, name: dialect.SpaceTable, columns: []column{
 		{"id", "INTEGER"}, {"format_version", "INTEGER"}, {"space_id", "VARCHAR(64)"}, {"merged", "TEXT"},
 		{"layout", "VARCHAR(255)"}, {"floor_id", "BIGINT"}, {"sealed", "INTEGER"},
 		{"store_role", "VARCHAR(16)"}, {"home", "TEXT"},

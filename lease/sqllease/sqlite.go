@@ -140,7 +140,7 @@ func (s *fileStore) side(ctx context.Context, create bool, f func(*database) err
 	if dialect.Closed(s.main) {
 		return lease.ErrClosed
 	}
-	path := s.mainPath + "-gormflake"
+	path := dialect.SQLiteSideFile(s.mainPath)
 	_, err := os.Stat(path)
 	missing := errors.Is(err, fs.ErrNotExist)
 	if missing && !create {

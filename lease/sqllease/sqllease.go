@@ -38,7 +38,7 @@ func New(ctx context.Context, db *sql.DB) (lease.Store, error) {
 		return newSQLite(ctx, db)
 	}
 	d := &database{Pool: pool}
-	if d.schema, err = pool.Locate(ctx, spaceTableName, true); err != nil {
+	if d.schema, err = pool.Locate(ctx, dialect.SpaceTable, true); err != nil {
 		return nil, fmt.Errorf("sqllease: %w", err)
 	}
 	return &store{spaceTable: newSpaceTable(d), workerTable: newWorkerTable(d), database: d}, nil

@@ -28,7 +28,7 @@ const createNextSettings = `CREATE TABLE IF NOT EXISTS gormflake_next_settings (
 // ReadNext implements engine.NextInstaller.
 func (e *Engine) ReadNext(ctx context.Context) (*engine.NextFunction, error) {
 	// A user with grants on single tables is refused a table that does not exist, so look first.
-	found, err := e.hasTable(ctx, nextTables[0])
+	found, err := e.Dialect.HasTable(ctx, e.Conn, nextTables[0].Table)
 	if !found || err != nil {
 		return nil, err
 	}
@@ -46,12 +46,6 @@ func (e *Engine) ReadNext(ctx context.Context) (*engine.NextFunction, error) {
 		return nil, fmt.Errorf("reading gormflake_next_settings: %w", err)
 	}
 	return &f, nil
-}
-
-func (e *Engine) hasTable(ctx context.Context, table schema.Name) (bool, error) {
-	found, err := engine.Strings(ctx, e.Conn, "SELECT table_name FROM information_schema.tables "+
-		"WHERE table_schema = DATABASE() AND table_name = "+ddl.Literal(table.Table))
-	return len(found) > 0, err
 }
 
 // PlanNext implements engine.NextInstaller. The settings come last, and the function issues nothing without them.
@@ -97,7 +91,7 @@ func (e *Engine) planNextObjects(ctx context.Context, fresh bool) (statements []
 		statements = append(statements, createNextSettings)
 	}
 	var rows int
-	found, err := e.hasTable(ctx, nextTables[1])
+	found, err := e.Dialect.HasTable(ctx, e.Conn, nextTables[1].Table)
 	if found {
 		err = e.Conn.QueryRowContext(ctx, "SELECT COUNT(*) FROM gormflake_next_counter").Scan(&rows)
 	}

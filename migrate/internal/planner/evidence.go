@@ -164,7 +164,7 @@ func askWriters(ctx context.Context, all []*engine.Session, tables []watched, ke
 }
 
 // checkWriters refuses a switch that would make a running writer fail.
-func checkWriters(ctx context.Context, j job, p *Plan) error {
+func checkWriters(ctx context.Context, j job, p *Plan, shared sharedSpace) error {
 	var sessions []*engine.Session
 	var tables []watched
 	for _, s := range p.Scripts {
@@ -175,11 +175,7 @@ func checkWriters(ctx context.Context, j job, p *Plan) error {
 			}
 		}
 	}
-	survey, err := surveySpace(ctx, j, p)
-	if err != nil {
-		return err
-	}
-	found, err := watchWriters(ctx, sessions, survey.Home.Store, tables)
+	found, err := watchWriters(ctx, sessions, shared.survey.Home.Store, tables)
 	p.Writers = map[*schema.Column]Writers{}
 	for i, w := range found {
 		t := tables[i]

@@ -26,7 +26,10 @@ func planFinish(ctx context.Context, j job, p *Plan) error {
 	if err == nil && len(prepared) > 0 { // only a fence wakes all dormant processes at one instant
 		first := j
 		first.Request = Request{Action: Switch, Tables: prepared, All: j.All, Force: true}
-		err = planSwitch(ctx, first, p)
+		err = writeSwitch(ctx, first, p, func(s *Script) []*schema.Table {
+			unprepared := func(t *schema.Table) bool { return !slices.Contains(prepared, t.Name.String()) }
+			return slices.DeleteFunc(s.recorded(), unprepared)
+		})
 		p.Warnings = nil // they are about a stage that does not last
 	}
 	if err != nil {

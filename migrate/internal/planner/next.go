@@ -15,11 +15,7 @@ import (
 // writeNextFunctions keeps each database's gormflake_next() on a worker of its own, which a
 // clone lacks when it joins. With install, a database that has no such function gets one.
 func writeNextFunctions(ctx context.Context, j job, p *Plan, shared sharedSpace, install bool) error {
-	survey, err := surveySpace(ctx, j, p)
-	if err != nil {
-		return err
-	}
-	home := survey.Home.Store
+	home := shared.survey.Home.Store
 	record, err := home.Space(ctx)
 	if err != nil {
 		return err
@@ -32,7 +28,7 @@ func writeNextFunctions(ctx context.Context, j job, p *Plan, shared sharedSpace,
 		if !ok {
 			return nil
 		}
-		own := survey.Record(slices.Index(p.Scripts, s))
+		own := shared.survey.Record(slices.Index(p.Scripts, s))
 		own.Slice = shared.slices[s.Session]
 		have, valid, err := readNextFunction(ctx, installer, home, own)
 		if err != nil || have == nil && (!install || len(s.Keys) == 0) || valid && !install {

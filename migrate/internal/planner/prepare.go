@@ -21,22 +21,10 @@ var ErrNoLayout = errors.New(`the ID space is new, and its layout is for ever, s
   --layout jssafe   if IDs reach browsers as numbers: no API changes with int64 keys, at most 64 processes
   --layout default  otherwise: IDs travel as strings, and 1,024 processes can write`)
 
-const (
-	spaceTable   = "gormflake_space"
-	workersTable = "gormflake_workers"
-)
-
 // planPrepare does everything that takes time, and leaves the IDs small.
 func planPrepare(ctx context.Context, j job, p *Plan) error {
-	survey, err := surveySpace(ctx, j, p)
-	if err != nil {
-		return err
-	}
 	if err := p.each(func(s *Script) error { return writeWidening(ctx, j, s, s.catalog.Tables, nil) }); err != nil {
 		return err
-	}
-	if survey.Layout == nil && j.Layout == nil {
-		return ErrNoLayout
 	}
 	shared, err := writeSpace(ctx, j, p)
 	if err == nil {
@@ -57,7 +45,7 @@ func writeOwnTables(ctx context.Context, s *Script) error {
 	if err != nil {
 		return err
 	}
-	for _, table := range []string{journal.Table, spaceTable, workersTable, writers.Table} {
+	for _, table := range []string{journal.Table, dialect.SpaceTable, dialect.WorkersTable, writers.Table} {
 		privileges, shared := "SELECT, INSERT, UPDATE", true
 		if table == journal.Table {
 			privileges, shared = "SELECT", false
@@ -75,7 +63,7 @@ func writeOwnTables(ctx context.Context, s *Script) error {
 		return err
 	}
 	s.plan.Steps = append(s.plan.Steps, engine.Step{
-		Summary: "Create " + workersTable + " and " + writers.Table + s.where(), Locks: "nothing",
+		Summary: "Create " + dialect.WorkersTable + " and " + writers.Table + s.where(), Locks: "nothing",
 		Run: func(ctx context.Context) error { return s.Wrap(createOwnTables(ctx, s.Session)) },
 	})
 	return nil
@@ -148,7 +136,7 @@ func largeKeysWarning(k Key, shared sharedSpace) string {
 		return "The IDs of " + k.name().String() + " are not small: its counter is in the legacy band, and " +
 			"goes on there until the switch. Those rows will sort above every snowflake, which misleads " +
 			"ORDER BY id and pollers of id > last, until you run `gormflake migrate rekey` after the switch."
-	case k.record.Floor > max(shared.today()/1024, math.MaxUint32):
+	case k.record.Floor > journal.SmallKeyLimit(shared.today()):
 		return fmt.Sprintf("%s has keys up to %d. If another generator still gives such keys, use "+
 			"`gormflake migrate apply` instead: until the switch, the plugin refuses them and gives none "+
 			"of its own, and status reports them as drift.", k.name(), k.record.Floor)

@@ -20,6 +20,8 @@ import (
 
 // sharedSpace is the ID space that the databases will share.
 type sharedSpace struct {
+	// survey is the records as they were when the plan was made.
+	survey *space.Survey
 	layout snowflake.Layout
 	now    time.Time // by the home's clock
 	sealed bool
@@ -59,7 +61,7 @@ func surveySpace(ctx context.Context, j job, p *Plan) (*space.Survey, error) {
 // openSpace returns the recorded ID space or a new one, as it is before any key is measured.
 func openSpace(ctx context.Context, survey *space.Survey, layout *snowflake.Layout) (sharedSpace, error) {
 	s := sharedSpace{
-		layout: *cmp.Or(layout, survey.Layout, new(snowflake.Default())), sealed: survey.Sealed,
+		layout: *cmp.Or(layout, survey.Layout, new(snowflake.Default())), sealed: survey.Sealed, survey: survey,
 		slices: map[*engine.Session]int{}, floors: map[schema.Name]int64{},
 	}
 	if survey.Sealed && s.layout.String() != survey.Layout.String() {
@@ -86,6 +88,9 @@ func writeSpace(ctx context.Context, j job, p *Plan) (sharedSpace, error) {
 	survey, err := surveySpace(ctx, j, p)
 	if err != nil {
 		return sharedSpace{}, err
+	}
+	if j.Action == Prepare && survey.Layout == nil && j.Layout == nil {
+		return sharedSpace{}, ErrNoLayout
 	}
 	shared, err := openSpace(ctx, survey, j.Layout)
 	if err != nil {

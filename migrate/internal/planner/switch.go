@@ -14,11 +14,13 @@ import (
 // planSwitch fences the counters. That is the instant of the switch for every process, so
 // all else comes first, in every database: the floor, and the function that a fence may call.
 func planSwitch(ctx context.Context, j job, p *Plan) error {
+	return writeSwitch(ctx, j, p, func(s *Script) []*schema.Table { return s.recorded() })
+}
+
+// writeSwitch switches the named tables or, under --all, each database's candidates.
+func writeSwitch(ctx context.Context, j job, p *Plan, candidates func(*Script) []*schema.Table) error {
 	err := p.each(func(s *Script) error {
-		return writeWidening(ctx, j, s, s.recorded(), func(k Key) error {
-			if j.All && len(j.Tables) > 0 && !slices.Contains(j.Tables, k.name().String()) {
-				return ineligible("finish needs no switch of it") // finish names tables that some databases may lack
-			}
+		return writeWidening(ctx, j, s, candidates(s), func(k Key) error {
 			if k.From == journal.Prepared || k.takesSnowflakes() {
 				return nil
 			}
@@ -35,7 +37,7 @@ func planSwitch(ctx context.Context, j job, p *Plan) error {
 	}
 	shared, err := writeSpace(ctx, j, p)
 	if err == nil {
-		err = checkWriters(ctx, j, p)
+		err = checkWriters(ctx, j, p, shared)
 	}
 	if err == nil {
 		err = writeNextFunctions(ctx, j, p, shared, true)
