@@ -15,6 +15,10 @@ import (
 type index struct {
 	Name, Definition, Tablespace string
 	Unique                       bool
+	// Spelling is its name with its schema.
+	Spelling string
+	// Late means that it enforces nothing, and cannot be built on the shadow: it is Invalid, or takes whole rows.
+	Late, Invalid bool
 	// Constraint is PRIMARY KEY, UNIQUE or empty, and Timing says whether that is deferrable.
 	Constraint, Timing string
 	// Exclusion is the definition of an exclusion constraint.

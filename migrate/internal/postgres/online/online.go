@@ -53,6 +53,8 @@ type widening struct {
 	state  state
 	// planned are the constraints that this run's plan has seen.
 	planned []constraint
+	// twins are those that this run has built.
+	twins twins
 	// deadlockTimeout is the server's deadlock_timeout, and setsDeadlockTimeout means that the user may set it.
 	deadlockTimeout     time.Duration
 	setsDeadlockTimeout bool
@@ -79,6 +81,9 @@ type state struct {
 	Unchecked []pgcatalog.ConstraintName `json:"unchecked,omitempty"`
 	// Analyze means that the swap has emptied extended statistics.
 	Analyze bool `json:"analyze,omitempty"`
+	// Keys and Indexes are what the swap has left to be added.
+	Keys    []lateKey   `json:"keys,omitempty"`
+	Indexes []lateIndex `json:"indexes,omitempty"`
 }
 
 // progress is how far one shadow has come.
@@ -139,7 +144,7 @@ func (e Planner) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propo
 		return nil, err
 	}
 	if w.state.Swapped {
-		return &engine.Proposal{Steps: []engine.Step{w.planValidation(w.state.Unchecked)}}, nil
+		return &engine.Proposal{Steps: []engine.Step{w.planValidation(w.state)}}, nil
 	}
 	var s *survey
 	err = w.looking(ctx, func(tx *sql.Tx) (err error) {
@@ -180,7 +185,7 @@ func (e Planner) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propo
 		w.step("Build the indexes and query statistics of the shadows of %s", "nothing",
 			w.checked(w.build), indexes...),
 		w.step("Compare every row of %s with its copy", "nothing", w.checked(w.compare)),
-		w.planSwap(s), w.planValidation(w.unchecked(s)))
+		w.planSwap(s), w.planValidation(w.afterSwap(s)))
 	return p, nil
 }
 
@@ -191,7 +196,7 @@ func (e Planner) PlanAbort(ctx context.Context, g *engine.Group) (steps []engine
 		return nil, err
 	}
 	if w.state.Swapped && g.Resume.Broken(g.Catalog) { // no shadow is left, and no apply could resume it
-		return []engine.Step{w.planValidation(w.state.Unchecked)}, nil
+		return []engine.Step{w.planValidation(w.state)}, nil
 	}
 	if w.state.Swapped {
 		return nil, errors.New("the online widening of " + engine.List(g.Names()) +
@@ -256,7 +261,19 @@ func (w *widening) warnings(s *survey) []string {
 		warnings = append(warnings, "The swap replaces the sequence "+name+
 			" with an equal one, so a direct call of nextval or currval on it at that moment can fail.")
 	}
+	for _, t := range w.tables {
+		for _, x := range t.lateIndexes {
+			if !x.Invalid {
+				warnings = append(warnings, "The index "+x.Spelling+" takes whole rows, "+
+					"so queries go without it from the swap until the last step has built it again.")
+			}
+		}
+	}
 	for _, d := range s.dependants {
+		if populated(d) {
+			warnings = append(warnings, "The "+d.Label+" is refreshed: "+
+				"the swap replaces it with a copy that is filled just before.")
+		}
 		if d.Kind == "function" {
 			warnings = append(warnings, "The swap recreates the "+d.Label+", so a call of it at that moment can fail.")
 		}

@@ -143,6 +143,9 @@ func (w *widening) remove(ctx context.Context, t *shadowed) error {
 	var tables []schema.Name
 	var locks []lock
 	var n neighbour
+	if err := w.dropTwins(ctx); err != nil {
+		return err
+	}
 	err := engine.Query(ctx, w.Conn, `SELECT DISTINCT c.oid::int8, nspname, relname FROM pg_catalog.pg_class c
 		JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
 		WHERE c.oid IN (SELECT tgrelid FROM pg_catalog.pg_trigger WHERE tgfoid = to_regprocedure($1)

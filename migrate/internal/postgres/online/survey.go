@@ -36,9 +36,12 @@ type survey struct {
 	// Constraints are the checks and foreign keys that the swap adds again.
 	Constraints   []constraint
 	StatisticsSQL []string
+	// DefaultsSQL points the defaults that use a replaced sequence at the new one.
+	DefaultsSQL []string
 
 	routines   pgcatalog.Routines
 	dependants []*pgcatalog.Dependant
+	twins      twins
 }
 
 // definition is what a table's shadow is made from.
@@ -47,8 +50,10 @@ type definition struct {
 	// Number is the table's place in the widening.
 	Number                    int
 	Owner, Method, Tablespace string
-	Unlogged                  bool
-	Columns                   []column
+	// Spelling is its name as the server writes it in a definition.
+	Spelling string
+	Unlogged bool
+	Columns  []column
 	// Settings are the clauses of ALTER TABLE that the shadow gets at once, and Clauses those that it gets in the swap.
 	Settings, Clauses []string
 	// Identity changes with anything that could have moved or changed rows behind the log's back.
@@ -56,6 +61,8 @@ type definition struct {
 	// Direct means that the writers replay their own entries.
 	Direct  bool
 	Indexes []index
+	// lateIndexes are built after the swap.
+	lateIndexes []index
 	// Built names the indexes that the shadow has.
 	Built []string
 	// SequenceSQL needs the old table, and RestoreSQL needs it gone.
@@ -77,6 +84,12 @@ type constraint struct {
 	Schema, Table, Name, Definition string
 	Valid, Foreign                  bool
 	RestoreSQL                      []string
+	// Drop is empty for a partition's copy of a key, which goes with the original.
+	Drop string
+	// Parent is the table that a key refers to, as the server spells it.
+	Parent string
+	// Depth is 1 for a key of a partitioned table, more if that is a partition too, and otherwise 0.
+	Depth int
 }
 
 func (w *widening) nameOf(namespace, table string) schema.Name {
@@ -157,6 +170,8 @@ func (w *widening) survey(ctx context.Context, tx *sql.Tx) (*survey, error) {
 			return nil, engine.Unsupported(t.name.String() + " has been renamed or dropped meanwhile")
 		}
 		t.definition = s.Tables[i]
+		t.lateIndexes = slices.DeleteFunc(slices.Clone(t.Indexes), func(x index) bool { return !x.Late })
+		t.Indexes = slices.DeleteFunc(t.Indexes, func(x index) bool { return x.Late })
 	}
 	switch {
 	case len(s.Obstacles) > 0:
@@ -179,18 +194,39 @@ func (w *widening) surveyDependants(ctx context.Context, tx *sql.Tx, s *survey) 
 		}
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	const remedy = " (drop it, and create it again afterwards)"
 	for _, d := range s.dependants {
 		switch {
 		case d.Drop == "":
-			return engine.Unsupported("gormflake cannot recreate " + d.Label)
-		case !slices.Contains([]string{"view", "function", "rule", "trigger", "policy"}, d.Kind):
-			return engine.Unsupported("the " + d.Label + " would have to be rebuilt while the tables are locked")
+			return engine.Unsupported("gormflake cannot recreate " + d.Label + remedy)
+		case s.comesBackLater(d):
+			d.Create = nil
+		case slices.Contains([]string{"index", "constraint", "generated"}, d.Kind) && !s.indexesView(d):
+			return engine.Unsupported("the " + d.Label + " would have to be rebuilt while the tables are locked" + remedy)
 		case !d.Owned && s.Owner:
-			return engine.Unprivileged{Unsupported: engine.Unsupported(
-				"this user lacks ownership of " + d.Label + " with CREATE on its schema")}
+			return engine.Unprivileged{Unsupported: engine.Unsupported("this user lacks ownership of " + d.Label +
+				" with CREATE on its schema (GRANT its owner's role to this user)")}
 		}
 	}
-	return err
+	return reading(ctx, tx, func() error { return w.surveyTwins(ctx, tx, s) })
+}
+
+// comesBackLater reports whether a dependant is one of the tables' own checks or late indexes.
+func (s *survey) comesBackLater(d *pgcatalog.Dependant) bool {
+	return slices.ContainsFunc(s.Constraints, func(c constraint) bool { return c.Drop == d.Drop }) ||
+		slices.ContainsFunc(s.Tables, func(t *definition) bool {
+			return slices.ContainsFunc(t.lateIndexes, func(x index) bool { return "DROP INDEX "+x.Spelling == d.Drop })
+		})
+}
+
+// indexesView reports whether a dependant is an index of a materialized view that is recreated.
+func (s *survey) indexesView(d *pgcatalog.Dependant) bool {
+	return d.Kind == "index" && slices.ContainsFunc(s.dependants, func(v *pgcatalog.Dependant) bool {
+		return v.Kind == "matview" && slices.Contains(v.Users, d)
+	})
 }
 
 // looking runs f in a transaction that changes nothing.

@@ -12,16 +12,14 @@ WITH tab AS (
   WHERE a.attname !~ '^gormflake_.*_[0-9a-f]{8}$' -- see legacy.go
 ), idx AS (
   SELECT i.*, x.relname, x.oid::regclass::text AS name, k.oid AS con, k.contype, k.condeferrable, k.condeferred,
-    COALESCE((SELECT spcname FROM pg_tablespace WHERE oid = x.reltablespace), '') AS tablespace
+    COALESCE((SELECT spcname FROM pg_tablespace WHERE oid = x.reltablespace), '') AS tablespace,
+    concat(indexprs, indpred) ~ ':varattno 0 ' AS whole_row, indisunique AND indisready OR k.oid IS NOT NULL AS enforced
   FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid
   LEFT JOIN pg_constraint k ON k.conrelid = i.indrelid AND k.conindid = i.indexrelid AND k.contype IN ('p', 'u', 'x')
   WHERE i.indrelid IN (SELECT oid FROM tab) AND x.relname !~ '^gormflake_twin_'
 ), con AS (
   SELECT k.* FROM pg_constraint k WHERE k.conname !~ '^gormflake_equal_' AND k.contype IN ('c', 'f')
-    AND k.conparentid = 0 AND (k.conrelid IN (SELECT oid FROM tab) OR k.confrelid IN (SELECT oid FROM tab))
-), altered AS (
-  SELECT c.*, c.oid::regclass::text AS name FROM pg_class c
-  WHERE c.oid IN (SELECT oid FROM tab UNION SELECT conrelid FROM con)
+    AND (k.conparentid = 0 AND k.conrelid IN (SELECT oid FROM tab) OR k.confrelid IN (SELECT oid FROM tab))
 ), used AS (
   SELECT d.* FROM pg_depend d WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid IN (SELECT oid FROM tab)
 ), seq AS (
@@ -29,9 +27,26 @@ WITH tab AS (
     col.attidentity, col.widened, format('%s.gormflake_old_sequence_%s', q.relnamespace::regnamespace, q.oid) AS aside
   FROM used u JOIN pg_class q ON u.classid = 'pg_class'::regclass AND q.oid = u.objid
     JOIN pg_sequence s ON s.seqrelid = q.oid JOIN col ON col.attrelid = u.refobjid AND col.attnum = u.refobjsubid
+), borrower AS (
+  -- What else uses an identity's sequence. A column's default can be pointed at the new one.
+  SELECT s.name, pg_describe_object(d.classid, d.objid, d.objsubid) AS label, f.*
+  FROM seq s JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = s.seqrelid
+    LEFT JOIN pg_attrdef f ON d.classid = 'pg_attrdef'::regclass AND f.oid = d.objid
+      AND (SELECT relkind IN ('r', 'p') FROM pg_class WHERE oid = f.adrelid)
+  WHERE s.deptype = 'i'
+), altered AS (
+  SELECT c.*, c.oid::regclass::text AS name FROM pg_class c
+  WHERE c.oid IN (SELECT oid FROM tab UNION SELECT conrelid FROM con UNION SELECT adrelid FROM borrower)
+), labelled (rel, class, id, number, target) AS (
+  SELECT oid, 'pg_class', oid, 0, 'TABLE ' || name FROM tab
+  UNION ALL SELECT oid, 'pg_type', reltype, 0, 'TYPE ' || name FROM tab
+  UNION ALL SELECT attrelid, 'pg_class', attrelid, attnum, format('COLUMN %s.%I', tab, attname) FROM col
+  UNION ALL SELECT attrelid, 'pg_class', seqrelid, 0, 'SEQUENCE ' || name FROM seq WHERE deptype = 'i'
 ), secured (rel, target, columns, acl, owner) AS (
   SELECT oid, 'TABLE ' || name, NULL, relacl, relowner FROM tab WHERE relacl IS NOT NULL
   UNION ALL SELECT attrelid, 'TABLE ' || tab, format(' (%I)', attname), attacl, relowner FROM col
+  UNION ALL SELECT t.oid, 'TYPE ' || name, NULL, typacl, relowner FROM tab t JOIN pg_type y ON y.oid = t.reltype
+    WHERE typacl IS NOT NULL
   UNION ALL SELECT attrelid, 'SEQUENCE ' || name, NULL, COALESCE(relacl, acldefault('s', relowner)), relowner FROM seq
     WHERE deptype = 'i' AND (relacl IS NOT NULL OR EXISTS (SELECT FROM pg_default_acl WHERE defaclobjtype = 'S'))
 ), pub AS (
@@ -46,38 +61,47 @@ WITH tab AS (
 ), obstacle (reason) AS (
   SELECT name || CASE WHEN relkind = 'p'
     OR relispartition THEN ' is partitioned or a partition' ELSE ' takes part in inheritance' END
-  FROM altered WHERE relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE oid IN (inhrelid, inhparent))
+  FROM tab WHERE relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE oid IN (inhrelid, inhparent))
   UNION ALL SELECT format('the publication %I takes in every new table, so its subscribers would stop at the '
     'shadow of %s', pubname, name) FROM pub WHERE NOT listed
-  UNION ALL SELECT format('a subscription fills %s, and would not follow it through the swap', name)
+  UNION ALL SELECT format('a subscription fills %s, and would not follow it through the swap '
+    '(drop the subscription, and afterwards create it again and have it copy the table)', name)
   FROM tab WHERE oid IN (SELECT srrelid FROM pg_subscription_rel)
-  UNION ALL SELECT format('%s has a security label', name) FROM tab
-  WHERE oid IN (SELECT objoid FROM pg_seclabel WHERE classoid = 'pg_class'::regclass)
-  UNION ALL SELECT format('%s belongs to an extension', name) FROM tab
+  UNION ALL SELECT format('%s belongs to an extension (take it out with ALTER EXTENSION, and add it again afterwards)',
+    name) FROM tab
   WHERE oid IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e')
   -- The server records no dependency for a stored regclass. The swap itself moves those of the fences.
-  UNION ALL SELECT format('%s.%I holds the OID of %s, which the swap would change', c.oid::regclass, attname, t.name)
+  UNION ALL SELECT format('%s.%I holds the OID of %s, which the swap would change '
+    '(make that column text for the time being)', c.oid::regclass, attname, t.name)
   FROM tab t, pg_attribute a JOIN pg_class c ON c.oid = attrelid
-  WHERE atttypid = 'regclass'::regtype AND CASE WHEN c.relkind = 'r' AND c.relpersistence <> 't'
+  WHERE atttypid IN (WITH RECURSIVE holder (type) AS (SELECT 'regclass'::regtype::oid
+      UNION SELECT oid FROM pg_type, holder WHERE type IN (typelem, typbasetype)) TABLE holder)
+    AND CASE WHEN c.relkind = 'r' AND c.relpersistence <> 't'
     AND c.relname !~ '^gormflake_' AND has_schema_privilege(c.relnamespace, 'USAGE')
     AND has_column_privilege(c.oid, attnum, 'SELECT') AND NOT row_security_active(c.oid)
-    THEN query_to_xml(format('SELECT 1 FROM ONLY %s WHERE %I = %s::oid LIMIT 1', c.oid::regclass, attname, t.oid),
+    THEN query_to_xml(format('SELECT 1 FROM ONLY %s WHERE jsonb_path_exists(to_jsonb(%I), %L, '
+      'jsonb_build_object(''name'', %s::regclass)) LIMIT 1', c.oid::regclass, attname, '$.** ? (@ == $name)', t.oid),
       false, true, '')::text <> '' END
-  UNION ALL SELECT format('%s was created OF a type', name) FROM tab WHERE reloftype <> 0
-  UNION ALL SELECT format('the role %s has passed on a privilege on %s, and only it could do that again',
-    x.grantor::regrole, target) FROM secured, aclexplode(acl) x WHERE x.grantor <> owner
-  UNION ALL SELECT format('the index %s is invalid (drop it or rebuild it)', name) FROM idx WHERE NOT indisvalid
-  UNION ALL SELECT format('%s uses the identity sequence %s, which has to be replaced',
-    pg_describe_object(d.classid, d.objid, d.objsubid), s.name)
-  FROM seq s JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = s.seqrelid WHERE s.deptype = 'i'
+  UNION ALL SELECT format('%s is OF a type (run ALTER TABLE with NOT OF)', name) FROM tab WHERE reloftype <> 0
+  UNION ALL SELECT format('the index %s enforces a rule on whole rows, which no index of a shadow could '
+    '(replace it with one that names its columns)', name) FROM idx WHERE whole_row AND enforced
+  UNION ALL SELECT format('%s uses the identity sequence %s, which has to be replaced '
+    '(drop it, and create it again afterwards)', label, name) FROM borrower WHERE adrelid IS NULL
   UNION ALL SELECT format('the trigger %I on %s has a name that gormflake keeps for itself', tgname, tgrelid::regclass)
   FROM pg_trigger WHERE tgrelid IN (SELECT oid FROM tab) AND tgname ~ '^gormflake_(?!log_)'
   UNION ALL SELECT format('%s.%I has been renamed, dropped or widened meanwhile', name, key)
   FROM tab t, jsonb_each_text(types) WHERE NOT EXISTS (
     SELECT FROM col WHERE attrelid = t.oid AND attname = key AND format_type(atttypid, atttypmod) <> value)
 ), lack (reason) AS (
-  SELECT format('this user does not own %s, whose foreign key has to be added again', name)
-    FROM altered WHERE NOT pg_has_role(relowner, 'USAGE')
+  SELECT format('this user does not own %s, whose foreign key or default has to be added again (GRANT %s TO %I)',
+    name, relowner::regrole, current_user) FROM altered WHERE NOT pg_has_role(relowner, 'USAGE')
+  UNION ALL SELECT format('the role %s has passed on a privilege on %s, and only it can do that again '
+    '(GRANT %1$s TO %3$I)', grantor::regrole, target, session_user) FROM secured, aclexplode(acl)
+    WHERE grantor <> owner AND NOT pg_has_role(session_user, grantor,
+      CASE WHEN current_setting('server_version_num')::int < 160000 THEN 'MEMBER' ELSE 'SET' END)
+  UNION ALL SELECT format('the role %s has passed on a privilege on %s, and lacks USAGE on its schema to do that again',
+    grantor::regrole, target) FROM secured JOIN tab t ON t.oid = rel, aclexplode(acl)
+    WHERE grantor <> owner AND NOT has_schema_privilege(grantor, relnamespace, 'USAGE')
   UNION ALL SELECT format('this user lacks CREATE on the schema %s', relnamespace::regnamespace)
     FROM tab WHERE NOT has_schema_privilege(relnamespace, 'CREATE')
   UNION ALL SELECT format('%s, who owns %s, lacks CREATE on its schema', relowner::regrole, name) FROM tab
@@ -92,9 +116,11 @@ WITH tab AS (
     FROM con, unnest(confkey) k WHERE NOT has_column_privilege(confrelid, k, 'REFERENCES')
   UNION ALL SELECT format('this user lacks EXECUTE on %s', tgfoid::regprocedure) FROM pg_trigger
     WHERE tgrelid IN (SELECT oid FROM tab) AND NOT has_function_privilege(tgfoid, 'EXECUTE')
-  UNION ALL SELECT format('this user does not own the statistics object %I', stxname)
+  UNION ALL SELECT format('this user does not own the statistics object %I (GRANT %s TO %I)',
+    stxname, stxowner::regrole, current_user)
     FROM pg_statistic_ext WHERE stxrelid IN (SELECT oid FROM tab) AND NOT pg_has_role(stxowner, 'USAGE')
-  UNION ALL SELECT format('this user does not own the publication %I', pubname)
+  UNION ALL SELECT format('this user does not own the publication %I (GRANT %s TO %I)',
+    pubname, pubowner::regrole, current_user)
     FROM pub WHERE NOT pg_has_role(pubowner, 'USAGE')
   UNION ALL SELECT format('row-level security hides rows of %s from this user, who would need BYPASSRLS', name)
     FROM altered WHERE row_security_active(oid)
@@ -105,6 +131,7 @@ SELECT json_build_object(
   'Owner', (SELECT bool_and(pg_has_role(relowner, 'USAGE')) FROM tab),
   'Tables', ARRAY(SELECT json_build_object(
     'OID', t.oid::int8, 'Number', t.n, 'Owner', t.relowner::regrole::text, 'Unlogged', t.relpersistence = 'u',
+    'Spelling', t.name,
     'Columns', ARRAY(SELECT json_build_object('Name', quote_ident(attname), 'Type', type,
       'Generated', attgenerated <> '', 'Attributes', concat(
         CASE WHEN attcollation <> typcollation THEN ' COLLATE ' || attcollation::regcollation END,
@@ -132,6 +159,7 @@ SELECT json_build_object(
     'Built', ARRAY(SELECT relname FROM pg_index JOIN pg_class x ON x.oid = indexrelid
       WHERE indrelid = shadow_oid AND relname ~ '^gormflake_index_' ORDER BY 1),
     'Indexes', ARRAY(SELECT json_build_object('Name', relname, 'Unique', indisunique, 'Tablespace', tablespace,
+      'Spelling', name, 'Invalid', NOT indisvalid, 'Late', (whole_row OR NOT indisvalid) AND NOT enforced,
       'Definition', pg_get_indexdef(indexrelid), 'Exclusion', CASE contype WHEN 'x' THEN pg_get_constraintdef(con) END,
       'Constraint', CASE contype WHEN 'p' THEN 'PRIMARY KEY' WHEN 'u' THEN 'UNIQUE' END,
       'Timing', CASE WHEN condeferred THEN ' DEFERRABLE INITIALLY DEFERRED' WHEN condeferrable THEN ' DEFERRABLE' END,
@@ -166,7 +194,11 @@ SELECT json_build_object(
       || ARRAY(SELECT format('ALTER COLUMN %I SET DEFAULT %s', attname, expression) FROM col
         WHERE attrelid = t.oid AND attgenerated = '' AND expression IS NOT NULL ORDER BY attnum),
     'RestoreSQL', array_remove(ARRAY[
-        format('COMMENT ON TABLE %s IS ', t.name) || quote_literal(obj_description(t.oid, 'pg_class'))]
+        format('COMMENT ON TABLE %s IS ', t.name) || quote_literal(obj_description(t.oid, 'pg_class')),
+        format('COMMENT ON TYPE %s IS ', t.name) || quote_literal(obj_description(t.reltype, 'pg_type'))]
+      || ARRAY(SELECT format('SECURITY LABEL FOR %I ON %s IS %L', provider, target, label) FROM labelled
+        JOIN pg_seclabel ON classoid = class::regclass AND objoid = id AND objsubid = number
+        WHERE rel = t.oid ORDER BY 1)
       || ARRAY(SELECT format('COMMENT ON COLUMN %s.%I IS ', tab, attname)
         || quote_literal(col_description(attrelid, attnum)) FROM col WHERE attrelid = t.oid ORDER BY attnum)
       -- A new sequence has its creator's default privileges, which the old one may not have had.
@@ -175,11 +207,15 @@ SELECT json_build_object(
           FROM (SELECT (aclexplode(defaclacl)).grantee FROM pg_default_acl WHERE defaclobjtype = 'S'
             UNION SELECT (aclexplode(relacl)).grantee FROM pg_class WHERE oid = t.shadow_oid
             UNION SELECT owner) x (r) WHERE r <> 0)) FROM secured WHERE rel = t.oid AND columns IS NULL ORDER BY 1)
-      || ARRAY(SELECT format('GRANT %s ON %s TO %s%s', string_agg(concat(privilege_type, columns), ', '), target,
+      -- A grant that was passed on is made by the same role again, after the one that it rests on.
+      || ARRAY(SELECT format(CASE grantor WHEN owner THEN '%3$s'
+          ELSE 'SET LOCAL ROLE %1$s; %3$s; SET LOCAL ROLE %2$I' END, grantor::regrole, current_user,
+        format('GRANT %s ON %s TO %s%s', string_agg(concat(privilege_type, columns), ', '), target,
           CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
-          CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+          CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END))
         FROM secured, aclexplode(acl) WITH ORDINALITY WHERE rel = t.oid
-        GROUP BY target, columns, grantee, is_grantable ORDER BY target, columns, min(ordinality))
+        GROUP BY target, columns, owner, grantor, grantee, is_grantable
+        ORDER BY target, columns NULLS FIRST, min(ordinality))
       || ARRAY(SELECT format('ALTER PUBLICATION %I ADD TABLE %s%s%s', pubname, name, columns, filter)
         FROM pub WHERE rel = t.oid ORDER BY pubname), NULL)) FROM tab t ORDER BY t.n),
   'Neighbours', ARRAY(SELECT json_build_object('OID', c.oid::int8, 'Schema', nspname, 'Table', relname,
@@ -193,10 +229,16 @@ SELECT json_build_object(
   'Sequences', ARRAY(SELECT json_build_object('OID', seqrelid::int8,
     'Statement', format('ALTER SEQUENCE %s OWNER TO %s', name, relowner::regrole),
     'Weak', 'SELECT FROM ' || name) FROM seq ORDER BY name),
+  'DefaultsSQL', ARRAY(SELECT DISTINCT format('ALTER TABLE ONLY %s ALTER COLUMN %I SET DEFAULT %s',
+    adrelid::regclass, attname, pg_get_expr(adbin, adrelid))
+    FROM borrower JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum ORDER BY 1),
   'Identities', ARRAY(SELECT name FROM seq WHERE deptype = 'i' ORDER BY name),
   -- In the order of their making, which is the order in which their cascades run.
   'Constraints', ARRAY(SELECT json_build_object('Schema', nspname, 'Table', relname, 'Name', conname,
     'Definition', pg_get_constraintdef(k.oid), 'Valid', convalidated, 'Foreign', contype = 'f',
+    'Drop', CASE conparentid WHEN 0 THEN format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname) END,
+    'Parent', confrelid::regclass::text,
+    'Depth', CASE relkind WHEN 'p' THEN (SELECT count(*) FROM pg_partition_ancestors(conrelid)) END,
     'RestoreSQL', array_remove(ARRAY[format('COMMENT ON CONSTRAINT %I ON %s IS ', conname, conrelid::regclass)
         || quote_literal(obj_description(k.oid, 'pg_constraint'))]
       -- A parent that stays has other children, and its triggers fire in the order of their names.

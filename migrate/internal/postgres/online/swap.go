@@ -29,7 +29,8 @@ func (w *widening) planSwap(s *survey) engine.Step {
 	for _, n := range s.Neighbours {
 		locked = append(locked, w.nameOf(n.Schema, n.Table))
 	}
-	step := w.step("Swap %s for the shadows", pgcatalog.BriefLock(locked...), w.run.Swap, w.swapSQL(s)...)
+	step := w.step("Swap %s for the shadows", pgcatalog.BriefLock(locked...), w.run.Swap,
+		slices.Concat(s.twins.createSQL, s.twins.fillSQL, w.swapSQL(s))...)
 	var recreated []string
 	for _, d := range s.dependants {
 		recreated = append(recreated, d.Label)
@@ -54,6 +55,9 @@ func (w *widening) handOverAndSwap(ctx context.Context) error {
 	if err := w.run.CatchUp(ctx); err != nil {
 		return err
 	}
+	if err := w.createTwins(ctx); err != nil {
+		return err
+	}
 	var xid string
 	for _, t := range w.tables {
 		// The dead entries of hours would otherwise be stepped over under the locks.
@@ -67,6 +71,9 @@ func (w *widening) handOverAndSwap(ctx context.Context) error {
 		}
 	}
 	if err := w.outlastSnapshots(ctx, xid); err != nil {
+		return err
+	}
+	if err := w.fillTwins(ctx); err != nil {
 		return err
 	}
 	for _, t := range w.tables {
@@ -109,6 +116,9 @@ func (w *widening) swap(ctx context.Context, tx *sql.Tx, tries *lockTries) error
 	if err := w.checkNewChildren(ctx, tx, s); err != nil {
 		return err
 	}
+	if !slices.Equal(s.twins.createSQL, w.twins.createSQL) {
+		return fmt.Errorf("%w: a materialized view, or a view that it reads, has come, gone or changed", errSchemaChanged)
+	}
 	tries.views, tries.others = viewLocks(s), nil
 	for _, t := range w.tables {
 		if len(w.indexSQL(t))+len(w.staleIndexSQL(t)) > 0 {
@@ -129,7 +139,7 @@ func (w *widening) swap(ctx context.Context, tx *sql.Tx, tries *lockTries) error
 			return err
 		}
 	}
-	w.state = state{Swapped: true, Unchecked: w.unchecked(s), Analyze: len(s.StatisticsSQL) > 0}
+	w.state = w.afterSwap(s)
 	if err := w.save(ctx, tx); err != nil {
 		return err
 	}
@@ -150,7 +160,7 @@ func (w *widening) checkNewChildren(ctx context.Context, tx *sql.Tx, s *survey) 
 		WHERE conrelid = $1::text::regclass AND conname = $2::text AND attlen IN (2, 4))`
 	for _, c := range s.Constraints {
 		same := func(p constraint) bool { return p.Schema == c.Schema && p.Table == c.Table && p.Name == c.Name }
-		if !c.Foreign || slices.ContainsFunc(w.planned, same) {
+		if !c.Foreign || c.Drop == "" || slices.ContainsFunc(w.planned, same) {
 			continue
 		}
 		var narrow bool
@@ -190,9 +200,9 @@ END`, query, literal(digest), byIndex, strings.Join(entries, " OR ")))}, err
 // because LOCK TABLE would go on to every table in a view.
 func viewLocks(s *survey) (locks []lock) {
 	for _, d := range s.dependants {
-		if d.Kind == "view" {
+		if d.Kind == "view" || d.Kind == "matview" {
 			reset := "ALTER" + strings.TrimPrefix(d.Drop, "DROP") + " RESET "
-			locks = append(locks, lock{Statement: reset + "(user_catalog_table)", Weak: reset + "(fillfactor)"})
+			locks = append(locks, lock{Statement: reset + "(user_catalog_table)", Weak: reset + "(deduplicate_items)"})
 		}
 	}
 	return locks
@@ -207,8 +217,8 @@ func (w *widening) swapSQL(s *survey) []string {
 		add(d.Drop)
 	}
 	for _, c := range s.Constraints {
-		if c.Foreign {
-			add("ALTER TABLE " + w.Quote(w.nameOf(c.Schema, c.Table)) + " DROP CONSTRAINT " + quote(c.Name))
+		if c.Foreign && c.Drop != "" {
+			add(c.Drop)
 		}
 	}
 	var dropped []string
@@ -221,6 +231,7 @@ func (w *widening) swapSQL(s *survey) []string {
 		add(t.SequenceSQL...)
 		add(w.moveFencesSQL(old, t.sql))
 	}
+	add(s.DefaultsSQL...)
 	add("DROP TABLE " + strings.Join(dropped, ", "))
 	for _, t := range w.tables {
 		for _, x := range t.Indexes {
@@ -228,14 +239,21 @@ func (w *widening) swapSQL(s *survey) []string {
 			add(x.RestoreSQL...)
 		}
 	}
-	for _, c := range s.Constraints {
-		add(pgcatalog.AddNotValid(w.Quote(w.nameOf(c.Schema, c.Table)), c.Name, c.Definition))
-		add(c.RestoreSQL...)
+	for _, d := range slices.Backward(s.dependants) {
+		if move, twinned := s.twins.moveSQL[d]; twinned {
+			add(move...)
+		} else {
+			add(d.Create...)
+		}
+	}
+	add(s.twins.dropSQL...)
+	for _, c := range s.Constraints { // after the functions that a check may call
+		if c.Depth == 0 {
+			add(pgcatalog.AddNotValid(w.Quote(w.nameOf(c.Schema, c.Table)), c.Name, c.Definition))
+			add(c.RestoreSQL...)
+		}
 	}
 	add(s.StatisticsSQL...)
-	for _, d := range slices.Backward(s.dependants) {
-		add(d.Create...)
-	}
 	for _, t := range w.tables { // last, since the grants may take a privilege from the owner
 		add(t.RestoreSQL...)
 	}

@@ -19,22 +19,40 @@ func (w *widening) execOn(ctx context.Context, table schema.Name, statement stri
 	return w.withoutDDL(ctx, []schema.Name{table}, func(tx *sql.Tx) error { return engine.Exec(ctx, tx, statement) })
 }
 
-// unchecked returns the constraints that have to be validated after the swap.
-func (w *widening) unchecked(s *survey) (names []pgcatalog.ConstraintName) {
+// afterSwap returns the state that a swap leaves.
+func (w *widening) afterSwap(s *survey) state {
+	after := state{Swapped: true, Analyze: len(s.StatisticsSQL) > 0, Keys: w.lateKeys(s), Indexes: w.lateIndexes()}
 	for _, c := range s.Constraints {
-		if c.Valid {
-			names = append(names, pgcatalog.ConstraintName{Name: w.nameOf(c.Schema, c.Table), Constraint: c.Name})
+		if c.Valid && c.Depth == 0 {
+			after.Unchecked = append(after.Unchecked, w.constraintName(c))
 		}
 	}
-	return names
+	return after
+}
+
+func (w *widening) constraintName(c constraint) pgcatalog.ConstraintName {
+	return pgcatalog.ConstraintName{Name: w.nameOf(c.Schema, c.Table), Constraint: c.Name}
 }
 
 // planValidation plans what follows the swap. The step goes by the swap's own
 // list, and is there even if that looks empty now.
-func (w *widening) planValidation(expected []pgcatalog.ConstraintName) engine.Step {
+func (w *widening) planValidation(expected state) engine.Step {
 	step := engine.Step{Summary: "Validate the foreign keys and checks", Locks: "nothing", Run: w.validateAll}
-	for _, c := range expected {
+	for _, c := range expected.Unchecked {
 		step.SQL = append(step.SQL, w.validationSQL(c))
+	}
+	var locked []schema.Name
+	for _, k := range expected.Keys {
+		step.SQL, locked = append(step.SQL, k.SQL...), append(locked, k.Name)
+	}
+	if len(locked) > 0 {
+		step.Locks = pgcatalog.BriefLock(append(w.Names(), locked...)...)
+	}
+	for _, x := range expected.Indexes {
+		step.SQL = append(append(step.SQL, x.Create), x.RestoreSQL...)
+	}
+	if len(expected.Indexes) > 0 {
+		step.Summary += ", and build the remaining indexes"
 	}
 	return step
 }
@@ -52,7 +70,17 @@ func (w *widening) validateAll(ctx context.Context) error {
 			return err
 		}
 	}
-	if !w.state.Analyze {
+	for _, k := range w.state.Keys {
+		if err := w.addKey(ctx, k); err != nil {
+			return err
+		}
+	}
+	for _, x := range w.state.Indexes {
+		if err := w.addIndex(ctx, x); err != nil {
+			return err
+		}
+	}
+	if !w.state.Analyze && len(w.state.Indexes) == 0 {
 		return nil
 	}
 	for _, t := range w.tables {

@@ -31,6 +31,8 @@ type Dependant struct {
 	// Create also restores its owner, grants, comments and options.
 	Create []string
 	Owned  bool
+	// Users are the objects that depend on it directly. Only DependantsOfTables fills it.
+	Users []*Dependant
 }
 
 // Graph is the database's dependencies. Its keys are as in dependencies.sql.
@@ -50,6 +52,13 @@ func DependantsOfTables(ctx context.Context, tx *sql.Tx, tables []int64) ([]*Dep
 	g, _, err := readGraph(ctx, tx, tables)
 	if err != nil {
 		return nil, err
+	}
+	for key, d := range g.Objects {
+		for _, user := range g.users[key] {
+			if g.Objects[user] != nil {
+				d.Users = append(d.Users, g.Objects[user])
+			}
+		}
 	}
 	return g.DependantsOf("replaced"), nil
 }

@@ -100,6 +100,10 @@ SELECT CASE WHEN o.number > 0 THEN 'column:' || o.oid || ':' || o.number ELSE o.
   array_to_json(array_remove(o.creation
     || (SELECT format('COMMENT ON %s IS %L', o.target, description) FROM pg_description
         WHERE classoid = o.catalog::regclass AND objoid = o.oid AND objsubid = o.number)
+    || ARRAY(SELECT format('SECURITY LABEL FOR %I ON %s IS %L', provider,
+          COALESCE('COLUMN ' || attrelid::regclass || '.' || quote_ident(attname), o.target), label)
+        FROM pg_seclabel LEFT JOIN pg_attribute ON attrelid = objoid AND attnum = objsubid
+        WHERE classoid = o.catalog::regclass AND objoid = o.oid AND o.number IN (0, objsubid) ORDER BY 1)
     -- A new object has its creator's default privileges, which the old one may not have had.
     || CASE WHEN s.acl IS NOT NULL OR EXISTS (SELECT FROM pg_default_acl WHERE defaclobjtype::text = s.type) THEN
          format('REVOKE ALL ON %s FROM PUBLIC, %s', s.target, (SELECT string_agg(DISTINCT r::regrole::text, ', ') FROM (
