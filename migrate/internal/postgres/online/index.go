@@ -80,6 +80,9 @@ func (w *widening) indexSQL(t *shadowed) (transactions [][]string) {
 // build replays the log before it builds the tables' indexes. Until then a shadow can hold two
 // versions of a row, and afterwards it is its table as that was at one moment.
 func (w *widening) build(ctx context.Context) error {
+	if err := w.dropTwins(ctx); err != nil { // one may rest on a primary key that has to go
+		return err
+	}
 	for _, t := range w.tables {
 		if err := w.takeBack(ctx, t); err != nil {
 			return err
@@ -108,6 +111,10 @@ func (w *widening) long(ctx context.Context, statements ...string) error {
 	if err := w.run.Yield(ctx); err != nil {
 		return err
 	}
+	return w.patiently(ctx, statements...)
+}
+
+func (w *widening) patiently(ctx context.Context, statements ...string) error {
 	return w.s.Retry(ctx, w.Names(), func() error {
 		return w.working(ctx, w.patientSQL(), func(tx *sql.Tx) error { return engine.Exec(ctx, tx, statements...) })
 	})

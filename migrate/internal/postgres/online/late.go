@@ -40,14 +40,16 @@ func (w *widening) lateKeys(s *survey) (keys []lateKey) {
 func (w *widening) addKey(ctx context.Context, k lateKey) error {
 	tries := w.newLockTries()
 	defer tries.waiters.release()
-	var broken []string
+	var broken bool
 	err := w.withoutDDL(ctx, []schema.Name{k.Name}, func(tx *sql.Tx) error {
 		var child, parent int64
 		var added bool
-		var unproven pgcatalog.List[string]
+		var unproven pgcatalog.List[[3]string]
 		err := tx.QueryRowContext(ctx, `SELECT child::oid::int8, parent::oid::int8,
 				EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE conrelid = child AND conname = $3::text),
-				(SELECT json_agg(conrelid::regclass::text || ' ' || conname)::text FROM pg_catalog.pg_constraint
+				(SELECT json_agg(ARRAY[nspname, relname, conname])::text FROM pg_catalog.pg_constraint
+					JOIN pg_catalog.pg_class c ON c.oid = conrelid
+					JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
 					WHERE conrelid IN (SELECT relid FROM pg_partition_tree(child)) AND confrelid = parent
 					AND NOT convalidated)
 			FROM (SELECT $1::text::regclass, $2::text::regclass) x (child, parent)`,
@@ -55,7 +57,11 @@ func (w *widening) addKey(ctx context.Context, k lateKey) error {
 		if err != nil || added {
 			return err
 		}
-		if broken = unproven; len(broken) > 0 {
+		broken = slices.ContainsFunc(unproven, func(c [3]string) bool {
+			name := pgcatalog.ConstraintName{Name: w.nameOf(c[0], c[1]), Constraint: c[2]}
+			return slices.Contains(w.state.Unchecked, name)
+		})
+		if broken {
 			return nil // the server would read that partition under the locks
 		}
 		if _, err := tx.ExecContext(ctx, "LOCK TABLE "+k.Parent+" IN SHARE UPDATE EXCLUSIVE MODE"); err != nil {
@@ -65,7 +71,7 @@ func (w *widening) addKey(ctx context.Context, k lateKey) error {
 		return tries.runLocked(ctx, tx, k.SQL)
 	})
 	switch {
-	case len(broken) > 0 || dialect.Is(err, dialect.ForeignKeyViolation):
+	case broken || dialect.Is(err, dialect.ForeignKeyViolation):
 		w.s.Note("rows of a partition break " + k.String() + ", so a new partition would not get that key. " +
 			"Mend the rows, validate the partitions' keys, and run: " + k.SQL[0])
 	case dialect.Is(err, dialect.MissingTable, dialect.MissingColumn):

@@ -269,6 +269,10 @@ func (w *widening) warnings(s *survey) []string {
 			}
 		}
 	}
+	for _, k := range w.lateKeys(s) {
+		warnings = append(warnings, "Between the swap and the last step, each partition enforces "+k.String()+
+			" by itself. A partition that is made in that time gets the key only in that step.")
+	}
 	for _, d := range s.dependants {
 		if populated(d) {
 			warnings = append(warnings, "The "+d.Label+" is refreshed: "+

@@ -205,7 +205,7 @@ func (w *widening) surveyDependants(ctx context.Context, tx *sql.Tx, s *survey) 
 		case s.comesBackLater(d):
 			d.Create = nil
 		case slices.Contains([]string{"index", "constraint", "generated"}, d.Kind) && !s.indexesView(d):
-			return engine.Unsupported("the " + d.Label + " would have to be rebuilt while the tables are locked" + remedy)
+			return engine.Unsupported("the " + d.Label + " would have to be rebuilt under the swap's locks" + remedy)
 		case !d.Owned && s.Owner:
 			return engine.Unprivileged{Unsupported: engine.Unsupported("this user lacks ownership of " + d.Label +
 				" with CREATE on its schema (GRANT its owner's role to this user)")}

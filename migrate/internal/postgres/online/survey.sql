@@ -28,12 +28,10 @@ WITH tab AS (
   FROM used u JOIN pg_class q ON u.classid = 'pg_class'::regclass AND q.oid = u.objid
     JOIN pg_sequence s ON s.seqrelid = q.oid JOIN col ON col.attrelid = u.refobjid AND col.attnum = u.refobjsubid
 ), borrower AS (
-  -- What else uses an identity's sequence. A column's default can be pointed at the new one.
-  SELECT s.name, pg_describe_object(d.classid, d.objid, d.objsubid) AS label, f.*
-  FROM seq s JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = s.seqrelid
-    LEFT JOIN pg_attrdef f ON d.classid = 'pg_attrdef'::regclass AND f.oid = d.objid
-      AND (SELECT relkind IN ('r', 'p') FROM pg_class WHERE oid = f.adrelid)
-  WHERE s.deptype = 'i'
+  -- The defaults of tables that use an identity's sequence. Its other users are among the dependants.
+  SELECT f.* FROM seq s JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = s.seqrelid
+    JOIN pg_attrdef f ON d.classid = 'pg_attrdef'::regclass AND f.oid = d.objid JOIN pg_class c ON c.oid = f.adrelid
+  WHERE s.deptype = 'i' AND c.relkind IN ('r', 'p')
 ), altered AS (
   SELECT c.*, c.oid::regclass::text AS name FROM pg_class c
   WHERE c.oid IN (SELECT oid FROM tab UNION SELECT conrelid FROM con UNION SELECT adrelid FROM borrower)
@@ -65,7 +63,7 @@ WITH tab AS (
   UNION ALL SELECT format('the publication %I takes in every new table, so its subscribers would stop at the '
     'shadow of %s', pubname, name) FROM pub WHERE NOT listed
   UNION ALL SELECT format('a subscription fills %s, and would not follow it through the swap '
-    '(drop the subscription, and afterwards create it again and have it copy the table)', name)
+    '(stop the writes at its publisher, drop it, and afterwards create it again with copy_data = false)', name)
   FROM tab WHERE oid IN (SELECT srrelid FROM pg_subscription_rel)
   UNION ALL SELECT format('%s belongs to an extension (take it out with ALTER EXTENSION, and add it again afterwards)',
     name) FROM tab
@@ -85,8 +83,6 @@ WITH tab AS (
   UNION ALL SELECT format('%s is OF a type (run ALTER TABLE with NOT OF)', name) FROM tab WHERE reloftype <> 0
   UNION ALL SELECT format('the index %s enforces a rule on whole rows, which no index of a shadow could '
     '(replace it with one that names its columns)', name) FROM idx WHERE whole_row AND enforced
-  UNION ALL SELECT format('%s uses the identity sequence %s, which has to be replaced '
-    '(drop it, and create it again afterwards)', label, name) FROM borrower WHERE adrelid IS NULL
   UNION ALL SELECT format('the trigger %I on %s has a name that gormflake keeps for itself', tgname, tgrelid::regclass)
   FROM pg_trigger WHERE tgrelid IN (SELECT oid FROM tab) AND tgname ~ '^gormflake_(?!log_)'
   UNION ALL SELECT format('%s.%I has been renamed, dropped or widened meanwhile', name, key)

@@ -117,7 +117,7 @@ func (w *widening) swap(ctx context.Context, tx *sql.Tx, tries *lockTries) error
 		return err
 	}
 	if !slices.Equal(s.twins.createSQL, w.twins.createSQL) {
-		return fmt.Errorf("%w: a materialized view, or a view that it reads, has come, gone or changed", errSchemaChanged)
+		return fmt.Errorf("%w: a materialized view or a view under it has come, gone or changed", errSchemaChanged)
 	}
 	tries.views, tries.others = viewLocks(s), nil
 	for _, t := range w.tables {

@@ -9,6 +9,7 @@ import (
 	"database/sql"
 	_ "embed"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -159,10 +160,13 @@ func (w *widening) planTwins(all []*pgcatalog.Dependant, needs twinNeeds) twins 
 			p.moveSQL[d] = []string{"ALTER TABLE " + twinSchema + "." + name + " SET SCHEMA " + namespace}
 		}
 		for _, statement := range d.Create {
-			if statement = renamed(statement, names); isRefresh(statement) {
-				fill = append(fill, statement, "ANALYZE "+twinSchema+"."+name)
-			} else {
-				create = append(create, statement)
+			switch {
+			case strings.HasPrefix(statement, "SET LOCAL ROLE "): // a grantor may not use the twins' schema
+				p.moveSQL[d] = append(p.moveSQL[d], statement)
+			case isRefresh(statement):
+				fill = append(fill, renamed(statement, names), "ANALYZE "+twinSchema+"."+name)
+			default:
+				create = append(create, renamed(statement, names))
 			}
 		}
 	}
@@ -201,7 +205,13 @@ func (w *widening) fillTwins(ctx context.Context) error {
 	if len(w.twins.fillSQL) == 0 {
 		return nil
 	}
-	return w.long(ctx, w.twins.fillSQL...)
+	if err := w.run.Yield(ctx); err != nil {
+		return err
+	}
+	if err := w.patiently(ctx, w.twins.fillSQL...); err != nil {
+		return fmt.Errorf("refreshing the copies of the materialized views: %w", err)
+	}
+	return nil
 }
 
 // dropTwins drops those of any earlier try. Only one migration runs in a database at a time.
@@ -211,9 +221,5 @@ func (w *widening) dropTwins(ctx context.Context) error {
 	if err != nil || len(schemas) == 0 {
 		return err
 	}
-	return w.s.Retry(ctx, w.Names(), func() error {
-		return w.working(ctx, w.patientSQL(), func(tx *sql.Tx) error {
-			return engine.Exec(ctx, tx, "DROP SCHEMA "+strings.Join(schemas, ", ")+" CASCADE")
-		})
-	})
+	return w.patiently(ctx, "DROP SCHEMA "+strings.Join(schemas, ", ")+" CASCADE")
 }

@@ -27,6 +27,10 @@ SELECT json_build_object(
     UNION ALL SELECT format('row-level security decides what %s holds of %s', view, oid::regclass) FROM reader
       WHERE oid IN (SELECT oid FROM used) AND relrowsecurity AND NOT bypasses
         AND (relforcerowsecurity OR NOT pg_has_role(role, relowner, 'USAGE'))
+    UNION ALL SELECT format('%s uses the sequence %s, which is replaced', ev_class::regclass, s.objid::regclass)
+      FROM pg_rewrite w JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid
+        JOIN pg_depend s ON s.classid = d.refclassid AND s.objid = d.refobjid AND s.deptype = 'i'
+      WHERE ev_class IN (SELECT oid FROM twin) AND s.refobjid IN (SELECT oid FROM tab) AND s.refobjsubid > 0
     ORDER BY 1),
   'Lack', CASE WHEN NOT has_database_privilege(current_database(), 'CREATE')
     THEN format('GRANT CREATE ON DATABASE %I TO %I', current_database(), current_user) END,

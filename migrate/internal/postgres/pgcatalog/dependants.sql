@@ -88,12 +88,18 @@ UNION ALL
   FROM pg_attribute a JOIN relation c ON c.oid = a.attrelid
     JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
   WHERE a.attgenerated <> '' AND NOT EXISTS (SELECT FROM pg_inherits WHERE c.oid IN (inhrelid, inhparent))
-), secured (catalog, oid, target, owner, acl, standard, type) AS (
-  SELECT 'pg_class', oid, 'TABLE ' || name, relowner, relacl, acldefault('r', relowner), 'r'
+), secured (catalog, oid, target, owner, acl, standard, type, namespace) AS (
+  SELECT 'pg_class', oid, 'TABLE ' || name, relowner, relacl, acldefault('r', relowner), 'r', relnamespace
     FROM relation WHERE relkind IN ('v', 'm')
   UNION ALL
   SELECT 'pg_proc', oid, 'ROUTINE ' || oid::regprocedure, proowner,
-    proacl, acldefault('f', proowner), 'f' FROM pg_proc WHERE oid >= 16384
+    proacl, acldefault('f', proowner), 'f', pronamespace FROM pg_proc WHERE oid >= 16384
+), passer (role, wrapping) AS (
+  -- A privilege that was passed on is granted by the same role again if the user may act as that, or else by the owner.
+  SELECT oid, replace(format('SET LOCAL ROLE %I; ', rolname), '%', '%%') || '%s'
+    || replace(format('; SET LOCAL ROLE %I', current_user), '%', '%%')
+  FROM pg_roles WHERE pg_has_role(session_user, oid,
+    CASE WHEN current_setting('server_version_num')::int < 160000 THEN 'MEMBER' ELSE 'SET' END)
 )
 SELECT CASE WHEN o.number > 0 THEN 'column:' || o.oid || ':' || o.number ELSE o.catalog || ':' || o.oid END,
   o.name, o.kind, o.owned, COALESCE(o.removal, 'DROP ' || o.target),
@@ -109,16 +115,21 @@ SELECT CASE WHEN o.number > 0 THEN 'column:' || o.oid || ':' || o.number ELSE o.
          format('REVOKE ALL ON %s FROM PUBLIC, %s', s.target, (SELECT string_agg(DISTINCT r::regrole::text, ', ') FROM (
            SELECT (aclexplode(defaclacl)).grantee FROM pg_default_acl
              WHERE defaclobjtype::text = s.type UNION SELECT s.owner) x (r) WHERE r <> 0))
-         || ARRAY(SELECT format('GRANT %s ON %s TO %s%s', string_agg(privilege_type, ', ' ORDER BY n), s.target,
+         || ARRAY(SELECT format(COALESCE(wrapping, '%s'),
+                    format('GRANT %s ON %s TO %s%s', string_agg(privilege_type, ', ' ORDER BY n), s.target,
                     CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
-                      CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+                      CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END))
                   FROM aclexplode(COALESCE(s.acl, s.standard)) WITH ORDINALITY x (grantor,
                     grantee, privilege_type, is_grantable, n)
-                  GROUP BY grantee, is_grantable ORDER BY MIN(n))
+                    LEFT JOIN passer ON role = grantor AND role <> s.owner
+                      AND has_schema_privilege(role, s.namespace, 'USAGE')
+                  GROUP BY wrapping, grantee, is_grantable ORDER BY MIN(n))
        END
-    || ARRAY(SELECT format('GRANT %s (%I) ON %s TO %s%s', x.privilege_type, a.attname, a.attrelid::regclass,
+    || ARRAY(SELECT format(COALESCE((SELECT wrapping FROM passer WHERE role = x.grantor AND role <> s.owner
+                 AND has_schema_privilege(role, s.namespace, 'USAGE')), '%s'),
+               format('GRANT %s (%I) ON %s TO %s%s', x.privilege_type, a.attname, a.attrelid::regclass,
                CASE x.grantee WHEN 0 THEN 'PUBLIC' ELSE x.grantee::regrole::text END,
-                 CASE WHEN x.is_grantable THEN ' WITH GRANT OPTION' END)
+                 CASE WHEN x.is_grantable THEN ' WITH GRANT OPTION' END))
              FROM pg_attribute a, aclexplode(a.attacl) x
                WHERE o.catalog = 'pg_class' AND a.attrelid = o.oid AND o.number IN (0, a.attnum)),
     NULL))::text

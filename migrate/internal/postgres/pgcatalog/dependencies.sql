@@ -3,9 +3,14 @@
 --
 --   column:TABLE:NUMBER   a column of a table
 --   table:TABLE           a table's row type, which changes with any column
---   replaced              any part of a table whose OID $1 lists
+--   replaced              any part of a table whose OID $1 lists, or the sequence of one of its identities
 --   CATALOG:OID           anything else; a view stands for its query, columns and row type
-WITH dependency AS (
+WITH replaced (oid) AS (
+  SELECT json_array_elements_text($1::text::json)::oid
+), identity (oid) AS (
+  SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND refclassid = classid
+    AND refobjid IN (TABLE replaced) AND refobjsubid > 0 AND deptype = 'i'
+), dependency AS (
   SELECT d.classid, d.objid, d.objsubid, d.refclassid, d.refobjid, d.refobjsubid,
          used.oid AS used_oid, used.relkind AS used_kind,
          -- The object that is dropped in place of a part of it.
@@ -35,7 +40,9 @@ WITH dependency AS (
   LEFT JOIN pg_attribute g ON g.attrelid = COALESCE(f.adrelid, o.oid) AND g.attnum = COALESCE(f.adnum, d.objsubid)
   LEFT JOIN pg_trigger tg ON d.classid = 'pg_trigger'::regclass AND tg.oid = d.objid
   WHERE d.objid >= 16384 AND d.refobjid >= 16384 AND d.deptype IN ('n', 'a')
-    AND (used.relkind IN ('r', 'p', 'v', 'm') OR d.refclassid = 'pg_proc'::regclass)
+    AND (used.relkind IN ('r', 'p', 'v', 'm') OR d.refclassid = 'pg_proc'::regclass
+      OR used.oid IN (TABLE identity) AND (f.oid IS NULL
+        OR (SELECT relkind NOT IN ('r', 'p') FROM pg_class WHERE oid = f.adrelid)))
     AND (f.oid IS NULL OR g.attgenerated <> '' OR d.deptype = 'n')  -- a view's defaults come with the view
     AND NOT EXISTS (SELECT FROM pg_depend p WHERE p.classid = d.classid
       AND p.objid = d.objid AND p.deptype = 'P')  -- a partition's copy
@@ -55,7 +62,7 @@ WITH dependency AS (
        OR classid::regclass::text NOT IN ('pg_class', 'pg_constraint', 'pg_statistic_ext'))
   UNION ALL
   SELECT user_key, label, 'replaced' FROM dependency
-  WHERE used_oid IN (SELECT json_array_elements_text($1::text::json)::oid) AND CASE
+  WHERE used_oid IN (TABLE replaced UNION ALL TABLE identity) AND CASE
     WHEN refclassid = 'pg_type'::regclass THEN true
     WHEN classid = 'pg_class'::regclass THEN user_kind NOT IN ('i', 'S') AND NOT user_generated
     WHEN classid = 'pg_constraint'::regclass THEN EXISTS (SELECT FROM pg_constraint
