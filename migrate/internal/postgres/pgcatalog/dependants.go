@@ -6,7 +6,9 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -82,12 +84,24 @@ func readGraph(ctx context.Context, tx *sql.Tx, replaced []int64) (g *Graph, def
 		if found := g.Objects[user]; found != nil && !schema.Own(name) {
 			d.Label, d.Create = found.Label, create
 			*found = d
-			definitions = append(definitions, create...)
+			definitions = append(definitions, fingerprinted(create)...)
 		} else {
 			delete(g.Objects, user)
 		}
 	})
 	return g, definitions, err
+}
+
+var roleChange = regexp.MustCompile(`^SET LOCAL ROLE (("[^"]*")+|\w+); |; SET LOCAL ROLE (("[^"]*")+|\w+)$`)
+
+// fingerprinted leaves out labels and grantors, which the fingerprints of saved plans do not cover.
+func fingerprinted(create []string) (statements []string) {
+	for _, statement := range create {
+		if !strings.HasPrefix(statement, "SECURITY LABEL ") {
+			statements = append(statements, roleChange.ReplaceAllString(statement, ""))
+		}
+	}
+	return statements
 }
 
 // findObstacles marks the narrow columns on which something depends that gormflake cannot recreate.
