@@ -41,9 +41,7 @@ func TestOnlineMigrationUnderFaults(t *testing.T) {
 				}
 				t.Run("kills", func(t *testing.T) { try(t, testdb.New(t, engine), busy, (*widening).killAgainAndAgain) })
 				for _, d := range disturbances {
-					if *rounds > 1 { // the usual run leaves these to migrate/internal/onlinetest
-						t.Run(d.name, func(t *testing.T) { try(t, testdb.New(t, engine), calm, d.strike) })
-					}
+					t.Run(d.name, func(t *testing.T) { try(t, testdb.New(t, engine), calm, d.strike) })
 				}
 				t.Run("replica and dumps", func(t *testing.T) {
 					source, replica := newReplicated(t, engine)

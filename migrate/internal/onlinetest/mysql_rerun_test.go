@@ -2,8 +2,11 @@ package onlinetest_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -115,9 +118,93 @@ func TestMySQLOnlineLetsTheApplicationLockTables(t *testing.T) {
 				load(t, db, script+"COMMIT;\nUNLOCK TABLES;")
 			})
 		}
-		apply(t, myOnline, db)
+		lasting := func(id int) func() error {
+			return func() error {
+				script := fmt.Sprintf("LOCK TABLES orders WRITE;\nINSERT INTO orders VALUES (%d, 1, '');\n"+
+					"UPDATE orders SET note = '%[1]d';\nUNLOCK TABLES;", id)
+				load(t, twin, script)
+				load(t, db, script)
+				return nil
+			}
+		}
+		ctx := myBefore(myBefore(t.Context(), "compare", lasting(20)), "LOCK TABLES", lasting(21))
+		require.NoError(t, migratorOf(db).Run(ctx, myOnline))
+		assert.EqualValues(t, 2, db.Int(t, "SELECT COUNT(*) FROM orders WHERE id >= 20"))
 		assert.Equal(t, migratetest.Rows(t, twin), migratetest.Rows(t, db))
 	}, mysqls...)
+}
+
+// myAwaitWaiting returns once a statement that is like the pattern waits for a lock.
+func myAwaitWaiting(t *testing.T, db *testdb.DB, pattern string) {
+	query := "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() " +
+		"AND state LIKE 'Waiting for % lock' AND info LIKE " + ddl.Literal(pattern)
+	for !t.Failed() && db.Int(t, query) == 0 {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// The write holds orders and waits for items, which a RENAME holds that then wants orders. So the write starts again.
+func TestMySQLOnlineLogsAWriteThatGivesWayToDDL(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		twin := myTwins(t, db, shop+"\nCREATE TABLE labels (id int);")
+		const write = "UPDATE orders SET note = 'late'"
+		const rename = "RENAME TABLE items TO i, i TO items, labels TO l, l TO labels, orders TO x, x TO orders"
+		giveWay := func() error {
+			reader, err := db.Begin()
+			require.NoError(t, err)
+			var both sync.WaitGroup
+			defer both.Wait()
+			_, err = reader.Exec("SELECT 1 FROM labels")
+			require.NoError(t, err)
+			for _, statement := range []string{rename, write} {
+				both.Go(func() {
+					_, err := db.Exec(statement)
+					assert.NoError(t, err)
+				})
+				myAwaitWaiting(t, db, statement)
+			}
+			return reader.Rollback()
+		}
+		require.NoError(t, migratorOf(db).Run(myBefore(t.Context(), "Swap", giveWay), myOnline))
+		twin.Run(t, write)
+		assert.Equal(t, migratetest.Rows(t, twin), migratetest.Rows(t, db))
+	}, mysqls...)
+}
+
+// The last CREATE TRIGGER has begun, and waits for its name, which a statement on another table holds.
+func TestMariaDBOnlineLogsAStatementThatIsPreparedMeanwhile(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop+"\nCREATE TABLE labels (id int);")
+		app, err := db.Conn(t.Context())
+		require.NoError(t, err)
+		defer app.Close()
+		var others sync.WaitGroup
+		prepare := func() error {
+			first := migratetest.Select(t, db, "SELECT trigger_name FROM information_schema.triggers "+
+				"WHERE trigger_schema = DATABASE() AND event_manipulation = 'INSERT' ORDER BY 1 DESC")[0][0]
+			doomed := "CREATE TRIGGER " + strings.Replace(first, "insert", "delete", 1) +
+				" AFTER DELETE ON labels FOR EACH ROW SET @a = OLD.missing"
+			writer, err := db.Begin()
+			require.NoError(t, err)
+			_, err = writer.Exec("DELETE FROM labels")
+			others.Go(func() { _, _ = db.Exec(doomed) })
+			myAwaitWaiting(t, db, doomed)
+			others.Go(func() {
+				myAwaitWaiting(t, db, "CREATE TRIGGER `%")
+				_, err := app.ExecContext(t.Context(), "PREPARE s FROM 'DELETE FROM items WHERE id = 2'")
+				assert.NoError(t, errors.Join(err, writer.Rollback()))
+			})
+			return err
+		}
+		execute := func() error {
+			others.Wait()
+			_, err := app.ExecContext(t.Context(), "EXECUTE s")
+			return err
+		}
+		ctx := myBefore(t.Context(), "AFTER DELETE ON `items`", prepare)
+		require.NoError(t, migratorOf(db).Run(myBefore(ctx, "Swap", execute), myOnline))
+		assert.EqualValues(t, 1, db.Int(t, "SELECT COUNT(*) FROM items"))
+	}, dialect.MariaDB)
 }
 
 func TestMySQLOnlineChecksDefinersBeforeItCopies(t *testing.T) {

@@ -44,7 +44,7 @@ func myBefore(ctx context.Context, text string, f func() error) context.Context 
 	done := false
 	return engine.WithFault(ctx, func(point string) error {
 		if done || !strings.Contains(point, text) {
-			return nil
+			return engine.Checkpoint(ctx, point)
 		}
 		done = true
 		return f()

@@ -81,7 +81,7 @@ func (l *Locker) WhileLocked(ctx context.Context, tables []schema.Name, before, 
 		}
 		switch {
 		case err != nil:
-		case q != nil && l.isCareful(spent):
+		case q != nil && l.isCareful(spent) && (!l.OnMariaDB() || spent >= gapSearch):
 			err = q.exec(ctx, statement)
 		default:
 			err = l.attempt(ctx, spent, statement, tables)

@@ -130,8 +130,8 @@ func (w *widening) StartComparison(ctx context.Context, table int) engine.Chunk 
 func (w *widening) compare(ctx context.Context, tx *sql.Tx, table int,
 	where string) (rows int64, same bool, err error) {
 	t, s := w.Tables[table], w.Scopes[table]
-	const logged = "SELECT entry FROM %s WHERE scope = %d AND entry IS NOT NULL LIMIT %d"
-	pending, err := s.queryKeys(ctx, tx, fmt.Sprintf(logged, quote(w.log()), table, replayBatch))
+	const logged = "SELECT entry FROM %%s WHERE scope = %d AND entry IS NOT NULL LIMIT %d"
+	pending, err := s.queryKeys(ctx, tx, w.inLogs(fmt.Sprintf(logged, table, replayBatch)))
 	if err != nil {
 		return 0, false, err
 	}

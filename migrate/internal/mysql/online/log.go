@@ -43,8 +43,8 @@ func (w *widening) Replay(ctx context.Context) (shared.Replayed, error) {
 
 // Backlog implements shared.Shadows. The count stops where it would begin to cost time.
 func (w *widening) Backlog(ctx context.Context) (entries int64, err error) {
-	query := "SELECT COUNT(*) FROM (SELECT 1 FROM " + quote(w.log()) + " LIMIT 2000000) head"
-	err = w.Conn.QueryRowContext(ctx, query).Scan(&entries)
+	counts := ddl.Join(w.logs(), " + ", func(log string) string { return "(" + countUpTo(log, 2000000) + ")" })
+	err = w.Conn.QueryRowContext(ctx, "SELECT "+counts).Scan(&entries)
 	return entries, err
 }
 
@@ -66,6 +66,9 @@ func (w *widening) atomically(ctx context.Context, f func() error) error {
 
 // replay takes a batch of entries off the log, and reports how many new ones it logged. It needs a transaction.
 func (w *widening) replay(ctx context.Context) (taken, logged int64, err error) {
+	if err := w.moveSideLog(ctx); err != nil {
+		return 0, 0, err
+	}
 	var id string
 	var entry logEntry
 	var null bool
@@ -104,9 +107,13 @@ func (w *widening) replay(ctx context.Context) (taken, logged int64, err error) 
 		}
 		logged += n
 	}
-	// Without the index, a scan would wait for the entries that are not committed yet.
-	_, err = w.write(ctx, "DELETE "+log+" FROM "+log+" FORCE INDEX (PRIMARY) WHERE id IN ("+strings.Join(ids, ", ")+")")
+	_, err = w.write(ctx, "DELETE "+log+fromEntries(log, ids))
 	return int64(len(ids)), logged, err
+}
+
+// fromEntries names the index, without which a scan would wait for the entries that are not committed yet.
+func fromEntries(log string, ids []string) string {
+	return " FROM " + log + " FORCE INDEX (PRIMARY) WHERE id IN (" + strings.Join(ids, ", ") + ")"
 }
 
 // logRowsOfBoth logs the primary keys of the rows that meet a condition, in a table or its shadow.

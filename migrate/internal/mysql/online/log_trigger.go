@@ -53,10 +53,12 @@ func (l *layout) logStatements(table, event string, callProcedure bool) (body st
 	add := func(c cascade, always bool) {
 		before, after := entryOf("OLD.", c.Columns), entryOf("NEW.", c.Columns)
 		log := func(entry string) string {
-			if callProcedure {
-				return fmt.Sprintf("CALL %s(%d, %s); ", quote(l.procedure()), c.Scope, entry)
+			insert := fmt.Sprintf("INSERT INTO %s VALUES (UUID_SHORT(), %d, %s); ", quote(l.log()), c.Scope, entry)
+			if !callProcedure {
+				return insert
 			}
-			return fmt.Sprintf("INSERT INTO %s VALUES (UUID_SHORT(), %d, %s); ", quote(l.log()), c.Scope, entry)
+			return fmt.Sprintf("BEGIN DECLARE EXIT HANDLER FOR 1442 CALL %s(%d, %s); %sEND; ",
+				quote(l.procedure()), c.Scope, entry, insert)
 		}
 		changed := "IF NOT (" + before + " <=> " + after + ") THEN "
 		switch {
@@ -79,6 +81,20 @@ func (l *layout) logStatements(table, event string, callProcedure bool) (body st
 		}
 	}
 	return body
+}
+
+// withRenewals has each table's last trigger created twice on MariaDB, which prepares a statement again only for a
+// trigger whose CREATE began after it was prepared. One that is prepared in the course of the first CREATE would
+// otherwise never open the log.
+func (s Server) withRenewals(triggers []logTrigger) (all []logTrigger) {
+	for i, t := range triggers {
+		all = append(all, t)
+		if s.OnMariaDB() && (i+1 == len(triggers) || triggers[i+1].table != t.table) {
+			t.create = "CREATE OR REPLACE" + strings.TrimPrefix(t.create, "CREATE")
+			all = append(all, t)
+		}
+	}
+	return all
 }
 
 // FindStrays implements engine.StrayFinder.

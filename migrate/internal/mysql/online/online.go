@@ -40,8 +40,8 @@ type widening struct {
 	run       *shared.Run
 	proof     proof
 	snapshots snapshotGuard
-	// callsProcedure says how new triggers write the log: see procedure.go.
-	callsProcedure bool
+	// callsProcedure says how new triggers log under LOCK TABLES, and hasSideLog where: see procedure.go.
+	callsProcedure, hasSideLog bool
 }
 
 // resume returns the widening as the journal left it, or a new one.

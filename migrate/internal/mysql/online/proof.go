@@ -204,8 +204,8 @@ func (w *widening) proveNotTruncated(ctx context.Context, replayed int64) error 
 	}
 	for i, t := range w.Tables {
 		var larger bool
-		query := fmt.Sprintf("SELECT (%s) > %d + (SELECT COUNT(*) FROM %s)",
-			countUpTo(t.Name, replayed+10*mostCounted), replayed, quote(w.log()))
+		query := fmt.Sprintf("SELECT (%s) > %d + (SELECT SUM(n) FROM (%s) counts)",
+			countUpTo(t.Name, replayed+10*mostCounted), replayed, w.inLogs("SELECT COUNT(*) n FROM %s"))
 		err := w.Retry(ctx, w.names(), func() error { return w.Conn.QueryRowContext(ctx, query).Scan(&larger) })
 		if err == nil && !larger {
 			err = w.run.CompareAgain(ctx, i)

@@ -32,13 +32,13 @@ func (w *widening) createObjects(ctx context.Context) error {
 	if err := inOrder(ctx, w.rehearseTriggers, w.createProcedure); err != nil {
 		return err
 	}
-	if err := w.createLogTriggers(ctx, w.logTriggers(w.callsProcedure)); err != nil {
+	if err := w.createLogTriggers(ctx, w.withRenewals(w.logTriggers(w.callsProcedure))); err != nil {
 		return err
 	}
 	return w.save(ctx, copying)
 }
 
-// createLogTriggers takes few locks, and none that fails a transaction. On MySQL a CREATE TRIGGER by itself lets
+// createLogTriggers takes few locks, and none that fails a transaction. A CREATE TRIGGER by itself lets
 // readers in while it waits, and deadlocks with those that go on to write. The first table is locked alone. Once
 // it has its triggers, its writers hold all the tables from the start, and those can be locked together.
 func (w *widening) createLogTriggers(ctx context.Context, missing []logTrigger) error {
@@ -52,13 +52,10 @@ func (w *widening) createLogTriggers(ctx context.Context, missing []logTrigger) 
 		return nil
 	}
 	for _, tables := range [][]schema.Name{{named(first)}, w.locked(w.log())} {
-		var err error
-		if w.OnMariaDB() { // which can ask for a lock without waiting
-			err = create(ctx)
-		} else if len(missing) > 0 {
-			err = w.WhileLocked(ctx, tables, nil, create)
+		if len(missing) == 0 {
+			break
 		}
-		if err != nil {
+		if err := w.WhileLocked(ctx, tables, nil, create); err != nil {
 			return err
 		}
 		first = ""

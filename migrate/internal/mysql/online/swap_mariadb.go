@@ -50,6 +50,9 @@ func (w *widening) swapOnMariaDB(ctx context.Context) error {
 		return inOrder(ctx, w.detachShadows, createSentry, w.renewGuard, w.catchUpAndProve)
 	}
 	tables := w.locked(append(w.shadowsAndLog(), w.sentry())...)
+	if w.hasSideLog {
+		tables = append(tables, named(w.sideLog()))
+	}
 	err = w.WhileLocked(ctx, tables, before, func(ctx context.Context) error {
 		err := w.finishShadows(ctx)
 		if err == nil {

@@ -14,9 +14,9 @@ import (
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
-// On MySQL, WhileLocked queues as ExecBetweenTransactions does: behind writers only, which it
-// holds up first if transactions read before they write. But it must also get through where some transaction
-// is always reading. So after carefulTime it makes do with a gap, or with none.
+// WhileLocked queues as ExecBetweenTransactions does: behind writers only, which it holds up first if
+// transactions read before they write. On MariaDB it does so only if it finds no gap. But it must also get
+// through where some transaction is always reading. So after carefulTime it makes do with a gap, or with none.
 //
 // LOCK TABLES takes its tables in the order of their names, and queues for one at a time. A transaction that
 // began meanwhile on a later table would deadlock with it, so spare connections reserve those: see Reservation.
@@ -51,7 +51,7 @@ func (l *Locker) OpenSpares(ctx context.Context, wanted int) (spares []Connectio
 	return spares
 }
 
-// carefulQueue is the way to some tables' locks on MySQL. Its Tables are the user's among them.
+// carefulQueue is the way to some tables' locks. Its Tables are the user's among them.
 type carefulQueue struct {
 	mySQLSearch
 	first    schema.Name   // in the order of LOCK TABLES
@@ -63,7 +63,7 @@ type carefulQueue struct {
 // carefully returns nil where there is nothing to be careful of, or no way to see it. Call close on the result.
 func (l *Locker) carefully(ctx context.Context, tables []schema.Name) (*carefulQueue, error) {
 	users := slices.DeleteFunc(slices.Clone(tables), func(t schema.Name) bool { return schema.Own(t.Table) })
-	if l.OnMariaDB() || len(users) == 0 || !l.SeesTransactions(ctx) {
+	if len(users) == 0 || !l.SeesTransactions(ctx) {
 		return nil, nil
 	}
 	q := &carefulQueue{}
@@ -73,7 +73,7 @@ func (l *Locker) carefully(ctx context.Context, tables []schema.Name) (*carefulQ
 	}
 	q.between = &between{Locker: l, Change: Change{Tables: users}}
 	q.first = slices.MinFunc(tables, func(a, b schema.Name) int { return strings.Compare(a.Table, b.Table) })
-	for ; q.looks < calmLooks && !q.exposed && !q.idle(); q.looks++ {
+	for ; !l.OnMariaDB() && q.looks < calmLooks && !q.exposed && !q.idle(); q.looks++ {
 		if err := q.noteExposed(ctx); err != nil {
 			return nil, err
 		}
@@ -106,6 +106,9 @@ func (q *carefulQueue) exec(ctx context.Context, statement string) error {
 	if err := q.hold(ctx, "SELECT 1 FROM "+ddl.QuoteTable(q.first)+" LIMIT 0"); err != nil {
 		return err
 	}
+	if q.OnMariaDB() {
+		return q.execUnseeing(ctx, statement)
+	}
 	err := q.noteExposed(ctx)
 	if err == nil && q.exposed {
 		err = cmp.Or(q.holdAllInserts(ctx), q.awaitWriters(ctx))
@@ -133,11 +136,33 @@ func (q *carefulQueue) exec(ctx context.Context, statement string) error {
 	})
 }
 
+// execUnseeing is for MariaDB, which does not show who holds a table. It gives readers time to come to their writes.
+func (q *carefulQueue) execUnseeing(ctx context.Context, statement string) error {
+	if err := q.holdAllInserts(ctx); err != nil {
+		return err
+	}
+	time.Sleep(holdTime)
+	result := make(chan error, 1)
+	go func() { result <- q.ExecTransient(ctx, statement) }()
+	for waiting, err := false, error(nil); !waiting && err == nil && len(result) == 0; {
+		waiting, err = isWaiting(ctx, q.monitor.Conn, q.main.id, " lock")
+	}
+	endReservations := q.reserve(ctx)
+	defer endReservations()
+	q.releaseInserts(ctx)
+	stop := q.limitLockWait(ctx, q.main.id, q.patience())
+	return stop(<-result)
+}
+
 // holdAllInserts locks the gap after the last row of each table whose primary key is an integer.
 func (q *carefulQueue) holdAllInserts(ctx context.Context) error {
+	share := "FOR SHARE"
+	if q.OnMariaDB() {
+		share = "LOCK IN SHARE MODE"
+	}
 	for _, table := range q.held {
-		const lastRow = "SELECT 1 FROM %s ORDER BY _rowid DESC LIMIT 1 FOR SHARE SKIP LOCKED"
-		_, err := q.monitor.ExecContext(ctx, fmt.Sprintf(lastRow, ddl.QuoteTable(table)))
+		const lastRow = "SELECT 1 FROM %s ORDER BY _rowid DESC LIMIT 1 %s SKIP LOCKED"
+		_, err := q.monitor.ExecContext(ctx, fmt.Sprintf(lastRow, ddl.QuoteTable(table), share))
 		if err != nil && !dialect.Is(err, dialect.MissingColumn) {
 			return err
 		}
