@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
@@ -99,5 +100,7 @@ func (w *widening) renameBehindLock(ctx context.Context, renamer lock.Connection
 		err = engine.Checkpoint(ctx, "UNLOCK TABLES")
 	}
 	err = errors.Join(err, w.UnlockTables(ctx))
-	return cmp.Or(err, finish(lock.ShortWait))
+	// A KILL that comes just as the RENAME gets its locks can ruin a table's file of triggers, after which
+	// nobody can open the table. So only lock_wait_timeout ends this wait.
+	return cmp.Or(err, finish(math.MaxInt64))
 }
