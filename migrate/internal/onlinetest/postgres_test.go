@@ -337,11 +337,8 @@ func TestPostgresOnlineKeepsTablespaces(t *testing.T) {
 func TestPostgresOnlineKeepsOrphansOfAPartition(t *testing.T) {
 	t.Parallel()
 	db := pgDatabase(t, "", pgSurrounded+"SET session_replication_role = replica; INSERT INTO events VALUES (1, 404);")
-	var notes []string
-	m := migratorOf(db)
-	m.Progress = func(p migrate.Progress) { notes = append(notes, p.Note) }
-	require.NoError(t, m.Run(t.Context(), pgOnline))
-	assert.Contains(t, strings.Join(notes, "\n"), "rows of a partition break of_item of events")
+	require.ErrorContains(t, migratorOf(db).Run(t.Context(), pgOnline), "rows of early break of_item of events")
+	assert.EqualValues(t, 1, db.Int(t, "SELECT count(*) FROM events WHERE item = 404"))
 	_, err := db.Exec("INSERT INTO events VALUES (1, 405)")
 	assert.ErrorContains(t, err, "of_item")
 }
@@ -394,6 +391,7 @@ func TestPostgresOnlineRefuses(t *testing.T) {
 		{"BYPASSRLS", "ALTER TABLE items ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY", "ALTER TABLE items DISABLE ROW LEVEL SECURITY"},
 		{"does not own public.x", "CREATE TABLE x (order_id bigint REFERENCES orders)", "DROP TABLE x"},
 		{"GRANT pg_monitor TO", "CREATE TABLE x (item int REFERENCES items); ALTER TABLE x OWNER TO pg_monitor", "DROP TABLE x"},
+		{"GRANT pg_monitor to", "CREATE VIEW x AS TABLE orders; ALTER VIEW x OWNER TO pg_monitor", "DROP VIEW x"},
 		{"does not own the publication", "CREATE PUBLICATION x FOR TABLE orders", "DROP PUBLICATION x"},
 		{"ownership of function", "CREATE FUNCTION x(o orders) RETURNS text LANGUAGE sql AS 'SELECT o.note'", "DROP FUNCTION x"},
 	} {

@@ -10,7 +10,8 @@ WITH RECURSIVE object (class, id) AS (
 SELECT sum(hashtextextended(concat(class, ' ', id,
   ARRAY(SELECT xmin FROM pg_catalog.pg_description WHERE objoid = id AND classoid = class ORDER BY objsubid),
   CASE class WHEN 'pg_class'::regclass THEN
-    (SELECT (relname, relowner, relacl, reloptions)::text FROM pg_catalog.pg_class WHERE oid = id)
+    (SELECT (relname, relowner, relacl, reloptions, CASE relkind WHEN 'm' THEN xmin END)::text
+      FROM pg_catalog.pg_class WHERE oid = id)
       || ARRAY(SELECT xmin FROM pg_catalog.pg_attribute WHERE attrelid = id AND attnum > 0 ORDER BY attnum)::text
   WHEN 'pg_rewrite'::regclass THEN (SELECT xmin::text FROM pg_catalog.pg_rewrite WHERE oid = id)
   WHEN 'pg_policy'::regclass THEN (SELECT xmin::text FROM pg_catalog.pg_policy WHERE oid = id)

@@ -6,6 +6,7 @@ package online
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,8 +22,9 @@ import (
 // partition the key instead. Once those are valid, the table's own adopts them and reads no row.
 type lateKey struct {
 	pgcatalog.ConstraintName
-	Parent string   `json:"parent"`
-	SQL    []string `json:"sql"`
+	Parent     string   `json:"parent"`
+	Definition string   `json:"definition"`
+	SQL        []string `json:"sql"`
 }
 
 // lateKeys lists a partition before the table that it is part of.
@@ -31,56 +33,88 @@ func (w *widening) lateKeys(s *survey) (keys []lateKey) {
 	for _, c := range slices.SortedStableFunc(slices.Values(s.Constraints), deepestFirst) {
 		if name := w.constraintName(c); c.Depth > 0 {
 			add := "ALTER TABLE " + w.Quote(name.Name) + " ADD CONSTRAINT " + quote(c.Name) + " " + c.Definition
-			keys = append(keys, lateKey{name, c.Parent, append([]string{add}, c.RestoreSQL...)})
+			keys = append(keys, lateKey{name, c.Parent, c.Definition, append([]string{add}, c.RestoreSQL...)})
 		}
 	}
 	return keys
 }
 
+var errOrphans = errors.New("the columns are wide, but a new partition would not get that key. " +
+	"Mend the rows, and run this again")
+
+// addKey first has every partition hold a valid key, since the server would otherwise read it under the locks.
 func (w *widening) addKey(ctx context.Context, k lateKey) error {
 	tries := w.newLockTries()
 	defer tries.waiters.release()
-	var broken bool
-	err := w.withoutDDL(ctx, []schema.Name{k.Name}, func(tx *sql.Tx) error {
-		var child, parent int64
-		var added bool
-		var unproven pgcatalog.List[[3]string]
-		err := tx.QueryRowContext(ctx, `SELECT child::oid::int8, parent::oid::int8,
-				EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE conrelid = child AND conname = $3::text),
-				(SELECT json_agg(ARRAY[nspname, relname, conname])::text FROM pg_catalog.pg_constraint
-					JOIN pg_catalog.pg_class c ON c.oid = conrelid
-					JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-					WHERE conrelid IN (SELECT relid FROM pg_partition_tree(child)) AND confrelid = parent
-					AND NOT convalidated)
-			FROM (SELECT $1::text::regclass, $2::text::regclass) x (child, parent)`,
-			w.Quote(k.Name), k.Parent, k.Constraint).Scan(&child, &parent, &added, &unproven)
-		if err != nil || added {
+	for {
+		var unproven *pgcatalog.ConstraintName
+		err := w.withoutDDL(ctx, []schema.Name{k.Name}, func(tx *sql.Tx) (err error) {
+			unproven, err = w.addNextKey(ctx, tx, tries, k)
 			return err
-		}
-		broken = slices.ContainsFunc(unproven, func(c [3]string) bool {
-			name := pgcatalog.ConstraintName{Name: w.nameOf(c[0], c[1]), Constraint: c[2]}
-			return slices.Contains(w.state.Unchecked, name)
 		})
-		if broken {
-			return nil // the server would read that partition under the locks
+		switch {
+		case dialect.Is(err, dialect.MissingTable, dialect.MissingColumn):
+			w.s.Note("a table or column of " + k.String() + " has gone since the swap. " +
+				"If it was only renamed, run this with the new name: " + k.SQL[0])
+			return nil
+		case err != nil || unproven == nil:
+			return err
+		case unproven.Constraint == "":
+			continue
 		}
-		if _, err := tx.ExecContext(ctx, "LOCK TABLE "+k.Parent+" IN SHARE UPDATE EXCLUSIVE MODE"); err != nil {
+		err = w.execOn(ctx, unproven.Name, w.validationSQL(*unproven))
+		if dialect.Is(err, dialect.ForeignKeyViolation) {
+			return fmt.Errorf("rows of %s break %s: %w (%w)", unproven.Name, k.String(), errOrphans, err)
+		}
+		if err != nil {
 			return err
 		}
-		tries.others = []lock{{OID: parent, Statement: "LOCK TABLE " + k.Parent}, w.lockOf(child, k.Name)}
-		return tries.runLocked(ctx, tx, k.SQL)
-	})
-	switch {
-	case broken || dialect.Is(err, dialect.ForeignKeyViolation):
-		w.s.Note("rows of a partition break " + k.String() + ", so a new partition would not get that key. " +
-			"Mend the rows, validate the partitions' keys, and run: " + k.SQL[0])
-	case dialect.Is(err, dialect.MissingTable, dialect.MissingColumn):
-		w.s.Note("a table or column of " + k.String() + " has gone since the swap. " +
-			"If it was only renamed, run this with the new name: " + k.SQL[0])
-	default:
-		return err
 	}
-	return nil
+}
+
+// addNextKey returns a partition's key that has to be validated, or only the partition if it has just
+// given the key to that. If every partition has a valid one, it adds the table's own and returns nil.
+func (w *widening) addNextKey(
+	ctx context.Context, tx *sql.Tx, tries *lockTries, k lateKey,
+) (*pgcatalog.ConstraintName, error) {
+	const query = `SELECT child::oid::int8, parent::oid::int8,
+			EXISTS (SELECT FROM pg_constraint WHERE conrelid = child AND conname = $3::text),
+			(SELECT json_build_array(nspname, relname, concat(conname))::text
+				FROM pg_partition_tree(child) JOIN pg_class c ON c.oid = relid
+				JOIN pg_namespace n ON n.oid = relnamespace
+				LEFT JOIN LATERAL (SELECT conname, convalidated FROM pg_constraint k WHERE conrelid = relid
+					AND pg_get_constraintdef(k.oid) IN ($4::text, $4 || ' NOT VALID')
+					ORDER BY convalidated DESC LIMIT 1) k ON true
+				WHERE isleaf AND convalidated IS NOT TRUE AND $4 !~ ' NOT VALID$' ORDER BY conname NULLS FIRST LIMIT 1)
+		FROM (SELECT $1::oid::regclass, $2::text::regclass) x (child, parent)`
+	var child, parent int64
+	var added bool
+	var partition pgcatalog.List[string]
+	err := tx.QueryRowContext(ctx, "SELECT $1::text::regclass::oid::int8", w.Quote(k.Name)).Scan(&child)
+	if err != nil {
+		return nil, err
+	}
+	err = reading(ctx, tx, func() error {
+		return tx.QueryRowContext(ctx, query, child, k.Parent, k.Constraint, k.Definition).
+			Scan(&child, &parent, &added, &partition)
+	})
+	if err != nil || added {
+		return nil, err
+	}
+	var unproven *pgcatalog.ConstraintName
+	statements := k.SQL
+	if len(partition) > 0 {
+		unproven = &pgcatalog.ConstraintName{Name: w.nameOf(partition[0], partition[1]), Constraint: partition[2]}
+		if unproven.Constraint != "" {
+			return unproven, nil
+		}
+		statements = []string{pgcatalog.AddNotValid(w.Quote(unproven.Name), k.Constraint, k.Definition)}
+	}
+	if _, err := tx.ExecContext(ctx, "LOCK TABLE "+k.Parent+" IN SHARE UPDATE EXCLUSIVE MODE"); err != nil {
+		return nil, err
+	}
+	tries.others = []lock{{OID: parent, Statement: "LOCK TABLE " + k.Parent}, w.lockOf(child, k.Name)}
+	return unproven, tries.runLocked(ctx, tx, statements)
 }
 
 // lateIndex is an index that is built concurrently on the new table.

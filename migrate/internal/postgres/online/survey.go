@@ -1,6 +1,7 @@
 package online
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	_ "embed"
@@ -208,7 +209,7 @@ func (w *widening) surveyDependants(ctx context.Context, tx *sql.Tx, s *survey) 
 			return engine.Unsupported("the " + d.Label + " would have to be rebuilt under the swap's locks" + remedy)
 		case !d.Owned && s.Owner:
 			return engine.Unprivileged{Unsupported: engine.Unsupported("this user lacks ownership of " + d.Label +
-				" with CREATE on its schema (GRANT its owner's role to this user)")}
+				" with CREATE on its schema (GRANT " + cmp.Or(d.Owner, "its owner's role") + " to this user)")}
 		}
 	}
 	return reading(ctx, tx, func() error { return w.surveyTwins(ctx, tx, s) })

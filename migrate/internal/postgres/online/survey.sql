@@ -83,6 +83,14 @@ WITH tab AS (
   UNION ALL SELECT format('%s is OF a type (run ALTER TABLE with NOT OF)', name) FROM tab WHERE reloftype <> 0
   UNION ALL SELECT format('the index %s enforces a rule on whole rows, which no index of a shadow could '
     '(replace it with one that names its columns)', name) FROM idx WHERE whole_row AND enforced
+  -- Grants are made again in the order of their list, and a role that lacks the option grants nothing.
+  UNION ALL SELECT format('what %s has granted to %s on %s is older than its own grant option '
+    '(as that role, revoke all of it and grant it again)', x.grantor::regrole,
+    CASE x.grantee WHEN 0 THEN 'PUBLIC' ELSE x.grantee::regrole::text END, concat(s.target, s.columns))
+  FROM secured s, aclexplode(s.acl) WITH ORDINALITY x WHERE x.grantor <> s.owner AND NOT EXISTS (
+    SELECT FROM secured b, aclexplode(b.acl) WITH ORDINALITY y
+    WHERE (b.target, y.grantee, y.privilege_type, y.is_grantable) = (s.target, x.grantor, x.privilege_type, true)
+      AND CASE WHEN b.columns IS DISTINCT FROM s.columns THEN b.columns IS NULL ELSE y.ordinality < x.ordinality END)
   UNION ALL SELECT format('the trigger %I on %s has a name that gormflake keeps for itself', tgname, tgrelid::regclass)
   FROM pg_trigger WHERE tgrelid IN (SELECT oid FROM tab) AND tgname ~ '^gormflake_(?!log_)'
   UNION ALL SELECT format('%s.%I has been renamed, dropped or widened meanwhile', name, key)

@@ -73,6 +73,15 @@ func (w *widening) handOverAndSwap(ctx context.Context) error {
 	if err := w.outlastSnapshots(ctx, xid); err != nil {
 		return err
 	}
+	for range fillings {
+		if err := w.fillAndSwap(ctx); !errors.Is(err, errRefreshed) {
+			return err
+		}
+	}
+	return errRefreshed
+}
+
+func (w *widening) fillAndSwap(ctx context.Context) error {
 	if err := w.fillTwins(ctx); err != nil {
 		return err
 	}
@@ -116,8 +125,8 @@ func (w *widening) swap(ctx context.Context, tx *sql.Tx, tries *lockTries) error
 	if err := w.checkNewChildren(ctx, tx, s); err != nil {
 		return err
 	}
-	if !slices.Equal(s.twins.createSQL, w.twins.createSQL) {
-		return fmt.Errorf("%w: a materialized view or a view under it has come, gone or changed", errSchemaChanged)
+	if err := w.checkTwins(ctx, tx, s); err != nil {
+		return err
 	}
 	tries.views, tries.others = viewLocks(s), nil
 	for _, t := range w.tables {
@@ -196,13 +205,16 @@ func (w *widening) guardSQL(ctx context.Context, tx *sql.Tx) ([]string, error) {
 END`, query, literal(digest), byIndex, strings.Join(entries, " OR ")))}, err
 }
 
-// viewLocks locks each view by resetting an option that views do not have,
-// because LOCK TABLE would go on to every table in a view.
+// viewLocks locks each view with an ALTER that does no harm, because LOCK TABLE would go on to every table
+// in a view. Those of a materialized view leave its row in pg_class alone, whose version shows a refresh.
 func viewLocks(s *survey) (locks []lock) {
 	for _, d := range s.dependants {
-		if d.Kind == "view" || d.Kind == "matview" {
-			reset := "ALTER" + strings.TrimPrefix(d.Drop, "DROP") + " RESET "
-			locks = append(locks, lock{Statement: reset + "(user_catalog_table)", Weak: reset + "(deduplicate_items)"})
+		switch alter := "ALTER" + strings.TrimPrefix(d.Drop, "DROP"); d.Kind {
+		case "view":
+			locks = append(locks,
+				lock{Statement: alter + " RESET (user_catalog_table)", Weak: alter + " RESET (fillfactor)"})
+		case "matview":
+			locks = append(locks, lock{Statement: alter + " OWNER TO " + d.Owner, Weak: alter + " SET WITHOUT CLUSTER"})
 		}
 	}
 	return locks

@@ -9,6 +9,7 @@ import (
 	"database/sql"
 	_ "embed"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,12 +26,22 @@ var twinsQuery string
 const (
 	twinSchemas = "gormflake_twins_"
 	refresh     = "REFRESH MATERIALIZED VIEW "
+	// versionsQuery sees every refresh, since even a concurrent one updates the view's row in pg_class.
+	versionsQuery = `SELECT concat(array_agg(xmin ORDER BY oid)) FROM pg_catalog.pg_class
+		WHERE relkind = 'm' AND oid IN (SELECT to_regclass(json_array_elements_text($1::text::json)))`
+	// fillings is how often the twins are filled because an original has been refreshed meanwhile.
+	fillings = 3
 )
+
+var errRefreshed = errors.New("a materialized view keeps being refreshed while its copy is filled. " +
+	"Nothing was swapped: pause the refreshes, and run this again")
 
 // twins is the SQL that makes them, fills them, moves them into place, and drops their empty schemas.
 type twins struct {
 	createSQL, fillSQL, dropSQL []string
 	moveSQL                     map[*pgcatalog.Dependant][]string
+	// originals is the list of their names in JSON, and versions is what those were when the filling began.
+	originals, versions string
 }
 
 func isRefresh(statement string) bool { return strings.HasPrefix(statement, refresh) }
@@ -132,6 +143,7 @@ func (w *widening) surveyTwins(ctx context.Context, tx *sql.Tx, s *survey) error
 			"this user may not create the schema in which materialized views are rebuilt (" + needs.Lack + ")")}
 	}
 	s.twins = w.planTwins(all, needs)
+	s.twins.originals = string(viewList)
 	return nil
 }
 
@@ -208,10 +220,29 @@ func (w *widening) fillTwins(ctx context.Context) error {
 	if err := w.run.Yield(ctx); err != nil {
 		return err
 	}
+	if err := w.Conn.QueryRowContext(ctx, versionsQuery, w.twins.originals).Scan(&w.twins.versions); err != nil {
+		return err
+	}
 	if err := w.patiently(ctx, w.twins.fillSQL...); err != nil {
 		return fmt.Errorf("refreshing the copies of the materialized views: %w", err)
 	}
 	return nil
+}
+
+// checkTwins keeps the swap from replacing a materialized view with a twin that has older rows.
+func (w *widening) checkTwins(ctx context.Context, tx *sql.Tx, s *survey) error {
+	if !slices.Equal(s.twins.createSQL, w.twins.createSQL) {
+		return fmt.Errorf("%w: a materialized view or a view under it has come, gone or changed", errSchemaChanged)
+	}
+	if len(w.twins.fillSQL) == 0 {
+		return nil
+	}
+	var versions string
+	err := tx.QueryRowContext(ctx, versionsQuery, w.twins.originals).Scan(&versions)
+	if err == nil && versions != w.twins.versions {
+		return errRefreshed
+	}
+	return err
 }
 
 // dropTwins drops those of any earlier try. Only one migration runs in a database at a time.

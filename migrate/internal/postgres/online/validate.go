@@ -3,6 +3,7 @@ package online
 import (
 	"context"
 	"database/sql"
+	"errors"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
@@ -70,8 +71,11 @@ func (w *widening) validateAll(ctx context.Context) error {
 			return err
 		}
 	}
+	var orphans error // which must not hold up the other keys and the indexes
 	for _, k := range w.state.Keys {
-		if err := w.addKey(ctx, k); err != nil {
+		if err := w.addKey(ctx, k); errors.Is(err, errOrphans) {
+			orphans = err
+		} else if err != nil {
 			return err
 		}
 	}
@@ -81,7 +85,7 @@ func (w *widening) validateAll(ctx context.Context) error {
 		}
 	}
 	if !w.state.Analyze && len(w.state.Indexes) == 0 {
-		return nil
+		return orphans
 	}
 	for _, t := range w.tables {
 		err := w.execOn(ctx, t.name, "ANALYZE "+t.sql)
@@ -89,5 +93,5 @@ func (w *widening) validateAll(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return orphans
 }

@@ -33,6 +33,8 @@ type Dependant struct {
 	// Create also restores its owner, grants, comments and options.
 	Create []string
 	Owned  bool
+	// Owner is the role that owns a view or function, as SQL spells it.
+	Owner string
 	// Users are the objects that depend on it directly. Only DependantsOfTables fills it.
 	Users []*Dependant
 }
@@ -80,7 +82,8 @@ func readGraph(ctx context.Context, tx *sql.Tx, replaced []int64) (g *Graph, def
 	var d Dependant
 	var name string
 	var create List[string]
-	err = engine.Query(ctx, tx, dependantsQuery, []any{&user, &name, &d.Kind, &d.Owned, &d.Drop, &create}, func() {
+	row := []any{&user, &name, &d.Kind, &d.Owned, &d.Owner, &d.Drop, &create}
+	err = engine.Query(ctx, tx, dependantsQuery, row, func() {
 		if found := g.Objects[user]; found != nil && !schema.Own(name) {
 			d.Label, d.Create = found.Label, create
 			*found = d

@@ -1,5 +1,5 @@
 -- The objects that can be dropped and created again, under the keys of dependencies.sql:
--- key, name, kind, whether the user owns it, the DROP, and the statements that create it.
+-- key, name, kind, whether the user owns it, its owner, the DROP, and the statements that create it.
 WITH relation AS (
   SELECT c.*, c.oid::regclass::text AS name, pg_has_role(c.relowner, 'USAGE') AS owned
   FROM pg_class c WHERE c.oid >= 16384 AND c.relpersistence <> 't'
@@ -96,13 +96,14 @@ UNION ALL
     proacl, acldefault('f', proowner), 'f', pronamespace FROM pg_proc WHERE oid >= 16384
 ), passer (role, wrapping) AS (
   -- A privilege that was passed on is granted by the same role again if the user may act as that, or else by the owner.
+  -- So is one that comes before the grant option which it rests on, since that role would then grant nothing.
   SELECT oid, replace(format('SET LOCAL ROLE %I; ', rolname), '%', '%%') || '%s'
     || replace(format('; SET LOCAL ROLE %I', current_user), '%', '%%')
   FROM pg_roles WHERE pg_has_role(session_user, oid,
     CASE WHEN current_setting('server_version_num')::int < 160000 THEN 'MEMBER' ELSE 'SET' END)
 )
 SELECT CASE WHEN o.number > 0 THEN 'column:' || o.oid || ':' || o.number ELSE o.catalog || ':' || o.oid END,
-  o.name, o.kind, o.owned, COALESCE(o.removal, 'DROP ' || o.target),
+  o.name, o.kind, o.owned, concat(s.owner::regrole), COALESCE(o.removal, 'DROP ' || o.target),
   array_to_json(array_remove(o.creation
     || (SELECT format('COMMENT ON %s IS %L', o.target, description) FROM pg_description
         WHERE classoid = o.catalog::regclass AND objoid = o.oid AND objsubid = o.number)
@@ -123,14 +124,19 @@ SELECT CASE WHEN o.number > 0 THEN 'column:' || o.oid || ':' || o.number ELSE o.
                     grantee, privilege_type, is_grantable, n)
                     LEFT JOIN passer ON role = grantor AND role <> s.owner
                       AND has_schema_privilege(role, s.namespace, 'USAGE')
+                      AND EXISTS (SELECT FROM aclexplode(s.acl) WITH ORDINALITY y WHERE y.ordinality < n
+                        AND (y.grantee, y.privilege_type, y.is_grantable) = (role, x.privilege_type, true))
                   GROUP BY wrapping, grantee, is_grantable ORDER BY MIN(n))
        END
     || ARRAY(SELECT format(COALESCE((SELECT wrapping FROM passer WHERE role = x.grantor AND role <> s.owner
-                 AND has_schema_privilege(role, s.namespace, 'USAGE')), '%s'),
+                 AND has_schema_privilege(role, s.namespace, 'USAGE')
+                 AND EXISTS (SELECT FROM aclexplode(s.acl || a.attacl) WITH ORDINALITY y
+                   WHERE y.ordinality < x.ordinality + (SELECT count(*) FROM aclexplode(s.acl))
+                   AND (y.grantee, y.privilege_type, y.is_grantable) = (role, x.privilege_type, true))), '%s'),
                format('GRANT %s (%I) ON %s TO %s%s', x.privilege_type, a.attname, a.attrelid::regclass,
                CASE x.grantee WHEN 0 THEN 'PUBLIC' ELSE x.grantee::regrole::text END,
                  CASE WHEN x.is_grantable THEN ' WITH GRANT OPTION' END))
-             FROM pg_attribute a, aclexplode(a.attacl) x
+             FROM pg_attribute a, aclexplode(a.attacl) WITH ORDINALITY x
                WHERE o.catalog = 'pg_class' AND a.attrelid = o.oid AND o.number IN (0, a.attnum)),
     NULL))::text
 FROM object o LEFT JOIN secured s ON s.catalog = o.catalog AND s.oid = o.oid
