@@ -151,11 +151,6 @@ func (r *Run) Compare(ctx context.Context) error {
 	return nil
 }
 
-// CompareAgain compares one table with its shadow, outside the phase that the user sees.
-func (r *Run) CompareAgain(ctx context.Context, table int) error {
-	return r.compareTable(ctx, table, func(int64) {})
-}
-
 // compareTable halves a chunk that differs and tries again, since a cascade may have just passed through it.
 func (r *Run) compareTable(ctx context.Context, table int, advance func(int64)) error {
 	name, next := r.Shadows.Names()[table], r.Shadows.StartComparison(ctx, table)

@@ -159,9 +159,16 @@ func TestMySQLOnlineRebuildsNothingOnceItLocks(t *testing.T) {
 		}
 		var shadows [][]string
 		odd := db.Connect(t, "sql_safe_updates=1&old_alter_table=1&explicit_defaults_for_timestamp=0")
-		require.NoError(t, migrate.New(odd).Run(myBefore(t.Context(), "Swap", func() error {
-			db.Run(t, "DELETE FROM orders WHERE id = 1")
-			shadows = ids(".*_new_.")
+		var meant bool // a small shadow is rebuilt if the server has an older snapshot, such as another test's
+		require.NoError(t, migrate.New(odd).Run(engine.WithFault(t.Context(), func(point string) error {
+			first := shadows == nil && strings.Contains(point, "Swap")
+			if first {
+				db.Run(t, "DELETE FROM orders WHERE id = 1")
+			}
+			if first || meant {
+				shadows = ids(".*_new_.")
+			}
+			meant = db.Engine == dialect.MariaDB && strings.HasSuffix(point, " FORCE")
 			return nil
 		}), myOnline))
 		assert.Len(t, shadows, 2)

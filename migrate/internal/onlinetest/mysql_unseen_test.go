@@ -2,6 +2,7 @@ package onlinetest_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -43,6 +44,17 @@ func myOwn(t *testing.T, db *testdb.DB, end string) string {
 	return strings.TrimSuffix(migratetest.Select(t, db, "SHOW TABLES LIKE 'gormflake%log'")[0][0], "log") + end
 }
 
+// myExchange changes one row in the middle of orders, and fires no trigger.
+const myExchange = `CREATE TABLE parts LIKE orders;
+ALTER TABLE parts PARTITION BY HASH (id) PARTITIONS 1;
+INSERT INTO parts SELECT id, IF(id = 2000, 'b', note) FROM orders;
+ALTER TABLE parts EXCHANGE PARTITION p0 WITH TABLE orders;
+DROP TABLE parts;`
+
+// myLarge has too many rows for the swap to go through them under its lock.
+var myLarge = "CREATE TABLE orders (id {key}, note varchar(9));\nINSERT INTO orders (note) SELECT 'a' FROM " + myNumbers + ", " +
+	strings.Replace(myNumbers, ") numbers", ") times", 1) + " WHERE times.n <= 25;\n"
+
 // Each change leaves both ends of the table as they were. The run must stop, or end with the rows right.
 func TestMySQLOnlineSwapsNothingThatTheLogMissed(t *testing.T) {
 	t.Parallel()
@@ -56,11 +68,8 @@ func TestMySQLOnlineSwapsNothingThatTheLogMissed(t *testing.T) {
 		{"a large refill", "Swap", refill("n <> 2000"), true},
 		{"a large refill, without PROCESS", "Swap", refill("n <> 2000"), false},
 		{"a small refill at the last moment, without PROCESS", "LOCK TABLES", refill("n < 20 OR n > 4070"), false},
-		{"an exchanged partition", "LOCK TABLES", `CREATE TABLE parts LIKE orders;
-ALTER TABLE parts PARTITION BY HASH (id) PARTITIONS 1;
-INSERT INTO parts SELECT id, IF(id = 2000, 'b', note) FROM orders;
-ALTER TABLE parts EXCHANGE PARTITION p0 WITH TABLE orders;
-DROP TABLE parts;`, true},
+		{"an exchanged partition", "LOCK TABLES", myExchange, true},
+		{"an exchanged partition, without PROCESS", "LOCK TABLES", myExchange, false},
 		{"a trigger that was away", "LOCK TABLES", `DROP TRIGGER {prefix}update_0;
 UPDATE orders SET note = 'b' WHERE id = 2000;
 {trigger};`, false},
@@ -86,6 +95,61 @@ UPDATE orders SET note = 'b' WHERE id = 2000;
 			}, mysqls...)
 		})
 	}
+}
+
+func TestMySQLOnlineNoticesAnExchangeInALargeTableWithoutPROCESS(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, myLarge)
+		assert.ErrorContains(t, migratorOf(myUser(t, db, "SUPER")).Run(myBefore(t.Context(), "LOCK TABLES", func() error {
+			load(t, db, myExchange)
+			return nil
+		}), myOnline), "starts the copy over")
+	}, dialect.MySQL)
+}
+
+func TestMySQLOnlineRefusesALargeTableWhoseSnapshotsItCannotSee(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		script := myLarge
+		if db.Engine == dialect.MySQL {
+			script = strings.Replace(script, "varchar(9))", "varchar(9)) ROW_FORMAT=COMPRESSED", 1)
+		}
+		load(t, db, script)
+		_, err := migratorOf(myUser(t, db, "SUPER")).Plan(t.Context(), myOnline)
+		assert.ErrorContains(t, err, "lacks PROCESS")
+		assert.ErrorContains(t, err, "--mode blocking")
+	}, mysqls...)
+}
+
+func TestMySQLOnlineSwapsNoLargeTableUnderASnapshotFromTheLastMoment(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, myLarge+"CREATE TABLE first (n int);")
+		dump, err := db.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		defer dump.Rollback() //nolint:errcheck // it has only read
+		backedOff := errors.New("the swap has given its lock up")
+		var begun, replayed bool
+		err = migratorOf(db).Run(engine.WithFault(t.Context(), func(point string) error {
+			switch locks := strings.HasPrefix(point, "LOCK TABLES"); {
+			case locks && !begun:
+				begun = true
+				db.Run(t, "INSERT INTO orders (note) VALUES ('last')")
+				return engine.Exec(t.Context(), dump, "SELECT * FROM first")
+			case begun && strings.HasPrefix(point, "DELETE"):
+				replayed = true
+			case begun && strings.HasPrefix(point, "CREATE TABLE IF NOT EXISTS"): // the start of the next try
+				if replayed {
+					return backedOff
+				}
+				begun = false // the lock was not to be had
+				return engine.Exec(context.Background(), dump, "DELETE FROM orders WHERE note = 'last'", "COMMIT", "BEGIN")
+			}
+			return nil
+		}), myOnline)
+		require.ErrorIs(t, err, backedOff)
+		var rows int
+		require.NoError(t, dump.QueryRow("SELECT COUNT(*) FROM orders WHERE note = 'last'").Scan(&rows))
+		assert.Equal(t, 1, rows)
+	}, dialect.MariaDB)
 }
 
 func TestMySQLOnlineReplaysNoTableThatStandsIn(t *testing.T) {
@@ -162,7 +226,8 @@ func TestMySQLOnlineFailsAnOldSnapshot(t *testing.T) {
 	}{
 		{"from the copy", "Copy", "", mysqls},
 		{"of a table that has no instant ALTER", "Copy", "ALTER TABLE orders ADD FULLTEXT (note);", mysqls},
-		{"from the last moment", "LOCK TABLES", "", []dialect.Engine{dialect.MySQL}},
+		{"from the last moment", "LOCK TABLES", "", mysqls},
+		{"from the last moment, with no instant ALTER", "LOCK TABLES", "ALTER TABLE orders ADD FULLTEXT (note);", mysqls},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			parallel(t, func(t *testing.T, db *testdb.DB) {
@@ -178,6 +243,38 @@ func TestMySQLOnlineFailsAnOldSnapshot(t *testing.T) {
 			}, c.engines...)
 		})
 	}
+}
+
+// What the swap sees of the source's snapshots says nothing of a replica's.
+func TestMySQLOnlineLogsARebuildAfterTheLastReplay(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop+"\nALTER TABLE orders ADD FULLTEXT (note);")
+		var shadow string
+		var before [][]string
+		require.NoError(t, migratorOf(db).Run(myBefore(t.Context(), "LOCK TABLES", func() error {
+			db.Run(t, "INSERT INTO orders (note) VALUES ('last')")
+			shadow, before = myOwn(t, db, "new_0"), migratetest.Select(t, db, "SHOW BINARY LOGS")
+			return nil
+		}), myOnline))
+		var events string
+		start := before[len(before)-1]
+		for _, file := range migratetest.Select(t, db, "SHOW BINARY LOGS") {
+			query := "SHOW BINLOG EVENTS IN '" + file[0] + "'"
+			if file[0] == start[0] {
+				query += " FROM " + start[1]
+			} else if file[0] < start[0] {
+				continue
+			}
+			for _, event := range migratetest.Select(t, db, query) {
+				if info := event[5]; strings.Contains(info, db.Name) && strings.Contains(info, shadow) {
+					events += info + "\n"
+				}
+			}
+		}
+		_, afterReplay, replayed := strings.Cut(events[max(0, strings.LastIndex(events, "table_id")):], "table_id")
+		require.True(t, replayed)
+		assert.Regexp(t, "(?s)(OPTIMIZE TABLE|FORCE).*RENAME TABLE", afterReplay)
+	}, dialect.MySQL)
 }
 
 func TestMySQLOnlineWaitsForADumpThatBeginsWhileTheTablesAreBusy(t *testing.T) {

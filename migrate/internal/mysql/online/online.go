@@ -99,6 +99,9 @@ func (s Server) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propos
 	if err != nil {
 		return nil, err
 	}
+	if err := s.checkSnapshots(ctx, fresh, g.Catalog); err != nil {
+		return nil, err
+	}
 	w.callsProcedure, err = s.usesProcedure(ctx)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package online
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
-	shared "github.com/gormflake/gormflake/migrate/internal/online"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -20,22 +20,19 @@ import (
 //   - The tables' triggers, foreign keys and times of creation are the same.
 //   - InnoDB's IDs of the tables are the same, if the user may see them. TRUNCATE, EXCHANGE PARTITION
 //     and IMPORT TABLESPACE each change one.
-//   - After a TRUNCATE, every row of a table has been through the log. So a table with more rows than the
-//     log has had entries was not truncated, and a smaller one is compared again. That needs no privilege.
+//   - Without those IDs, small tables are compared again under the lock. Large ones, which only MySQL
+//     lets come so far, rest on two counters: see counters.
 
 // errUnproven calls for another comparison, since what has happened may be as harmless as an OPTIMIZE TABLE.
 var errUnproven = errors.New("a table was rebuilt, truncated or renamed, or its triggers or foreign keys have changed")
-
-// mostCounted is about how many rows of a table the swap counts under its lock.
-const mostCounted = 2000
 
 // proof is what a run has noted since its comparison began.
 type proof struct {
 	triggers, catalog, ids []string
 	// doubted means that a replay has read some table that was not the one with the log's triggers.
 	doubted bool
-	// replayed counts the entries that were taken off the log since the tables were last proven not truncated.
-	replayed  int64
+	// small means that the tables can be compared under the lock. It is false for a user who may see the IDs.
+	small     bool
 	watchedAt time.Time
 }
 
@@ -59,6 +56,10 @@ func (w *widening) compareAll(ctx context.Context) (err error) {
 		if err == nil {
 			p.catalog, err = w.catalogMarks(ctx)
 		}
+		if err == nil && !w.HasGlobal("PROCESS") {
+			p.small, err = w.areSmall(ctx, w.group.Catalog, w.Tables)
+			err = cmp.Or(err, w.prepareWitness(ctx))
+		}
 		if err == nil {
 			p.ids, err = w.tableIDs(ctx)
 		}
@@ -81,14 +82,17 @@ func (w *widening) swapOnceProven(ctx context.Context) error {
 	const mostComparisons = 3
 	for n := 1; ; n++ {
 		err := w.run.Swap(ctx)
-		if !errors.Is(err, errUnproven) {
+		if !errors.Is(err, errUnproven) && !errors.Is(err, errUnseen) {
 			return err
+		}
+		if n == mostComparisons && errors.Is(err, errUnseen) {
+			return fmt.Errorf("nothing was swapped, because time and again %w: grant that, and run this again", errUnseen)
 		}
 		if n == mostComparisons {
 			return fmt.Errorf("nothing was swapped, because time and again %w: stop that, and run this again",
 				errUnproven)
 		}
-		w.Note(errUnproven.Error() + ", so the rows are compared again")
+		w.Note(err.Error() + ", so the rows are compared again")
 		if err := inOrder(ctx, w.checkIntact, w.compareAll); err != nil {
 			return err
 		}
@@ -139,10 +143,10 @@ func (s Server) foreignKeysWhere(ctx context.Context, condition string) ([]strin
 		WHERE `+within+" AND LEFT(table_name, 10) <> 'gormflake_' AND ("+condition+")")
 }
 
-// tableIDs returns InnoDB's IDs of the tables and the log, or nil for a user who may not see them.
+// tableIDs returns InnoDB's IDs of the tables and the log, or the counters for a user who may not see them.
 func (w *widening) tableIDs(ctx context.Context) ([]string, error) {
 	if !w.HasGlobal("PROCESS") {
-		return nil, nil
+		return w.counters(ctx)
 	}
 	return w.sorted(ctx, "SELECT CONCAT(name, ' ', table_id) FROM "+w.innoDBView("tables")+
 		" WHERE name REGEXP "+w.storedNames(append(w.names(), named(w.log()))))
@@ -166,7 +170,6 @@ func stillThe(ctx context.Context, noted []string, read func(context.Context) ([
 // It also ends a run whose tables were altered, since the application's writes may be failing until then.
 func (w *widening) noteReplay(ctx context.Context, taken int64) error {
 	p := &w.proof
-	p.replayed += taken
 	if time.Since(p.watchedAt) > time.Second {
 		p.watchedAt = time.Now()
 		for _, t := range w.Tables {
@@ -178,64 +181,14 @@ func (w *widening) noteReplay(ctx context.Context, taken int64) error {
 	if taken == 0 {
 		return nil
 	}
+	w.snapshots.replays++
 	now, err := w.triggerMarks(ctx)
 	p.doubted = p.doubted || err == nil && !slices.Equal(now, p.triggers)
 	return err
 }
 
-// catchUpAndProve does as much of the proof as would take too long under the lock.
-func (w *widening) catchUpAndProve(ctx context.Context) error {
-	p := &w.proof
-	for {
-		if err := w.run.CatchUp(ctx); err != nil || p.replayed <= mostCounted {
-			return err
-		}
-		replayed := p.replayed
-		if err := w.proveNotTruncated(ctx, replayed); err != nil {
-			return err
-		}
-		p.replayed -= replayed
-	}
-}
-
-func (w *widening) proveNotTruncated(ctx context.Context, replayed int64) error {
-	if w.proof.ids != nil {
-		return stillThe(ctx, w.proof.ids, w.tableIDs)
-	}
-	for i, t := range w.Tables {
-		var larger bool
-		query := fmt.Sprintf("SELECT (%s) > %d + (SELECT SUM(n) FROM (%s) counts)",
-			countUpTo(t.Name, replayed+10*mostCounted), replayed, w.inLogs("SELECT COUNT(*) n FROM %s"))
-		err := w.Retry(ctx, w.names(), func() error { return w.Conn.QueryRowContext(ctx, query).Scan(&larger) })
-		if err == nil && !larger {
-			err = w.run.CompareAgain(ctx, i)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func countUpTo(table string, most int64) string {
-	return fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM %s LIMIT %d) head", quote(table), most)
-}
-
 // prove completes the proof under the lock, once the log is empty.
 func (w *widening) prove(ctx context.Context) error {
-	for i, t := range w.Tables {
-		ofTable, err := w.glance(ctx, i, t.Name)
-		if err != nil {
-			return err
-		}
-		ofShadow, err := w.glance(ctx, i, t.Shadow)
-		if err != nil {
-			return err
-		}
-		if !slices.Equal(ofTable, ofShadow) {
-			return fmt.Errorf("%s was truncated or replaced during the copy: %w", t.Name, shared.ErrStartOver)
-		}
-	}
 	p := w.proof
 	if p.doubted {
 		return errUnproven
@@ -245,30 +198,12 @@ func (w *widening) prove(ctx context.Context) error {
 		err = stillThe(ctx, p.catalog, w.catalogMarks)
 	}
 	if err == nil {
-		err = stillThe(ctx, p.ids, w.tableIDs)
+		err = w.proveNotReplaced(ctx)
 	}
 	if err == nil && w.HasGlobal("PROCESS") {
 		err = w.checkHiddenChildren(ctx, w.names())
 	}
 	return err
-}
-
-// glance counts the rows of a table or its shadow as far as the proof needs, and adds the checksums of both ends.
-func (w *widening) glance(ctx context.Context, table int, from string) (all []string, err error) {
-	queries := []string{countUpTo(from, w.proof.replayed+1)}
-	for _, direction := range []string{" ASC", " DESC"} {
-		order := ddl.Join(w.Scopes[table].names(), ", ", func(c string) string { return quote(c) + direction })
-		queries = append(queries, fmt.Sprintf("SELECT CRC32(CONCAT_WS(',', %s)) FROM %s ORDER BY %s LIMIT 16",
-			strings.Join(w.Tables[table].Terms, ", "), quote(from), order))
-	}
-	for _, query := range queries {
-		found, err := engine.Strings(ctx, w.Conn, query)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, found...)
-	}
-	return all, nil
 }
 
 // checkOldTablesAreFree follows the swap. MariaDB lets a child be created while its parent is locked.

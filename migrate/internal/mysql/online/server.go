@@ -98,7 +98,7 @@ func (s Server) check(ctx context.Context, l layout) (warnings []string, err err
 		return warnings, s.checkHiddenChildren(ctx, l.names())
 	}
 	warnings = append(warnings, "Without PROCESS the swap cannot wait for a dump, which then fails with error 1412. "+
-		"Nor can it be sure to notice an EXCHANGE PARTITION or IMPORT TABLESPACE on "+names+".")
+		"It also goes through small tables under its lock, which then lasts longer.")
 	if !s.HasGlobal("SELECT") {
 		warnings = append(warnings, "This user cannot see every database. If a table in another has a foreign key to "+
 			names+", the swap leaves it pointing at the old table: grant PROCESS to have that checked.")
@@ -114,10 +114,6 @@ func (s Server) warnings(l layout, g *engine.Group) []string {
 		"If not, a transaction that is under way can get a deadlock error, as with any ALTER TABLE."}
 	all = append(all, "A REPEATABLE READ transaction that began before the swap, and first reads "+names+
 		" after it, can get error 1412, as with any ALTER TABLE that copies.")
-	if s.OnMariaDB() {
-		all = append(all, "On MariaDB one that begins in the swap's last second, or during the swap step on a replica "+
-			"or without PROCESS, gets no error and can miss the latest writes: start no dump in that step.")
-	}
 	extra := slices.DeleteFunc(l.names(), func(n schema.Name) bool { return slices.Contains(g.Names(), n) })
 	if len(extra) > 0 {
 		all = append(all,

@@ -2,63 +2,110 @@ package online
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"math/rand/v2"
-	"slices"
+	"regexp"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
-// A shadow's row dates from its copy. So a dump whose snapshot is older, and which reaches the table only after
-// the swap, would miss the row without an error. Two kinds of DDL make InnoDB refuse such a read with error 1412,
-// on replicas too: an instant DROP COLUMN on MySQL, which is quick enough for the swap's lock, and a rebuild.
+// A shadow's row dates from its copy or its replay. So a snapshot from before the last replay, which reaches the
+// table only after the swap, would miss rows without an error. Under its lock the swap shuts those out, in the first
+// of these ways that is open. Each makes InnoDB refuse such a read with error 1412, or leaves no such snapshot.
+//
+//   - An instant DROP COLUMN, on MySQL.
+//   - The server shows that it has no such snapshot, and the replicas rebuild the shadow.
+//   - A rebuild, if the shadow is small.
+//
+// A rebuild that goes on beside the replay would not do. MariaDB refuses only the snapshots from before its start.
 
 // marker is the column that a shadow gets only to have it dropped.
 const marker = "`gormflake_marker`"
 
+// dropsInstantly is true from MySQL 8.0.32. The instant DROP COLUMN came with 8.0.29, and its
+// first releases are not relied on. MariaDB skips the comment.
+const dropsInstantly = "0 /*!80032 + 1 */"
+
 // snapshotGuard is what a swap has done about older transactions.
 type snapshotGuard struct {
-	marked []string // the shadows that get a marker
-	// complete means that the other shadows were rebuilt.
-	complete bool
-	waitedAt time.Time
+	marked, unmarked []shadowed
+	// small means that the unmarked shadows can be rebuilt under the lock.
+	small bool
+	// logged means that there can be replicas.
+	logged bool
+	// replays counts those that changed something. No snapshot is older than the first replaysWaitedFor of them.
+	replays, replaysWaitedFor int
+	waitedAt, lookedAt        time.Time
+	// blocked means that the last look showed a transaction that waits for a table, and so will not end under the lock.
+	blocked bool
+	// noneOlder is what noneIsOlder has said under this lock.
+	noneOlder bool
 }
 
-// guardOldSnapshots sees to it that an older transaction ends before the swap, or gets an error after it.
+var noInstantDrop = regexp.MustCompile(`FULLTEXT KEY|ROW_FORMAT=COMPRESSED|KEY_BLOCK_SIZE`)
+
+// checkSnapshots refuses at planning what guardOldSnapshots would refuse after the copy.
+func (s Server) checkSnapshots(ctx context.Context, l layout, c *schema.Catalog) error {
+	if s.HasGlobal("PROCESS") {
+		return nil
+	}
+	var instant bool
+	if err := s.Conn.QueryRowContext(ctx, "SELECT "+dropsInstantly).Scan(&instant); err != nil {
+		return err
+	}
+	var unmarked []shadowed
+	for _, t := range l.Tables {
+		d, err := s.Definitions.Get(ctx, named(t.Name))
+		if err != nil {
+			return err
+		}
+		if !instant || noInstantDrop.MatchString(d.WithoutStrings()) {
+			unmarked = append(unmarked, t)
+		}
+	}
+	_, err := s.mayRebuild(ctx, c, unmarked)
+	return err
+}
+
+// mayRebuild reports whether shadows without a marker are small, and fails if nothing else would guard them.
+func (s Server) mayRebuild(ctx context.Context, c *schema.Catalog, tables []shadowed) (bool, error) {
+	small, err := s.areSmall(ctx, c, tables)
+	if err == nil && !small && !s.HasGlobal("PROCESS") {
+		err = unprivileged("the user lacks PROCESS, without which a dump could miss the latest writes to %s",
+			engine.List((&layout{Tables: tables}).names()))
+	}
+	return small, err
+}
+
+// guardOldSnapshots chooses how to shut older snapshots out, and waits for those that it sees.
 func (w *widening) guardOldSnapshots(ctx context.Context) error {
-	var instant, logged bool
-	// The instant DROP COLUMN came with 8.0.29, and its first releases are not relied on. MariaDB skips the comment.
-	err := w.Conn.QueryRowContext(ctx, "SELECT 0 /*!80032 + 1 */, @@log_bin").Scan(&instant, &logged)
+	w.snapshots = snapshotGuard{replays: 1} // the copy counts as one
+	g := &w.snapshots
+	var instant bool
+	err := w.Conn.QueryRowContext(ctx, "SELECT "+dropsInstantly+", @@log_bin").Scan(&instant, &g.logged)
 	if err != nil {
 		return err
 	}
-	w.snapshots = snapshotGuard{complete: true}
 	for _, t := range w.Tables {
 		if instant {
 			err := w.addMarker(ctx, t.Shadow)
 			if err == nil {
-				w.snapshots.marked = append(w.snapshots.marked, t.Shadow)
+				g.marked = append(g.marked, t)
 				continue
 			}
 			if !dialect.Is(err, dialect.NotInstant, dialect.RowTooLarge) {
 				return err
 			}
 		}
-		if w.HasGlobal("PROCESS") && !logged { // there is no replica, and the wait sees every transaction
-			w.snapshots.complete = false
-			continue
-		}
-		w.Note("rebuilding the shadow of " + t.Name + ", so that an older snapshot gets an error and not too few rows")
-		rebuild := func(ctx context.Context) error {
-			return w.ExecRetrying(ctx, []schema.Name{named(t.Shadow)}, "ALTER TABLE "+quote(t.Shadow)+" FORCE")
-		}
-		if err := inOrder(ctx, w.run.CatchUp, rebuild); err != nil {
-			return err
-		}
+		g.unmarked = append(g.unmarked, t)
+	}
+	if g.small, err = w.mayRebuild(ctx, w.group.Catalog, g.unmarked); err != nil {
+		return err
 	}
 	return w.waitForOldSnapshots(ctx)
 }
@@ -75,100 +122,105 @@ func (w *widening) addMarker(ctx context.Context, shadow string) error {
 // renewGuard precedes each try for the lock. It puts back the markers that a swap dropped before it backed off.
 // Where a shadow has none, it waits for the transactions that have begun while the lock was not to be had.
 func (w *widening) renewGuard(ctx context.Context) error {
-	if len(w.snapshots.marked) < len(w.Tables) && time.Since(w.snapshots.waitedAt) > time.Second {
+	g := &w.snapshots
+	for _, t := range g.marked {
+		if err := w.addMarker(ctx, t.Shadow); err != nil {
+			return err
+		}
+	}
+	if len(g.unmarked) == 0 {
+		return nil
+	}
+	if time.Since(g.waitedAt) > time.Second {
 		if err := w.waitForOldSnapshots(ctx); err != nil {
 			return err
 		}
 	}
-	for _, shadow := range w.snapshots.marked {
-		if err := w.addMarker(ctx, shadow); err != nil {
-			return err
-		}
-	}
-	return nil
+	return await.Sleep(ctx, refreshPause-time.Since(g.lookedAt)) // so that the list is fresh under the lock
 }
 
-// dropMarkers follows the last write to the shadows, so that a snapshot sees all of those or none of the table.
-func (w *widening) dropMarkers(ctx context.Context) error {
-	for _, shadow := range w.snapshots.marked {
-		if err := w.ExecDDL(ctx, "ALTER TABLE "+quote(shadow)+" DROP "+marker+", ALGORITHM = INSTANT"); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+// errOlderSnapshot ends a try of the swap.
+var errOlderSnapshot = errors.New("a transaction was open that could have missed the latest writes")
 
-// refreshPause is above 100 ms, since the server refreshes innodb_trx only if nobody has read it for that long.
-const refreshPause = 110 * time.Millisecond
-
-// waitForOldSnapshots waits for the transactions that began before the shadows had caught up, if the user may
-// see them. The wait holds nobody up.
-func (w *widening) waitForOldSnapshots(ctx context.Context) error {
-	defer func() { w.snapshots.waitedAt = time.Now() }()
-	if !w.HasGlobal("PROCESS") {
+// lookForOldSnapshots comes right after the last replay, since each transaction that begins before it counts as older.
+func (w *widening) lookForOldSnapshots(ctx context.Context) (err error) {
+	g := &w.snapshots
+	if len(g.unmarked) == 0 {
 		return nil
 	}
-	var older oldTransactions
-	for checkTimeout := w.Outlast(); ; {
-		if err := w.run.CatchUp(ctx); err != nil {
-			return err
-		}
-		var open []string
-		var fresh bool
-		err := w.Retry(ctx, w.names(), func() (err error) {
-			open, fresh, err = w.openTransactions(ctx)
-			return err
-		})
-		blockers := older.narrow(open, fresh)
-		if err != nil || len(blockers) == 0 {
-			return err
-		}
-		if err := checkTimeout(blockers); err != nil {
-			return err
-		}
-		if err := await.Sleep(ctx, refreshPause+rand.N(2*refreshPause)); err != nil {
-			return err
-		}
+	if g.noneOlder, err = w.noneIsOlder(ctx); err == nil && !g.noneOlder && !g.small {
+		return errOlderSnapshot
 	}
+	return err
 }
 
-// oldTransactions is those that have been on every fresh list of open transactions. It is nil before the first.
-type oldTransactions []string
-
-// narrow takes a list and returns what is still in the way. After a fresh list a stale
-// one changes nothing, or it would start the time for --lock-wait again.
-func (o *oldTransactions) narrow(open []string, fresh bool) []string {
-	switch {
-	case fresh:
-		*o = slices.DeleteFunc(open, func(tx string) bool { return *o != nil && !slices.Contains(*o, tx) })
-	case *o == nil:
-		return []string{"a session that reads information_schema.innodb_trx too often for the server to refresh it"}
-	}
-	return *o
-}
-
-// openTransactions describes those that may have a snapshot. It leaves out those that are idle in another database,
-// if they would get an error. The server's list is fresh if it shows this very query, which a random number identifies.
-func (w *widening) openTransactions(ctx context.Context) (open []string, fresh bool, err error) {
-	var mine bool
-	var text string
-	query := fmt.Sprintf(`SELECT COALESCE(x.trx_query LIKE '%%%x%%', 0),
-		CONCAT('connection ', p.id, ' of ', p.user, '@', p.host, ' (since ', x.trx_started, ')')
-		FROM information_schema.innodb_trx x JOIN information_schema.processlist p ON p.id = x.trx_mysql_thread_id
-		WHERE p.id = CONNECTION_ID() OR x.trx_isolation_level = 'REPEATABLE READ' AND NOT x.trx_autocommit_non_locking
-		AND (NOT %t OR COALESCE(p.db, DATABASE()) = DATABASE() OR p.command <> 'Sleep' OR p.time < 10)
-		ORDER BY x.trx_started`, rand.Uint64(), w.snapshots.complete)
-	err = w.atomically(ctx, func() error {
-		// Reading a table puts this transaction on the list.
-		if err := w.ExecTransient(ctx, "SELECT 1 FROM "+quote(w.log())+" LIMIT 1"); err != nil {
+// untilNoneIsOlder repeats a swap that has met an older snapshot. It needs luck, so it tries more often than Retry.
+func (w *widening) untilNoneIsOlder(ctx context.Context, swap func(context.Context) error) error {
+	for start, told := time.Now(), false; ; told = true {
+		err := swap(ctx)
+		if !errors.Is(err, errOlderSnapshot) {
 			return err
 		}
-		return engine.Query(ctx, w.Conn, query, []any{&mine, &text}, func() {
-			fresh = fresh || mine
-			if !mine {
-				open = append(open, text)
+		if time.Since(start) >= w.LockWait {
+			return fmt.Errorf("nothing was swapped, because at each try for %s %w: "+
+				"run this again at a quieter time, or raise --lock-wait", w.LockWait, err)
+		}
+		if !told {
+			w.Note(errOlderSnapshot.Error() + ", so the swap tries again")
+		}
+		if !w.snapshots.blocked { // the lock has lasted for two looks
+			if err := await.Sleep(ctx, time.Second); err != nil {
+				return err
 			}
-		})
-	})
-	return open, fresh, err
+		}
+	}
+}
+
+// shutOutOldSnapshots follows the last write to the shadows, so that a snapshot sees all of those or none of the table.
+func (w *widening) shutOutOldSnapshots(ctx context.Context) error {
+	if err := w.guardUnmarked(ctx); err != nil {
+		return err
+	}
+	for _, t := range w.snapshots.marked {
+		if err := w.ExecDDL(ctx, "ALTER TABLE "+quote(t.Shadow)+" DROP "+marker+", ALGORITHM = INSTANT"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *widening) guardUnmarked(ctx context.Context) error {
+	g := &w.snapshots
+	if len(g.unmarked) == 0 {
+		return nil
+	}
+	if g.noneOlder {
+		return w.rebuildOnReplicas(ctx)
+	}
+	for _, t := range g.unmarked {
+		if err := w.ExecDDL(ctx, "ALTER TABLE "+quote(t.Shadow)+" FORCE"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rebuildOnReplicas puts a rebuild into the binary log that this server does not carry out. A connection under
+// LOCK TABLES cannot open a table that it has not locked, and OPTIMIZE TABLE is logged even if it has failed so.
+func (w *widening) rebuildOnReplicas(ctx context.Context) error {
+	if !w.snapshots.logged {
+		return nil
+	}
+	statements := []string{"LOCK TABLES " + quote(journal.Table) + " READ"}
+	for _, t := range w.snapshots.unmarked {
+		statements = append(statements, "OPTIMIZE TABLE "+quote(t.Shadow))
+	}
+	var err error
+	for _, statement := range statements {
+		if err == nil {
+			_, err = w.Monitor().ExecContext(ctx, statement)
+		}
+	}
+	_, unlockErr := w.Monitor().ExecContext(ctx, "UNLOCK TABLES")
+	return errors.Join(err, unlockErr)
 }

@@ -30,7 +30,7 @@ func (l *layout) rename(onMariaDB bool) string {
 
 // Swap implements shared.Shadows. It locks the tables, replays the last of the log, and renames.
 func (w *widening) Swap(ctx context.Context) error {
-	err := inOrder(ctx, w.checkIntact, w.createInterimTriggers, w.guardOldSnapshots, w.catchUpAndProve)
+	err := inOrder(ctx, w.checkIntact, w.createInterimTriggers, w.guardOldSnapshots)
 	if err != nil {
 		return w.resetIfUntrusted(ctx, err)
 	}
@@ -39,10 +39,14 @@ func (w *widening) Swap(ctx context.Context) error {
 		return fmt.Errorf("nothing was swapped, because %w", errReplica)
 	}
 	if w.OnMariaDB() {
-		return w.swapOnMariaDB(ctx)
+		return w.untilNoneIsOlder(ctx, w.swapOnMariaDB)
 	}
-	before := func(ctx context.Context) error { return inOrder(ctx, w.renewGuard, w.catchUpAndProve) }
-	err = w.WhileLocked(ctx, w.locked(w.shadowsAndLog()...), before, func(ctx context.Context) error {
+	return w.untilNoneIsOlder(ctx, w.swapOnMySQL)
+}
+
+func (w *widening) swapOnMySQL(ctx context.Context) error {
+	before := func(ctx context.Context) error { return inOrder(ctx, w.renewGuard, w.run.CatchUp) }
+	err := w.WhileLocked(ctx, w.locked(w.shadowsAndLog()...), before, func(ctx context.Context) error {
 		err := w.finishShadows(ctx)
 		if err == nil {
 			err = w.ExecDDL(ctx, w.rename(false))
@@ -69,6 +73,9 @@ func (w *widening) finishShadows(ctx context.Context) error {
 	if err := w.atomically(ctx, func() error { return w.drainLog(ctx) }); err != nil {
 		return err
 	}
+	if err := w.lookForOldSnapshots(ctx); err != nil {
+		return err
+	}
 	var definitions []*ddl.Definition
 	for _, t := range w.Tables {
 		d, err := w.unchangedDefinition(ctx, t)
@@ -77,7 +84,7 @@ func (w *widening) finishShadows(ctx context.Context) error {
 		}
 		definitions = append(definitions, d)
 	}
-	if err := inOrder(ctx, w.prove, w.dropMarkers); err != nil {
+	if err := inOrder(ctx, w.prove, w.shutOutOldSnapshots); err != nil {
 		return err
 	}
 	for i, t := range w.Tables {
@@ -112,7 +119,9 @@ func (w *widening) drainLog(ctx context.Context) (err error) {
 			return lock.ErrBackedOff
 		}
 		taken, _, err = w.replay(ctx)
-		w.proof.replayed += taken
+		if taken > 0 {
+			w.snapshots.replays++
+		}
 	}
 	if err != nil || !w.OnMariaDB() {
 		return err

@@ -48,7 +48,7 @@ func (w *widening) swapOnMariaDB(ctx context.Context) error {
 		return engine.Exec(ctx, w.Conn, fmt.Sprintf(create, quote(w.sentry())))
 	}
 	before := func(ctx context.Context) error {
-		return inOrder(ctx, w.detachShadows, createSentry, w.renewGuard, w.catchUpAndProve)
+		return inOrder(ctx, w.detachShadows, createSentry, w.renewGuard, w.run.CatchUp)
 	}
 	tables := w.locked(append(w.shadowsAndLog(), w.sentry())...)
 	if w.hasSideLog {
