@@ -57,3 +57,17 @@ REVOKE SELECT ON orders, sales FROM pg_read_all_stats;`)
 		assert.EqualValues(t, 1, db.Int(t, "SELECT has_table_privilege('pg_signal_backend', '"+relation+"', 'SELECT')::int"))
 	}
 }
+
+func TestPostgresOnlineNamesAViewThatItCannotCopy(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, "", shop+`
+CREATE SCHEMA "a (b";
+CREATE MATERIALIZED VIEW "a (b".note AS SELECT "a (b".note FROM orders "a (b";`)
+	require.ErrorContains(t, migratorOf(db).Run(t.Context(), pgOnline), "reads like the relation")
+
+	db.Run(t, `DROP SCHEMA "a (b" CASCADE`, "CREATE MATERIALIZED VIEW notes AS SELECT note FROM orders WHERE note = 'twice'",
+		"CREATE UNIQUE INDEX ON notes (note)", "INSERT INTO orders (note) VALUES ('twice'), ('twice')")
+	require.ErrorContains(t, migratorOf(db).Run(t.Context(), pgOnline), "can no longer be refreshed")
+	db.Run(t, "REFRESH MATERIALIZED VIEW notes WITH NO DATA")
+	apply(t, pgOnline, db)
+}

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/sqlscan"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
@@ -223,7 +224,11 @@ func (w *widening) fillTwins(ctx context.Context) error {
 	if err := w.Conn.QueryRowContext(ctx, versionsQuery, w.twins.originals).Scan(&w.twins.versions); err != nil {
 		return err
 	}
-	if err := w.patiently(ctx, w.twins.fillSQL...); err != nil {
+	switch err := w.patiently(ctx, w.twins.fillSQL...); {
+	case dialect.Is(err, dialect.DuplicateKey): // not wrapped, or it would be taken for a fault of a shadow
+		return errors.New("a materialized view can no longer be refreshed. " +
+			"Mend the rows, or empty it with REFRESH MATERIALIZED VIEW and WITH NO DATA: " + err.Error())
+	case err != nil:
 		return fmt.Errorf("refreshing the copies of the materialized views: %w", err)
 	}
 	return nil

@@ -24,6 +24,13 @@ SELECT json_build_object(
       FROM used WHERE query ~ format(':varattno 0 :vartype %s ', reltype)
     UNION ALL SELECT format('%s names %s as a regclass', view, oid::regclass)
       FROM used WHERE strpos(pg_get_viewdef(view), quote_literal(oid::regclass::text) || '::regclass') > 0
+    -- The twin's query is made by replacing qualified names, and such a column is spelled like one.
+    UNION ALL SELECT format('%s has a table or alias with a column that reads like the relation %s',
+        ev_class::regclass, r.oid::regclass)
+      FROM pg_rewrite, pg_class r JOIN pg_namespace n ON n.oid = r.relnamespace
+      WHERE ev_class IN (SELECT oid FROM twin) AND r.oid IN (SELECT oid FROM twin UNION SELECT oid FROM tab)
+        AND ev_action::text ~ format(':aliasname %s :colnames \([^)]*"%s"',
+          regexp_replace(nspname, '\W', '\\\\?\\\&', 'g'), regexp_replace(relname, '\W', '\\\\?\\\&', 'g'))
     UNION ALL SELECT format('row-level security decides what %s holds of %s', view, oid::regclass) FROM reader
       WHERE oid IN (SELECT oid FROM used) AND relrowsecurity AND NOT bypasses
         AND (relforcerowsecurity OR NOT pg_has_role(role, relowner, 'USAGE'))
