@@ -32,7 +32,7 @@ func (w *widening) logs() []string {
 
 // inLogs returns SQL for the rows of a query on each of the logs. The query has a place for the table.
 func (w *widening) inLogs(query string) string {
-	return ddl.Join(w.logs(), " UNION ALL ", func(log string) string { return "(" + fmt.Sprintf(query, quote(log)) + ")" })
+	return ddl.Join(w.logs(), " UNION ALL ", func(log string) string { return fmt.Sprintf("("+query+")", quote(log)) })
 }
 
 // moveSideLog moves as many entries to the log as one batch takes. It needs a transaction.

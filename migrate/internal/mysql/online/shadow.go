@@ -5,9 +5,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/lock"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -128,6 +130,8 @@ func (w *widening) removeAll(ctx context.Context) error {
 		if err := w.dropTrigger(ctx, name, own.triggers[name]); err != nil {
 			return err
 		}
+		// MySQL fails a prepared statement with error 1615 if its tables change each time that it is prepared again.
+		time.Sleep(lock.ShortWait)
 	}
 	// With its checks on, the server keeps a table that some foreign key still needs.
 	const checks = "SET SESSION foreign_key_checks = "
