@@ -6,11 +6,9 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/runner"
 )
-
-// controlsWarning starts a warning that comes at the top of a plan's text.
-const controlsWarning = "Before you leave this running: "
 
 // checkControls refuses a plan that would lock tables against the user's wish to
 // choose the time, and warns wherever else a control does less than it seems to.
@@ -21,7 +19,7 @@ func checkControls(ctx context.Context, r *runner.Runner, p *Plan) error {
 	var online []Group
 	hold, byFile := r.Controls.HoldSwapFile, r.Controls.HoldSwapFile != "" || r.Controls.PauseFile != ""
 	warn := func(format string, args ...any) {
-		p.Warnings = append(p.Warnings, controlsWarning+fmt.Sprintf(format, args...))
+		p.warn(hazard.Controls.On("", "Before you leave this running: "+fmt.Sprintf(format, args...)))
 	}
 	for _, d := range p.Databases {
 		for _, g := range d.Groups {
@@ -32,7 +30,8 @@ func checkControls(ctx context.Context, r *runner.Runner, p *Plan) error {
 				return fmt.Errorf("%s would be copied under locks (%s), which --hold-swap and --pause cannot "+
 					"hold back: use --mode online, or leave those flags out", tables, g.Reason)
 			case len(r.Replicas) > 0:
-				warn("the locked copy of %s does not wait for replicas, and delays them by as long as it takes.", tables)
+				warn("the locked copy of %s does not wait for replicas, and delays them by as long as it takes.",
+					tables)
 			}
 		}
 	}

@@ -38,8 +38,10 @@ type Plan struct {
 	Layout    *snowflake.Layout `json:"layout,omitempty"`
 	Databases []DatabasePlan    `json:"databases"`
 	// Steps run in order. There are none if there is nothing to do.
-	Steps    []Step   `json:"steps"`
+	Steps []Step `json:"steps"`
+	// Warnings are the texts of the Hazards.
 	Warnings []string `json:"warnings"`
+	Hazards  []Hazard `json:"hazards"`
 
 	watchedAt time.Time // when the tables' writers were looked for, if they were
 }
@@ -140,8 +142,9 @@ func (p *Plan) Ready() error {
 func newPlan(request Request, planned *planner.Plan) *Plan {
 	p := &Plan{
 		Format: planFormat, Request: request, Fingerprint: planned.Fingerprint(), Layout: planned.Layout,
-		Steps: []Step{}, Warnings: append([]string{}, planned.Warnings...),
+		Steps: []Step{}, Warnings: []string{}, Hazards: []Hazard{},
 	}
+	p.warn(planned.Warnings...)
 	for _, script := range planned.Scripts {
 		p.Databases = append(p.Databases, newDatabasePlan(planned, script))
 	}

@@ -11,7 +11,7 @@ import (
 	"unicode"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
-	"github.com/gormflake/gormflake/migrate/internal/planner"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 )
 
 // String returns the plan for people: what was found, the steps with their SQL
@@ -20,14 +20,14 @@ import (
 func (p *Plan) String() string {
 	var b strings.Builder
 	warnings := slices.Clone(p.Warnings)
-	for _, opening := range []string{planner.LockWarning, controlsWarning, planner.BandWarning} {
-		warnings = slices.DeleteFunc(warnings, func(w string) bool {
-			if strings.HasPrefix(w, opening) {
-				paragraph(&b, "  ! ", w)
+	for _, kind := range []hazard.Kind{hazard.LockedForPrivilege, hazard.Controls, hazard.LegacyBand} {
+		for _, h := range p.Hazards {
+			if h.Kind == kind.Name {
+				paragraph(&b, "  ! ", h.Text)
 				b.WriteString("\n")
+				warnings = slices.DeleteFunc(warnings, func(w string) bool { return w == h.Text })
 			}
-			return strings.HasPrefix(w, opening)
-		})
+		}
 	}
 	for _, d := range p.Databases {
 		d.write(&b)

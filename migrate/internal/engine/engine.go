@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -159,7 +160,7 @@ func (g *Group) Size() (rows, bytes int64) {
 // Proposal is one way to change a group.
 type Proposal struct {
 	Steps    []Step
-	Warnings []string
+	Warnings []hazard.Hazard
 	// ExtraBytes estimates the most disk that the steps need at once.
 	ExtraBytes int64
 	// Duration and LogBytes estimate, from a sample, an online change's time and what it writes to the
@@ -220,7 +221,7 @@ type Step struct {
 	// Locks says what the application cannot do meanwhile.
 	Locks string
 	// Warning is what the plan should say about a step of PlanKey or PlanNext, if anything.
-	Warning string
+	Warning hazard.Hazard
 	// Missing lists the privileges that such a step needs beyond Engine.Missing.
 	Missing []string
 	// Fault is what such a step repairs, if that is other than a fence or guard that is gone.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/lock"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -94,13 +95,16 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 		Summary: g.Summary(), Tables: neighbours, SQL: slices.Concat([]string{checksOff}, locks, underLock), Run: run,
 		Locks: "reads and writes of " + engine.List(locked) + ", until the copy is done",
 	}}
-	p.Warnings = []string{
-		"A transaction that is under way as the tables are locked can get a deadlock error, as with any ALTER TABLE.",
+	p.Warnings = []hazard.Hazard{
+		hazard.Deadlock.On("",
+			"A transaction that is under way as the tables are locked can get a deadlock error, "+
+				"as with any ALTER TABLE."),
 	}
 	if slices.ContainsFunc(keys, func(fk *schema.ForeignKey) bool { return fk.Dropped }) {
-		p.Warnings = append(p.Warnings, "An interrupted run left foreign keys of "+engine.List(locked)+
-			" dropped, and this one restores them. They were not enforced meanwhile, and nothing cascaded. "+
-			"This run counts the rows that have no parent, and leaves them to you.")
+		p.Warnings = append(p.Warnings, hazard.New(hazard.Unenforced, locked,
+			"An interrupted run left foreign keys of "+engine.List(locked)+
+				" dropped, and this one restores them. They were not enforced meanwhile, and nothing cascaded. "+
+				"This run counts the rows that have no parent, and leaves them to you."))
 	}
 	privileges := []string{"LOCK TABLES"}
 	if len(keys) > 0 && !e.OnMariaDB() {

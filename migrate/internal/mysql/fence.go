@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/lock"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -67,8 +68,9 @@ func (e *Engine) runBetweenTransactions(ctx context.Context, step *engine.Step, 
 		}
 	}
 	if !e.SeesTransactions(ctx) {
-		step.Warning = "This user cannot see open transactions, so one that writes a table just as its counter " +
-			"changes can get a deadlock error: turn performance_schema on, and grant SELECT on it."
+		step.Warning = hazard.Unprivileged.On("",
+			"This user cannot see open transactions, so one that writes a table just as its counter "+
+				"changes can get a deadlock error: turn performance_schema on, and grant SELECT on it.")
 	}
 	missing, err := e.lacks(ctx, step.Tables, "LOCK TABLES", "SELECT")
 	change := lock.Change{

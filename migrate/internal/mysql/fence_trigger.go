@@ -9,6 +9,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -51,17 +52,19 @@ func (e *Engine) planFenceTrigger(ctx context.Context, change engine.KeyChange, 
 	}
 	missing, err := e.missingForTrigger(ctx, table)
 	if len(missing) > 0 && change.Guard && !stands { // finish has never asked for these privileges
-		step.Warning = fmt.Sprintf("An INSERT IGNORE into %s that gives no ID will store nothing and report no error. "+
-			"A trigger would make it fail, and save a copy of the table, but this user lacks %s.",
-			table, engine.List(missing))
+		step.Warning = hazard.Unprivileged.On(table.String(),
+			fmt.Sprintf("An INSERT IGNORE into %s that gives no ID will store nothing and report no error. "+
+				"A trigger would make it fail, and save a copy of the table, but this user lacks %s.",
+				table, engine.List(missing)))
 		return p, err
 	}
 	for _, privilege := range missing {
 		step.Missing = append(step.Missing, privilege+" (on MariaDB the fence needs a trigger)")
 	}
-	step.Warning = "MariaDB runs the triggers named " + ddl.FenceTrigger + "* as the account that creates them. " +
-		"Keep that account, with TRIGGER and SELECT, also on replicas and where dumps are loaded: " +
-		"without it every insert fails, until this command is run again."
+	step.Warning = hazard.Definer.On("",
+		"MariaDB runs the triggers named "+ddl.FenceTrigger+"* as the account that creates them. "+
+			"Keep that account, with TRIGGER and SELECT, also on replicas and where dumps are loaded: "+
+			"without it every insert fails, until this command is run again.")
 	return triggerPlan{create: []string{createFenceTrigger(key, standing.triggerOf(table))}, stays: true}, err
 }
 

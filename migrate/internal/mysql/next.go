@@ -11,6 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 	"github.com/gormflake/gormflake/snowflake"
@@ -82,7 +83,9 @@ func (e *Engine) PlanNext(ctx context.Context, want engine.NextFunction) (engine
 }
 
 // planNextObjects returns what creates the missing tables and the function, with a warning if the function is new.
-func (e *Engine) planNextObjects(ctx context.Context, fresh bool) (statements []string, warning string, err error) {
+func (e *Engine) planNextObjects(ctx context.Context, fresh bool) (
+	statements []string, warning hazard.Hazard, err error,
+) {
 	counter := mySQLCounter
 	if e.OnMariaDB() {
 		counter = mariaDBCounter
@@ -96,7 +99,7 @@ func (e *Engine) planNextObjects(ctx context.Context, fresh bool) (statements []
 		err = e.Conn.QueryRowContext(ctx, "SELECT COUNT(*) FROM gormflake_next_counter").Scan(&rows)
 	}
 	if err != nil {
-		return nil, "", err
+		return nil, warning, err
 	}
 	if rows < nextSlots {
 		statements = append(statements, createNextCounter, fillNextCounter)
@@ -105,17 +108,18 @@ func (e *Engine) planNextObjects(ctx context.Context, fresh bool) (statements []
 		WHERE routine_schema = DATABASE() AND routine_type = 'FUNCTION' AND routine_name = 'gormflake_next'`)
 	switch {
 	case err != nil:
-		return nil, "", err
+		return nil, warning, err
 	case slices.Contains(comments, nextComment):
-		return statements, "", nil
+		return statements, warning, nil
 	case len(comments) > 0:
-		return nil, "", engine.Unsupported("another function has that name: drop it, and run switch again")
+		return nil, warning, engine.Unsupported("another function has that name: drop it, and run switch again")
 	}
 	if err := e.checkNextPrivileges(ctx); err != nil {
-		return nil, "", err
+		return nil, warning, err
 	}
-	warning = "gormflake_next() runs with the privileges of this user, so keep the user. Others who call it need: " +
-		"GRANT EXECUTE ON FUNCTION " + ddl.Quote(e.Database) + ".gormflake_next TO app_user"
+	warning = hazard.Definer.On("",
+		"gormflake_next() runs with the privileges of this user, so keep the user. Others who call it need: "+
+			"GRANT EXECUTE ON FUNCTION "+ddl.Quote(e.Database)+".gormflake_next TO app_user")
 	return append(statements, counter.function()), warning, nil
 }
 

@@ -8,6 +8,8 @@ import (
 
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/space"
+	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/rekey"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 	"github.com/gormflake/gormflake/snowflake"
@@ -57,14 +59,18 @@ func writeCounters(ctx context.Context, j job, s *Script, shared sharedSpace) er
 		}
 		changes = append(changes, change)
 	}
-	s.plan.Warnings = append(bandWarnings(shared.layout, banded, s.plan.Warnings), s.plan.Warnings...)
+	later := s.plan.Warnings
+	s.plan.Warnings = bandWarnings(shared.layout, banded)
+	s.plan.warn(later...)
 	s.plan.warn(
-		about(unprotected, "With --no-band, stop all old writers of %s before the first snowflake is written: "+
-			"their next ID would be that snowflake plus one, and collide."),
-		about(rowids, "Mixed writers are unsafe on %s: without the AUTOINCREMENT keyword there can be no legacy band, "+
-			"and an old writer's next ID is the latest snowflake plus one. "+
-			"Stop all old writers before the first snowflake is written."),
-		about(uncounted, "The key of %s has no auto-increment, so old code chooses its own. "+
+		about(hazard.MixedWriters, unprotected,
+			"With --no-band, stop all old writers of %s before the first snowflake is written: "+
+				"their next ID would be that snowflake plus one, and collide."),
+		about(hazard.MixedWriters, rowids,
+			"Mixed writers are unsafe on %s: without the AUTOINCREMENT keyword there can be no legacy band, "+
+				"and an old writer's next ID is the latest snowflake plus one. "+
+				"Stop all old writers before the first snowflake is written."),
+		about(hazard.MixedWriters, uncounted, "The key of %s has no auto-increment, so old code chooses its own. "+
 			"If that takes the highest plus one, stop it before the first snowflake is written."))
 	return writeKeyChanges(ctx, s, changes)
 }
@@ -75,8 +81,8 @@ func misplaced(k Key, layout snowflake.Layout, slice int) bool {
 	return k.record.Slice != slice || k.Counter != nil && k.Counter.Kind == schema.Dragged && k.record.Lo != lo
 }
 
-// bandWarnings returns what the band does to readers, apart from what was said already. These come before all others.
-func bandWarnings(layout snowflake.Layout, tables []schema.Name, said []string) []string {
+// bandWarnings returns what the band does to readers. These come before all others.
+func bandWarnings(layout snowflake.Layout, tables []schema.Name) []hazard.Hazard {
 	if len(tables) == 0 {
 		return nil
 	}
@@ -85,19 +91,17 @@ func bandWarnings(layout snowflake.Layout, tables []schema.Name, said []string) 
 	if lo > 1<<53 {
 		javascript = ", and JavaScript numbers round them to the IDs of other rows, unless the layout is jssafe"
 	}
-	return slices.DeleteFunc([]string{
-		about(tables, BandWarning+" inserts into %s gets IDs in the legacy band, ") +
-			fmt.Sprintf("from %d up. 32-bit integers cannot hold those%s. Such rows sort above every snowflake "+
-				"for good, which misleads ORDER BY id, db.Last and pollers of id > last. "+
-				"If all writers can be changed, `gormflake migrate prepare` and `switch` avoid that, "+
-				"with --layout jssafe where IDs reach browsers as numbers.", lo, javascript),
-		"Apply just before you deploy the code that writes snowflakes, and run finish after it. " +
-			"To widen earlier, use --widen-only.",
-	}, func(warning string) bool { return slices.Contains(said, warning) })
+	band := fmt.Sprintf("From the moment of apply, old code that inserts into %s gets IDs in the legacy band, "+
+		"from %d up. 32-bit integers cannot hold those%s. Such rows sort above every snowflake "+
+		"for good, which misleads ORDER BY id, db.Last and pollers of id > last. "+
+		"If all writers can be changed, `gormflake migrate prepare` and `switch` avoid that, "+
+		"with --layout jssafe where IDs reach browsers as numbers.", engine.List(tables), lo, javascript)
+	return []hazard.Hazard{
+		hazard.New(hazard.LegacyBand, tables, band),
+		hazard.Timing.On("", "Apply just before you deploy the code that writes snowflakes, and run finish after it. "+
+			"To widen earlier, use --widen-only."),
+	}
 }
-
-// BandWarning starts the warning with which a plan's text opens.
-const BandWarning = "From the moment of apply, old code that"
 
 // placeInBand moves a counter that snowflakes would drag along to above them all.
 func placeInBand(ctx context.Context, s *Script, change *keyChange, k Key, layout snowflake.Layout, slice int) error {
@@ -176,9 +180,10 @@ func placeSequence(ctx context.Context, s *Script, change *keyChange, k Key, sha
 		if err := checkSharers(s.selection, k); err != nil {
 			return err
 		}
-		s.plan.warn(fmt.Sprintf("Each shard's sequences get a range of their own, from %d up, "+
-			"so that old writers of two shards never pick the same key. From the moment of apply, "+
-			"32-bit integers cannot hold those. To widen earlier, use --widen-only.", size))
+		s.plan.warn(hazard.LargeIDsForAll.On("",
+			fmt.Sprintf("Each shard's sequences get a range of their own, from %d up, "+
+				"so that old writers of two shards never pick the same key. From the moment of apply, "+
+				"32-bit integers cannot hold those. To widen earlier, use --widen-only.", size)))
 	}
 	r.Stage, r.Slice = journal.Enabled, slice
 	if r.Lo > 0 {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -87,12 +88,13 @@ func writeWidening(ctx context.Context, j job, s *Script, candidates []*schema.T
 	}
 	for _, t := range s.tables {
 		if why := j.tooHigh[t.Name]; why != "" && why == s.reasons[t] {
-			s.plan.warn(t.Name.String() + " is left as it is, because its keys are above today's snowflakes.")
+			s.plan.warn(hazard.TableLeft.On(t.Name.String(),
+				t.Name.String()+" is left as it is, because its keys are above today's snowflakes."))
 		}
 	}
 	if len(s.Keys) == 0 {
 		if j.All {
-			s.plan.warn("No table of " + s.Name + " is eligible.")
+			s.plan.warn(hazard.TableLeft.On("", "No table of "+s.Name+" is eligible."))
 		}
 		return nil
 	}
@@ -140,8 +142,9 @@ func planWidenOnly(ctx context.Context, j job, p *Plan) error {
 		return writeKeyChanges(ctx, s, changes)
 	})
 	if len(p.Steps) > 0 {
-		p.warn("IDs stay small for now. Once all code holds them in 64-bit integers, run apply without --widen-only; " +
-			"deploy no snowflake writer before that.")
+		p.warn(hazard.Timing.On("",
+			"IDs stay small for now. Once all code holds them in 64-bit integers, run apply without --widen-only; "+
+				"deploy no snowflake writer before that."))
 	}
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/gormflake/gormflake/internal/writers"
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -185,7 +186,8 @@ func checkWriters(ctx context.Context, j job, p *Plan, shared sharedSpace) error
 		switch {
 		case w.OtherRows == 0 || t.Counter.Kind == schema.Sequence: // there, other writers get snowflakes too
 		case w.Unsure != "":
-			p.warn("I" + seen[1:] + ". That proves no other writer, because " + w.Unsure + ".")
+			p.warn(hazard.UnseenWriters.On(t.name().String(),
+				"I"+seen[1:]+". That proves no other writer, because "+w.Unsure+"."))
 		default:
 			return t.Wrap(fmt.Errorf("%s, and their writer would fail after the switch. %s. Nothing was changed: "+
 				"move that writer to gormflake or stop it, run `gormflake migrate apply` instead if it can never "+

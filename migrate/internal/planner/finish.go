@@ -8,6 +8,7 @@ import (
 	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -97,9 +98,9 @@ func finishChanges(s *Script) (changes []keyChange) {
 		}
 	}
 	s.plan.warn(
-		about(uncounted, "The key of %s has no auto-increment to remove. "+
+		about(hazard.UnseenWriters, uncounted, "The key of %s has no auto-increment to remove. "+
 			"If a default or a trigger fills it, a stray old writer goes unnoticed until you drop that."),
-		about(counted, "From now on, an insert into %s that gives no ID fails. "+
+		about(hazard.OldWritersFail, counted, "From now on, an insert into %s that gives no ID fails. "+
 			"Make sure that every writer has moved to snowflakes, scripts and scheduled jobs too."))
 	return changes
 }

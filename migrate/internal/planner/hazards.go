@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -30,7 +31,7 @@ func obstacle(k Key) error {
 }
 
 // findHazards warns of what a large ID could break around the tables that take none yet.
-func findHazards(sel selection, h hints) (warnings []string) {
+func findHazards(sel selection, h hints) (warnings []hazard.Hazard) {
 	var holders []*schema.Column
 	skipped := slices.Clone(h.skipped)
 	for _, k := range sel.Keys {
@@ -41,9 +42,10 @@ func findHazards(sel selection, h hints) (warnings []string) {
 		skipped = append(skipped, findColumns(sel.catalog, k.record.SkipRefs, nil)...)
 		for _, r := range k.Refs {
 			if c := r.Column; c.Kind != schema.Integer && !c.Wide && !slices.Contains(k.record.SkipRefs, c.FullName()) {
-				warnings = append(warnings, fmt.Sprintf("%s looks like a reference to %s, and is a %s, "+
-					"which could cut or round an ID of 19 digits. gormflake does not convert it: "+
-					"if it is one, change its type before the first large ID arrives.", c, k.name(), c.Type))
+				warnings = append(warnings, hazard.NarrowReference.On(c.String(),
+					fmt.Sprintf("%s looks like a reference to %s, and is a %s, "+
+						"which could cut or round an ID of 19 digits. gormflake does not convert it: "+
+						"if it is one, change its type before the first large ID arrives.", c, k.name(), c.Type)))
 			}
 		}
 	}
@@ -54,9 +56,6 @@ func findHazards(sel selection, h hints) (warnings []string) {
 }
 
 // about returns a warning that lists tables at its %s, or none if there are no tables.
-func about(tables []schema.Name, format string) string {
-	if len(tables) == 0 {
-		return ""
-	}
-	return fmt.Sprintf(format, engine.List(tables))
+func about(kind hazard.Kind, tables []schema.Name, format string) hazard.Hazard {
+	return hazard.New(kind, tables, fmt.Sprintf(format, engine.List(tables)))
 }

@@ -7,15 +7,18 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 	"github.com/gormflake/gormflake/migrate/internal/state"
 )
 
 // originalTypes decides which columns a rollback narrows, and warns of the others.
-func originalTypes(ctx context.Context, inv *inventory, keys []Key, works []*engine.Work) (targets, []string, error) {
+func originalTypes(ctx context.Context, inv *inventory, keys []Key, works []*engine.Work) (
+	targets, []hazard.Hazard, error,
+) {
 	kept, err := keptWide(ctx, inv, keys)
 	want, remaining := targets{}, state.Journal{Works: works}
-	var warnings []string
+	var warnings []hazard.Hazard
 	for _, k := range keys {
 		stay := map[string][]*schema.Column{}
 		for _, c := range widenedColumns(inv, k) {
@@ -26,7 +29,8 @@ func originalTypes(ctx context.Context, inv *inventory, keys []Key, works []*eng
 			}
 		}
 		for _, why := range slices.Sorted(maps.Keys(stay)) {
-			warnings = append(warnings, "Cannot undo the widening of "+engine.List(stay[why])+", because "+why+".")
+			warnings = append(warnings, hazard.New(hazard.Irreversible, stay[why],
+				"Cannot undo the widening of "+engine.List(stay[why])+", because "+why+"."))
 		}
 	}
 	return want, warnings, err

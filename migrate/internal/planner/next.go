@@ -9,6 +9,7 @@ import (
 	"github.com/gormflake/gormflake/internal/space"
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -66,8 +67,9 @@ func withoutNextFunction(s *Script, err error, harmless bool) error {
 	if !harmless || !canGoOnWithout(s, err) {
 		return fmt.Errorf("cannot install gormflake_next(): %w", err)
 	}
-	s.plan.warn("The SQL function gormflake_next() is not installed" + s.where() + ": " + err.Error() +
-		". The switch does not need it.")
+	s.plan.warn(hazard.NoNextFunction.On("",
+		"The SQL function gormflake_next() is not installed"+s.where()+": "+err.Error()+
+			". The switch does not need it."))
 	return nil
 }
 

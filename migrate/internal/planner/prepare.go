@@ -13,6 +13,7 @@ import (
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/lease/sqllease"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -119,7 +120,7 @@ func writePrepared(ctx context.Context, p *Plan, shared sharedSpace, selected bo
 			if err != nil {
 				return err
 			}
-			p.warn(largeKeysWarning(k, shared))
+			p.warn(hazard.LargeKeys.On(k.name().String(), largeKeysWarning(k, shared)))
 			if s.has(k.Table) || change.record.Row() != k.record.Row() {
 				changes = append(changes, change)
 			}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -167,8 +168,9 @@ func placeInRange(ctx context.Context, s *Script, change *keyChange, k Key, r ra
 		return nil
 	}
 	if k.Counter.Kind == schema.Highest {
-		s.plan.warn("The databases give the same numbers to new rows of " + k.name().String() + " until the switch: " +
-			"without the AUTOINCREMENT keyword its counter cannot be moved.")
+		s.plan.warn(hazard.ShardsOverlap.On(k.name().String(),
+			"The databases give the same numbers to new rows of "+k.name().String()+" until the switch: "+
+				"without the AUTOINCREMENT keyword its counter cannot be moved."))
 		return nil
 	}
 	lo, hi := r.of(slice)
@@ -189,7 +191,7 @@ func placeInRange(ctx context.Context, s *Script, change *keyChange, k Key, r ra
 			}
 		}
 	}
-	s.plan.warn(warning)
+	s.plan.warn(hazard.ShardsOverlap.On(k.name().String(), warning))
 	highest, err := s.rows().highest(ctx, k.Column, lo, hi)
 	change.Next = max(lo, highest+1)
 	change.summary = fmt.Sprintf("Move the counter of %s into this database's slice, to %d", k.name(), change.Next)

@@ -9,6 +9,7 @@ import (
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/space"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/rekey"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -146,13 +147,15 @@ func writeMoves(ctx context.Context, p *Plan, work rekey.Job, rows int64) error 
 		Summary: "Replace the old IDs of " + work.Name.String() + " that references still hold",
 		Locks:   locks, Run: work.Sweep,
 	})
-	p.warn("The old IDs stop working, and no command brings them back. For links that have left the database, look " +
-		"them up in " + rekey.Table + ". Empty the caches that hold them: code that saves a row under its old ID " +
-		"makes a second row. If an old ID reaches a column without a foreign key later, run rekey again.")
+	p.warn(hazard.Irreversible.On("",
+		"The old IDs stop working, and no command brings them back. For links that have left the database, look "+
+			"them up in "+rekey.Table+". Empty the caches that hold them: code that saves a row under its old ID "+
+			"makes a second row. If an old ID reaches a column without a foreign key later, run rekey again."))
 	home, err := work.Home.Space(ctx)
 	if home.Slices > len(p.Scripts) {
-		p.warn(fmt.Sprintf("The ID space has had up to %d databases, and this plan has %d. References in the others "+
-			"keep the old IDs until you run rekey with all of them.", home.Slices, len(p.Scripts)))
+		p.warn(hazard.OldIDsRemain.On("",
+			fmt.Sprintf("The ID space has had up to %d databases, and this plan has %d. References in the others "+
+				"keep the old IDs until you run rekey with all of them.", home.Slices, len(p.Scripts))))
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/refs"
 	"github.com/gormflake/gormflake/migrate/internal/rekey"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -62,7 +63,8 @@ func checkRekey(ctx context.Context, j job, s *Script, k Key, targets []rekey.Ta
 			return fmt.Errorf("each update of %s would fire %s, which could change other values: "+
 				"drop or disable that meanwhile, or let it fire with --force", name, engine.List(triggers))
 		case len(triggers) > 0:
-			s.plan.warn(fmt.Sprintf("Each update of %s fires %s.", name, engine.List(triggers)))
+			s.plan.warn(hazard.RekeySideEffect.On(name.String(),
+				fmt.Sprintf("Each update of %s fires %s.", name, engine.List(triggers))))
 		}
 		if len(t.Traits[engine.Versioned]) > 0 {
 			versioned = append(versioned, name)
@@ -80,14 +82,18 @@ func checkRekey(ctx context.Context, j job, s *Script, k Key, targets []rekey.Ta
 			left = append(left, c)
 		}
 	}
-	s.plan.warn(about(versioned, "The history of %s keeps the old IDs, and gains a version of each row that changes."))
+	s.plan.warn(about(hazard.RekeySideEffect, versioned,
+		"The history of %s keeps the old IDs, and gains a version of each row that changes."))
 	if len(unindexed) > 0 {
-		s.plan.warn(fmt.Sprintf("No index starts with %s, so each batch may read the whole table, "+
-			"and hold up its writers meanwhile. If the table is large, add an index first.", engine.List(unindexed)))
+		s.plan.warn(hazard.New(hazard.RekeySideEffect, unindexed,
+			fmt.Sprintf("No index starts with %s, so each batch may read the whole table, "+
+				"and hold up its writers meanwhile. If the table is large, add an index first.",
+				engine.List(unindexed))))
 	}
 	for _, c := range left {
-		s.plan.warn(fmt.Sprintf("%s (%s) looks like a reference to %s, and is not rewritten. "+
-			"If it is one, update it from %s afterwards.", c, c.Type, k.name(), rekey.Table))
+		s.plan.warn(hazard.OldIDsRemain.On(c.String(),
+			fmt.Sprintf("%s (%s) looks like a reference to %s, and is not rewritten. "+
+				"If it is one, update it from %s afterwards.", c, c.Type, k.name(), rekey.Table)))
 	}
 	if err := checkGenerated(s, k, moved); err != nil {
 		return err

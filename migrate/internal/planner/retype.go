@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -16,9 +17,6 @@ const (
 	largeRows  = 100_000
 	largeBytes = 64 << 20
 )
-
-// LockWarning starts a warning that is the first line of a plan's text.
-const LockWarning = "Large tables will be LOCKED, for lack of a privilege. "
 
 const errNoOnlinePath = engine.Unsupported("this engine has no online path")
 
@@ -40,8 +38,9 @@ func writeRetypes(ctx context.Context, s *Script, request Request, works []*engi
 			current = append(current, work)
 			continue
 		}
-		s.plan.warn("The schema has changed since the copy of " + engine.List(work.Tables) +
-			" began, so the copy starts over.")
+		s.plan.warn(hazard.New(hazard.StartsOver, work.Tables,
+			"The schema has changed since the copy of "+engine.List(work.Tables)+
+				" began, so the copy starts over."))
 		if err := writeAbort(ctx, s, work); err != nil {
 			return err
 		}
@@ -56,9 +55,10 @@ func writeRetypes(ctx context.Context, s *Script, request Request, works []*engi
 // writeGroup adds a group's steps, between the writing and the deleting of its work record.
 func writeGroup(ctx context.Context, s *Script, request Request, g *engine.Group) error {
 	names := g.Names()
+	inGroup := func(n schema.Name) bool { return slices.Contains(names, n) }
 	var replaced []string
 	for _, old := range s.journal.Works {
-		if !old.Online && slices.ContainsFunc(old.Tables, func(n schema.Name) bool { return slices.Contains(names, n) }) {
+		if !old.Online && slices.ContainsFunc(old.Tables, inGroup) {
 			replaced = append(replaced, old.Row().Delete(s.Dialect))
 		}
 	}
@@ -67,7 +67,8 @@ func writeGroup(ctx context.Context, s *Script, request Request, g *engine.Group
 		return err
 	}
 	work := &engine.Work{
-		Name: g.Name(), Online: chosen.Mode == Online, Tables: names, Retypes: g.Retypes, Drops: p.Drops, State: p.State,
+		Name: g.Name(), Online: chosen.Mode == Online, Tables: names, Retypes: g.Retypes,
+		Drops: p.Drops, State: p.State,
 	}
 	if work.Online || len(work.Drops)+len(replaced) > 0 {
 		if g.Resume == nil {
@@ -85,7 +86,8 @@ func writeGroup(ctx context.Context, s *Script, request Request, g *engine.Group
 	}
 	chosen.ExtraBytes, chosen.LogBytes, chosen.Duration = p.ExtraBytes, p.LogBytes, p.Duration
 	s.add(p.Steps...)
-	s.altered, s.Missing, s.Groups = append(s.altered, names...), append(s.Missing, p.Missing...), append(s.Groups, chosen)
+	s.altered, s.Missing = append(s.altered, names...), append(s.Missing, p.Missing...)
+	s.Groups = append(s.Groups, chosen)
 	s.plan.warn(p.Warnings...)
 	s.plan.decide(chosen.Mode, retypesDecision(g.Retypes))
 	return nil
@@ -145,10 +147,11 @@ func propose(ctx context.Context, e engine.Engine, request Request, g *engine.Gr
 	if err == nil {
 		warning := fmt.Sprintf("%s cannot be widened online: %s. The application "+
 			"cannot use them until about %d rows are copied, so choose a quiet time.", tables, why, chosen.Rows)
+		kind := hazard.LongLock
 		if unprivileged {
-			warning = LockWarning + warning
+			kind, warning = hazard.LockedForPrivilege, hazard.LockedForPrivilege.Headline+". "+warning
 		}
-		p.Warnings = slices.Insert(p.Warnings, 0, warning)
+		p.Warnings = slices.Insert(p.Warnings, 0, hazard.New(kind, g.Names(), warning))
 	}
 	return p, chosen, err
 }

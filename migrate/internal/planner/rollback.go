@@ -9,6 +9,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -38,8 +39,9 @@ func writeRollback(ctx context.Context, request Request, s *Script) error {
 			live = append(live, k.name())
 		}
 	}
-	s.plan.warn(about(live, "Stop every writer of snowflakes to %s first: after the rollback they would fail, "+
-		"or collide with auto-increment. Rows keep the IDs that they have, and the ID space keeps its floor."))
+	s.plan.warn(about(hazard.SnowflakeWritersFail, live,
+		"Stop every writer of snowflakes to %s first: after the rollback they would fail, "+
+			"or collide with auto-increment. Rows keep the IDs that they have, and the ID space keeps its floor."))
 	s.addJournalStep("Record that the rollback of "+engine.List(names)+" has begun", puts...)
 	for _, work := range s.journal.Works {
 		// No command can finish a broken one, so any rollback removes it.
@@ -123,7 +125,9 @@ func writeAborts(ctx context.Context, s *Script, keys []Key) (blocking []*engine
 	}
 	concerned := func(r engine.Retype) bool { return slices.Contains(holders, s.catalog.Column(r.ColumnName)) }
 	for _, work := range s.journal.Works {
-		i := slices.IndexFunc(holders, func(c *schema.Column) bool { return slices.Contains(work.Tables, c.Table.Name) })
+		i := slices.IndexFunc(holders, func(c *schema.Column) bool {
+			return slices.Contains(work.Tables, c.Table.Name)
+		})
 		switch {
 		case !work.Online:
 			blocking = append(blocking, work)
@@ -158,7 +162,9 @@ func writeAbort(ctx context.Context, s *Script, work *engine.Work) error {
 const leap = 1 << 32
 
 // restoreCounter plans a key's return to its original counter. to is the key's type afterwards.
-func restoreCounter(ctx context.Context, inv *inventory, k Key, to string) (step engine.Step, warning string, err error) {
+func restoreCounter(ctx context.Context, inv *inventory, k Key, to string) (
+	step engine.Step, warning hazard.Hazard, err error,
+) {
 	change := engine.KeyChange{Column: k.Column, Type: to, Counter: cmp.Or(k.Counter, k.record.Counter)}
 	_, limit := inv.Engine.Bounds(to)
 	highest, err := inv.rows().highest(ctx, k.Column, 0, math.MaxInt64-1)
@@ -174,15 +180,16 @@ func restoreCounter(ctx context.Context, inv *inventory, k Key, to string) (step
 		change.Counter, change.Next, err = restoreSequence(ctx, inv, k, limit)
 	}
 	if err != nil {
-		return step, "", err
+		return step, warning, err
 	}
 	if c := change.Counter; c != nil && highest-max(k.record.Floor, k.record.Next) > leap {
 		goesOn := fmt.Sprintf("auto-increment goes on above them, from %d", highest+1)
 		if c.Kind == schema.Sequence {
 			goesOn = "the sequence goes on below them"
 		}
-		warning = fmt.Sprintf("Cannot undo the large IDs in %s: those rows keep them, and %s.",
-			k.name().String()+inv.where(), goesOn)
+		warning = hazard.Irreversible.On(k.name().String(),
+			fmt.Sprintf("Cannot undo the large IDs in %s: those rows keep them, and %s.",
+				k.name().String()+inv.where(), goesOn))
 	}
 	step, err = inv.Engine.PlanKey(ctx, change)
 	step.Summary = "Return " + k.String() + " to auto-increment"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 	"github.com/gormflake/gormflake/migrate/internal/state"
 	"github.com/gormflake/gormflake/snowflake"
@@ -21,7 +22,7 @@ type Plan struct {
 	Layout   *snowflake.Layout
 	Scripts  []*Script
 	Steps    []engine.Step
-	Warnings []string
+	Warnings []hazard.Hazard
 	// Writers is what a switch has seen of the writers of each key.
 	Writers map[*schema.Column]Writers
 
@@ -65,10 +66,11 @@ func (p *Plan) each(f func(*Script) error) error {
 	return nil
 }
 
-func (p *Plan) warn(warnings ...string) {
-	for _, text := range warnings {
-		if text != "" && !slices.Contains(p.Warnings, text) {
-			p.Warnings = append(p.Warnings, text)
+func (p *Plan) warn(warnings ...hazard.Hazard) {
+	for _, h := range warnings {
+		said := func(other hazard.Hazard) bool { return other.Text == h.Text }
+		if h.Text != "" && !slices.ContainsFunc(p.Warnings, said) {
+			p.Warnings = append(p.Warnings, h)
 		}
 	}
 }

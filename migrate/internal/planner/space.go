@@ -14,6 +14,7 @@ import (
 	"github.com/gormflake/gormflake/internal/space"
 	"github.com/gormflake/gormflake/lease/sqllease"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -182,7 +183,7 @@ func raiseAboveKeys(ctx context.Context, j job, p *Plan, shared sharedSpace) (sh
 	if highest > shared.reach {
 		var warning string
 		shared.layout, warning, err = layoutAbove(top, highest, shared, j.Layout != nil)
-		p.warn(warning)
+		p.warn(hazard.EarlierEpoch.On("", warning))
 	}
 	return shared, err
 }

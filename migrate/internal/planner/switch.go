@@ -8,6 +8,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -74,13 +75,14 @@ func writeFences(ctx context.Context, s *Script) error {
 	}
 	const fails = "From the switch on, an insert into %s that gives no ID fails, unless it goes through gormflake. "
 	s.plan.warn(
-		about(failing, fails+
+		about(hazard.OldWritersFail, failing, fails+
 			"If you have forgotten a writer, `gormflake migrate apply` lets it in again in a moment."),
-		about(rowids, fails+"Without the AUTOINCREMENT keyword there can be no legacy band, "+
+		about(hazard.OldWritersFail, rowids, fails+"Without the AUTOINCREMENT keyword there can be no legacy band, "+
 			"so no such writer can safely be let in again."),
-		about(filled, "From the switch on, every writer of %s gets snowflakes, so all must hold IDs in 64 bits. "+
-			"Code that calls nextval on the key's sequence gets an error: have it call gormflake_next()."),
-		about(uncounted, "The key of %s has no auto-increment, so there is no counter to fence. "+
+		about(hazard.LargeIDsForAll, filled,
+			"From the switch on, every writer of %s gets snowflakes, so all must hold IDs in 64 bits. "+
+				"Code that calls nextval on the key's sequence gets an error: have it call gormflake_next()."),
+		about(hazard.MixedWriters, uncounted, "The key of %s has no auto-increment, so there is no counter to fence. "+
 			"If old code takes the highest key plus one, stop it before the switch."))
 	return writeKeyChanges(ctx, s, changes)
 }

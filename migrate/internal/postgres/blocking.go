@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -157,13 +158,14 @@ func quoteIfNeeded(statement, name string) string {
 }
 
 // recreationWarnings says what is different about an object once it has been recreated.
-func recreationWarnings(d *pgcatalog.Dependant) []string {
+func recreationWarnings(d *pgcatalog.Dependant) []hazard.Hazard {
 	switch d.Kind {
 	case "matview":
-		return []string{"The " + d.Label + " is recreated, and refreshed if it has rows, while the tables are locked."}
+		return []hazard.Hazard{hazard.Recreated.On(d.Label,
+			"The "+d.Label+" is recreated, and refreshed if it has rows, while the tables are locked.")}
 	case "generated":
-		return []string{"The " + d.Label + " is dropped and added again, " +
-			"which moves it to the end of its table: PostgreSQL has no other way."}
+		return []hazard.Hazard{hazard.Recreated.On(d.Label, "The "+d.Label+" is dropped and added again, "+
+			"which moves it to the end of its table: PostgreSQL has no other way.")}
 	}
 	return nil
 }

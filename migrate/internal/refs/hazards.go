@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/sqlscan"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -27,7 +28,7 @@ var narrowTypes = []string{"int", "integer", "int4", "int2", "smallint", "medium
 
 // Hazards warns of the places that gormflake does not change, and where the IDs
 // in the given columns may not fit. skipped are columns that the user has ruled out.
-func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) {
+func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []hazard.Hazard) {
 	handled := map[*schema.Column]bool{}
 	for _, c := range slices.Concat(holders, skipped) {
 		handled[c] = true
@@ -39,21 +40,24 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) 
 		}
 		limits := func(check string) bool { return hasUpperLimit(check, source.Name) }
 		if slices.ContainsFunc(source.Table.Checks, limits) {
-			warnings = append(warnings, fmt.Sprintf("A CHECK constraint seems to put an upper limit on %s: "+
-				"make sure that it lets IDs of 19 digits through.", source))
+			warnings = append(warnings, hazard.UpperLimit.On(source.String(),
+				fmt.Sprintf("A CHECK constraint seems to put an upper limit on %s: "+
+					"make sure that it lets IDs of 19 digits through.", source)))
 		}
 		for _, c := range source.Table.Columns {
 			staysNarrow := !c.Wide && c.Kind != schema.Other && !handled[c]
 			if staysNarrow && sqlscan.WordsOf(c.Generated).Has(source.Name) {
-				warnings = append(warnings, fmt.Sprintf("%s is generated from %s, and stays %s: "+
-					"check that it has room for an ID of 19 digits.", c, source, c.Type))
+				warnings = append(warnings, hazard.NarrowGenerated.On(c.String(),
+					fmt.Sprintf("%s is generated from %s, and stays %s: "+
+						"check that it has room for an ID of 19 digits.", c, source, c.Type)))
 			}
 		}
 	}
 	if len(published) > 0 {
-		warnings = append(warnings, "Logical replication publishes "+strings.Join(published, ", ")+
-			", and carries no change of type: "+
-			"widen those on every subscriber first, or replication stops at the first large ID.")
+		warnings = append(warnings, hazard.New(hazard.Subscriber, published,
+			"Logical replication publishes "+strings.Join(published, ", ")+
+				", and carries no change of type: "+
+				"widen those on every subscriber first, or replication stops at the first large ID."))
 	}
 	var narrowRoutines []string
 	for _, r := range f.routines {
@@ -65,16 +69,18 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) 
 			narrowRoutines = append(narrowRoutines, name)
 		}
 		if columns := f.filledBy(r, handled); len(columns) > 0 {
-			warnings = append(warnings, fmt.Sprintf("The %s %s may copy an ID into %s, "+
-				"where it would not fit. If it does, add that column with --ref.",
-				r.Kind, r.Name, strings.Join(columns, " or ")))
+			warnings = append(warnings, hazard.New(hazard.UnplacedReference, columns,
+				fmt.Sprintf("The %s %s may copy an ID into %s, "+
+					"where it would not fit. If it does, add that column with --ref.",
+					r.Kind, r.Name, strings.Join(columns, " or "))))
 		}
 	}
 	if len(narrowRoutines) > 0 {
-		warnings = append(warnings, "These use the migrated columns and have a 32-bit parameter, "+
-			"variable or result: "+strings.Join(narrowRoutines, ", ")+
-			". Where that carries an ID, change it to BIGINT: "+
-			"a large ID fails there, and on PostgreSQL even a small one can once its column is wide.")
+		warnings = append(warnings, hazard.New(hazard.NarrowRoutine, narrowRoutines,
+			"These use the migrated columns and have a 32-bit parameter, "+
+				"variable or result: "+strings.Join(narrowRoutines, ", ")+
+				". Where that carries an ID, change it to BIGINT: "+
+				"a large ID fails there, and on PostgreSQL even a small one can once its column is wide."))
 	}
 	var unplaced []string
 	for _, c := range f.unplaced {
@@ -82,19 +88,22 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []string) 
 		case handled[c]:
 		case kind != nil && c.Wide:
 			warnings = append(warnings,
-				fmt.Sprintf("%s and %s look like a polymorphic reference. An ID fits there already.", c, kind))
+				hazard.WideReference.On(c.String(),
+					fmt.Sprintf("%s and %s look like a polymorphic reference. An ID fits there already.", c, kind)))
 		case kind != nil:
 			warnings = append(warnings,
-				fmt.Sprintf("%s and %s look like a polymorphic reference, and an ID does not fit %s. "+
-					"If it can point at a migrated table, add --ref %[1]s=PARENT.", c, kind, c.Type))
+				hazard.UnplacedReference.On(c.String(),
+					fmt.Sprintf("%s and %s look like a polymorphic reference, and an ID does not fit %s. "+
+						"If it can point at a migrated table, add --ref %[1]s=PARENT.", c, kind, c.Type)))
 		case narrow(c):
 			unplaced = append(unplaced, c.String())
 		}
 	}
 	if len(unplaced) > 0 {
-		warnings = append(warnings, "Named like references, to no table that could be guessed, "+
-			"and so left at 32 bits: "+strings.Join(unplaced, ", ")+
-			". Add any that holds a migrated table's IDs with --ref TABLE.COLUMN=PARENT.")
+		warnings = append(warnings, hazard.New(hazard.UnplacedReference, unplaced,
+			"Named like references, to no table that could be guessed, "+
+				"and so left at 32 bits: "+strings.Join(unplaced, ", ")+
+				". Add any that holds a migrated table's IDs with --ref TABLE.COLUMN=PARENT."))
 	}
 	return warnings
 }

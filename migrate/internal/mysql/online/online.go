@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	shared "github.com/gormflake/gormflake/migrate/internal/online"
 )
@@ -107,8 +108,9 @@ func (s Server) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propos
 		return nil, err
 	}
 	if s.OnMariaDB() && !w.callsProcedure {
-		warnings = append(warnings, "The application's writes under LOCK TABLES can fail with error 1442: grant "+
-			engine.List(procedurePrivileges)+" on the database to prevent that.")
+		warnings = append(warnings, hazard.Unprivileged.On("",
+			"The application's writes under LOCK TABLES can fail with error 1442: grant "+
+				engine.List(procedurePrivileges)+" on the database to prevent that."))
 	}
 	intact, err := w.intact(ctx, fresh)
 	if err != nil {
@@ -117,7 +119,8 @@ func (s Server) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propos
 	if !intact && w.phase != unprepared {
 		w.phase = unprepared
 		warnings = append(warnings,
-			"The schema has changed since the copy of "+engine.List(g.Names())+" began, so the copy starts over.")
+			hazard.New(hazard.StartsOver, g.Names(),
+				"The schema has changed since the copy of "+engine.List(g.Names())+" began, so the copy starts over."))
 	}
 	p := &engine.Proposal{Warnings: append(warnings, s.warnings(fresh, g)...)}
 	if w.phase == unprepared {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/lock"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -48,7 +49,7 @@ func unprivileged(format string, args ...any) error {
 }
 
 // check refuses a server or a user that cannot carry the layout out, and warns of what the user cannot see.
-func (s Server) check(ctx context.Context, l layout) (warnings []string, err error) {
+func (s Server) check(ctx context.Context, l layout) (warnings []hazard.Hazard, err error) {
 	var name, value, user string
 	settings := map[string]string{}
 	err = engine.Query(ctx, s.Conn, `SHOW GLOBAL VARIABLES WHERE variable_name IN ('log_bin', 'binlog_format',
@@ -90,43 +91,51 @@ func (s Server) check(ctx context.Context, l layout) (warnings []string, err err
 	}
 	names := engine.List(l.names())
 	if unsure != nil {
-		warnings = append(warnings, "This user cannot see whether the server is a replica. "+
-			"Writes that arrive by row-based replication fire no triggers, so none may reach "+names+
-			": grant SELECT on performance_schema to have that checked.")
+		warnings = append(warnings, hazard.New(hazard.Unprivileged, l.names(),
+			"This user cannot see whether the server is a replica. "+
+				"Writes that arrive by row-based replication fire no triggers, so none may reach "+names+
+				": grant SELECT on performance_schema to have that checked."))
 	}
 	if s.HasGlobal("PROCESS") {
 		return warnings, s.checkHiddenChildren(ctx, l.names())
 	}
-	warnings = append(warnings, "Without PROCESS the swap cannot wait for a dump, which then fails with error 1412. "+
-		"It also goes through small tables under its lock, which then lasts longer.")
+	warnings = append(warnings, hazard.Unprivileged.On("",
+		"Without PROCESS the swap cannot wait for a dump, which then fails with error 1412. "+
+			"It also goes through small tables under its lock, which then lasts longer."))
 	if !s.HasGlobal("SELECT") {
-		warnings = append(warnings, "This user cannot see every database. If a table in another has a foreign key to "+
-			names+", the swap leaves it pointing at the old table: grant PROCESS to have that checked.")
+		warnings = append(warnings, hazard.New(hazard.Unprivileged, l.names(),
+			"This user cannot see every database. If a table in another has a foreign key to "+
+				names+", the swap leaves it pointing at the old table: grant PROCESS to have that checked."))
 	}
 	return warnings, nil
 }
 
 // warnings returns what the widening can do to the application, whoever runs it.
-func (s Server) warnings(l layout, g *engine.Group) []string {
+func (s Server) warnings(l layout, g *engine.Group) []hazard.Hazard {
 	names := engine.List(l.names())
-	all := []string{"While " + names + " are widened, to alter or truncate them makes the copy start over. " +
-		"They are locked a few times for a moment, each time between transactions if there is such a gap. " +
-		"If not, a transaction that is under way can get a deadlock error, as with any ALTER TABLE."}
-	all = append(all, "A REPEATABLE READ transaction that began before the swap, and first reads "+names+
-		" after it, can get error 1412, as with any ALTER TABLE that copies.")
+	all := []hazard.Hazard{hazard.New(hazard.Deadlock, l.names(),
+		"While "+names+" are widened, to alter or truncate them makes the copy start over. "+
+			"They are locked a few times for a moment, each time between transactions if there is such a gap. "+
+			"If not, a transaction that is under way can get a deadlock error, as with any ALTER TABLE.")}
+	all = append(all, hazard.New(hazard.OldSnapshot, l.names(),
+		"A REPEATABLE READ transaction that began before the swap, and first reads "+names+
+			" after it, can get error 1412, as with any ALTER TABLE that copies."))
 	extra := slices.DeleteFunc(l.names(), func(n schema.Name) bool { return slices.Contains(g.Names(), n) })
 	if len(extra) > 0 {
 		all = append(all,
-			"No column of "+engine.List(extra)+" changes, but foreign keys make it necessary to copy them too.")
+			hazard.New(hazard.ExtraCopy, extra,
+				"No column of "+engine.List(extra)+" changes, but foreign keys make it necessary to copy them too."))
 	}
 	if len(l.Parents) > 0 {
-		all = append(all, "Around the swap, the foreign keys of a spare table can refuse a delete or a key change in "+
-			engine.List(l.Parents)+": for a moment on MariaDB, and if the command is killed just then, "+
-			"until it is run again.")
+		all = append(all, hazard.New(hazard.AroundSwap, l.Parents,
+			"Around the swap, the foreign keys of a spare table can refuse a delete or a key change in "+
+				engine.List(l.Parents)+": for a moment on MariaDB, and if the command is killed just then, "+
+				"until it is run again."))
 	}
 	if !s.OnMariaDB() && slices.ContainsFunc(l.Tables, func(t shadowed) bool { return len(t.Triggers) > 0 }) {
-		all = append(all, "If the command is killed just as a trigger of "+names+" gets its name back, "+
-			"a transaction that is open at that moment can fire that trigger twice.")
+		all = append(all, hazard.New(hazard.AroundSwap, l.names(),
+			"If the command is killed just as a trigger of "+names+" gets its name back, "+
+				"a transaction that is open at that moment can fire that trigger twice."))
 	}
 	return all
 }

@@ -25,6 +25,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	shared "github.com/gormflake/gormflake/migrate/internal/online"
 	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -165,7 +166,8 @@ func (e Planner) PlanOnline(ctx context.Context, g *engine.Group) (*engine.Propo
 			create = append(create, t.prepareSQL()...)
 		}
 		if !w.intact(t) && g.Resume != nil {
-			p.Warnings = append(p.Warnings, "The copy of "+t.name.String()+" starts from its first row.")
+			p.Warnings = append(p.Warnings, hazard.StartsOver.On(t.name.String(),
+				"The copy of "+t.name.String()+" starts from its first row."))
 		}
 		copied = copied && w.intact(t) && w.state.Shadows[t.hash].Copied
 		indexes = append(indexes, slices.Concat(w.indexSQL(t)...)...)
@@ -249,37 +251,41 @@ func (w *widening) save(ctx context.Context, q dialect.Querier) error {
 }
 
 // warnings lists what the application may notice.
-func (w *widening) warnings(s *survey) []string {
-	warnings := []string{
+func (w *widening) warnings(s *survey) []hazard.Hazard {
+	warnings := []hazard.Hazard{
 		pgcatalog.StaleStatements,
-		"Just before the swap, a REPEATABLE READ or SERIALIZABLE transaction that writes to " +
-			engine.List(w.Names()) + " can fail with a serialization error, and must be retried.",
-		"The swap waits for older snapshots, such as a dump's. " +
-			"A standby without hot_standby_feedback cancels its own, as it does for a vacuum.",
+		hazard.New(hazard.OldSnapshot, w.Names(),
+			"Just before the swap, a REPEATABLE READ or SERIALIZABLE transaction that writes to "+
+				engine.List(w.Names())+" can fail with a serialization error, and must be retried."),
+		hazard.OldSnapshot.On("", "The swap waits for older snapshots, such as a dump's. "+
+			"A standby without hot_standby_feedback cancels its own, as it does for a vacuum."),
 	}
 	for _, name := range s.Identities {
-		warnings = append(warnings, "The swap replaces the sequence "+name+
-			" with an equal one, so a direct call of nextval or currval on it at that moment can fail.")
+		warnings = append(warnings, hazard.AroundSwap.On(name, "The swap replaces the sequence "+name+
+			" with an equal one, so a direct call of nextval or currval on it at that moment can fail."))
 	}
 	for _, t := range w.tables {
 		for _, x := range t.lateIndexes {
 			if !x.Invalid {
-				warnings = append(warnings, "The index "+x.Spelling+" takes whole rows, "+
-					"so queries go without it from the swap until the last step has built it again.")
+				warnings = append(warnings, hazard.Recreated.On(x.Spelling,
+					"The index "+x.Spelling+" takes whole rows, "+
+						"so queries go without it from the swap until the last step has built it again."))
 			}
 		}
 	}
 	for _, k := range w.lateKeys(s) {
-		warnings = append(warnings, "Between the swap and the last step, each partition enforces "+k.String()+
-			" by itself. A partition that is made in that time gets the key only in that step.")
+		warnings = append(warnings, hazard.AroundSwap.On(k.String(),
+			"Between the swap and the last step, each partition enforces "+k.String()+
+				" by itself. A partition that is made in that time gets the key only in that step."))
 	}
 	for _, d := range s.dependants {
 		if populated(d) {
-			warnings = append(warnings, "The "+d.Label+" is refreshed: "+
-				"the swap replaces it with a copy that is filled just before.")
+			warnings = append(warnings, hazard.Recreated.On(d.Label, "The "+d.Label+" is refreshed: "+
+				"the swap replaces it with a copy that is filled just before."))
 		}
 		if d.Kind == "function" {
-			warnings = append(warnings, "The swap recreates the "+d.Label+", so a call of it at that moment can fail.")
+			warnings = append(warnings, hazard.AroundSwap.On(d.Label,
+				"The swap recreates the "+d.Label+", so a call of it at that moment can fail."))
 		}
 	}
 	return append(warnings, s.routines.Warnings()...)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -64,8 +65,8 @@ const ThisDatabase = "database = (SELECT oid FROM pg_catalog.pg_database WHERE d
 const ShortWait = "SET LOCAL lock_timeout = '250ms'"
 
 // StaleStatements is the warning that goes with any change of a column's type.
-const StaleStatements = "On connections that are open during the change, " +
-	`a prepared statement that returns a changed column fails once, with "cached plan must not change result type".`
+var StaleStatements = hazard.StaleStatements.On("", "On connections that are open during the change, "+
+	`a prepared statement that returns a changed column fails once, with "cached plan must not change result type".`)
 
 // ConstraintName is a constraint's name with its table's. The journal stores it.
 type ConstraintName struct {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -61,7 +62,7 @@ func (all Routines) Recompile() (statements []string) {
 }
 
 // Warnings names the routines that Recompile cannot reach.
-func (all Routines) Warnings() []string {
+func (all Routines) Warnings() []hazard.Hazard {
 	var names []string
 	for _, r := range all {
 		if r.Language == "plpgsql" && !r.Owned {
@@ -71,8 +72,8 @@ func (all Routines) Warnings() []string {
 	if len(names) == 0 {
 		return nil
 	}
-	return []string{"This user does not own " + engine.List(names) +
-		`, which can fail with "type of parameter does not match" ` +
-		"on connections that are open during the change, until those are closed. " +
-		"Migrate as the owner, or reconnect the application afterwards."}
+	return []hazard.Hazard{hazard.New(hazard.StaleStatements, names, "This user does not own "+engine.List(names)+
+		`, which can fail with "type of parameter does not match" `+
+		"on connections that are open during the change, until those are closed. "+
+		"Migrate as the owner, or reconnect the application afterwards.")}
 }
