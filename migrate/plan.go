@@ -77,7 +77,7 @@ type TablePlan struct {
 	Writers *Writers `json:"writers,omitempty"`
 }
 
-// Reference is a column that holds a table's IDs, or is named as if it did.
+// Reference is a column that holds a table's IDs, or might, or is named as if it did.
 type Reference struct {
 	// Column is TABLE.COLUMN.
 	Column string `json:"column"`
@@ -85,7 +85,10 @@ type Reference struct {
 	// Holds means that the column is widened, unless it is wide already.
 	Holds bool `json:"holds"`
 	// Widen means that it is not wide already.
-	Widen    bool   `json:"widen"`
+	Widen bool `json:"widen"`
+	// Question means that it might hold them, and stays narrow. Request.Refs or Request.SkipRefs
+	// settles that. A column is a question under each of its likeliest tables.
+	Question bool   `json:"question,omitempty"`
 	Evidence string `json:"evidence"`
 }
 
@@ -173,7 +176,7 @@ func newDatabasePlan(planned *planner.Plan, s *planner.Script) DatabasePlan {
 		for _, r := range k.Refs {
 			table.References = append(table.References, Reference{
 				Column: r.Column.String(), Type: r.Column.Type,
-				Holds: r.Holds, Widen: r.Holds && !r.Column.Wide, Evidence: r.Evidence,
+				Holds: r.Holds, Widen: r.Holds && !r.Column.Wide, Question: r.Question, Evidence: r.Evidence,
 			})
 		}
 		if w, found := planned.Writers[k.Column]; found {

@@ -11,6 +11,10 @@ var (
 		"unplaced-reference", Danger,
 		"A column that stays narrow may hold IDs", "Settle it with --ref or --skip-ref.",
 	}
+	OpenQuestion = Kind{
+		"open-question", Danger,
+		"A column that stays narrow may hold IDs, and its rows do not tell", "Settle it with --ref or --skip-ref.",
+	}
 	WideReference = Kind{
 		"wide-reference", Note,
 		"A polymorphic reference has room for an ID already", "Nothing is needed.",

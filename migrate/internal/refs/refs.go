@@ -45,6 +45,8 @@ type Ref struct {
 	Declared bool
 	// Doubtful means that Holds rests on the sample, and may change with the rows.
 	Doubtful bool
+	// Question means that neither the name nor the rows settle it. The column stays as it is.
+	Question bool
 	Evidence string
 }
 
