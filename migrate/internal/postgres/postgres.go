@@ -1,4 +1,4 @@
-// Package postgres migrates PostgreSQL. It keeps no state in a session, so it
+// Package postgres migrates PostgreSQL. It needs no state in a session, so it
 // works through a transaction pooler.
 package postgres
 
@@ -36,7 +36,7 @@ func quote(name string) string { return dialect.Postgres.Quote(name) }
 
 // Connect implements engine.Engine.
 func (e *Engine) Connect(ctx context.Context) (setup []string, err error) {
-	if e.Conn, err = e.s.Pool.Conn(ctx); err != nil {
+	if e.Conn, err = pgcatalog.Open(ctx, e.s.Pool); err != nil {
 		return nil, err
 	}
 	e.s.Conn = e.Conn
@@ -57,7 +57,7 @@ const lockKey = 0x676f726d666c616b
 // Lock implements engine.Engine. It holds a transaction of its own open, which
 // has no snapshot and so holds nothing else back.
 func (e *Engine) Lock(ctx context.Context) error {
-	tx, err := e.s.Pool.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	tx, err := e.Conn.BeginOn(ctx, e.s.Pool, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func (*Engine) Interrupt(context.Context) {}
 
 // Close implements engine.Engine.
 func (e *Engine) Close() {
-	engine.Discard(e.Conn)
+	engine.Discard(e.Conn.Conn)
 	if e.lock != nil {
 		_ = e.lock.Rollback() // a failure ends the connection, and the lock with it
 	}

@@ -4,7 +4,6 @@ package pgcatalog
 
 import (
 	"cmp"
-	"database/sql"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -15,7 +14,7 @@ import (
 
 // Database is a connection and what is known of its database.
 type Database struct {
-	Conn *sql.Conn
+	Conn Conn
 	// Schema is that of the journal.
 	Schema string
 	// ChecksClient means that the server can notice a dead client during a statement.
