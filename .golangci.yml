@@ -31,3 +31,5 @@ issues:
   max-same-issues: 0
 run:
   allow-serial-runners: true
+  build-tags:
+    - matrix

@@ -94,6 +94,11 @@ func (e *Engine) planTransaction(ctx context.Context, g *engine.Group) (*engine.
 	for _, d := range slices.Backward(dependants) {
 		change = append(change, d.Create...)
 	}
+	change, renamed, err := e.KeepInherited(ctx, g, change)
+	if err != nil {
+		return nil, err
+	}
+	p.Warnings = append(p.Warnings, renamed...)
 	r.change = slices.Concat(drops, e.keepRebuilt(g, change))
 	if e.MayHaveRoutines(g) {
 		all, err := e.RoutinesOf(ctx, e.Conn, g)

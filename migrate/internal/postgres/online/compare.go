@@ -37,6 +37,8 @@ func (w *widening) compare(ctx context.Context) error {
 // StartComparison implements shared.Shadows. It compares the rows' bytes, so their types need no equality.
 func (w *widening) StartComparison(ctx context.Context, table int) engine.Chunk {
 	t := w.tables[table]
+	// A virtual column holds nothing, and its expression may fail on a row.
+	stored := slices.DeleteFunc(slices.Clone(t.Columns), func(c column) bool { return c.Virtual })
 	start, end := int64(0), int64(-1)
 	return func(size int) (rows int64, last bool, err error) {
 		next := start + max(int64(size)/rowsPerPage, 1)
@@ -58,8 +60,8 @@ func (w *widening) StartComparison(ctx context.Context, table int) engine.Chunk 
 						SELECT p FROM %[4]s, unnest(ARRAY[gone, came]) p WHERE p IS NOT NULL))
 				FROM (SELECT ctid, %[9]s FROM ONLY %[5]s WHERE %[6]s) a
 				FULL JOIN (SELECT %[1]s, %[9]s FROM %[7]s WHERE %[8]s) b ON a.ctid = b.%[1]s`,
-				place, listOf(t.Columns, "a.%s::%s"), listOf(t.Columns, "b.%[1]s"), t.log, t.sql,
-				fmt.Sprintf(within, "ctid"), t.shadow, fmt.Sprintf(within, place), listOf(t.Columns, "%[1]s")),
+				place, listOf(stored, "a.%s::%s"), listOf(stored, "b.%[1]s"), t.log, t.sql,
+				fmt.Sprintf(within, "ctid"), t.shadow, fmt.Sprintf(within, place), listOf(stored, "%[1]s")),
 			).Scan(&rows, &differ)
 			if err == nil && differ > 0 {
 				return shared.Mismatch(fmt.Sprintf(within, "ctid"))

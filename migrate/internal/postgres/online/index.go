@@ -21,7 +21,7 @@ type index struct {
 	Late, Invalid bool
 	// Constraint is PRIMARY KEY, UNIQUE or empty, and Timing says whether that is deferrable.
 	Constraint, Timing string
-	// Exclusion is the definition of an exclusion constraint.
+	// Exclusion is the definition of an exclusion constraint, or of a key WITHOUT OVERLAPS.
 	Exclusion string
 	// RestoreSQL restores its comments, and its roles in the table.
 	RestoreSQL []string

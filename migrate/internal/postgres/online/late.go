@@ -85,7 +85,8 @@ func (w *widening) addNextKey(
 				LEFT JOIN LATERAL (SELECT conname, convalidated FROM pg_constraint k WHERE conrelid = relid
 					AND pg_get_constraintdef(k.oid) IN ($4::text, $4 || ' NOT VALID')
 					ORDER BY convalidated DESC LIMIT 1) k ON true
-				WHERE isleaf AND convalidated IS NOT TRUE AND $4 !~ ' NOT VALID$' ORDER BY conname NULLS FIRST LIMIT 1)
+				WHERE isleaf AND convalidated IS NOT TRUE AND $4 !~ ' NOT (VALID|ENFORCED)$'
+				ORDER BY conname NULLS FIRST LIMIT 1)
 		FROM (SELECT $1::oid::regclass, $2::text::regclass) x (child, parent)`
 	var child, parent int64
 	var added bool

@@ -72,7 +72,7 @@ type definition struct {
 
 type column struct {
 	Name, Type, Attributes string
-	Generated              bool
+	Generated, Virtual     bool
 }
 
 type neighbour struct {

@@ -11,7 +11,8 @@ WITH tab AS (
   JOIN pg_type y ON y.oid = a.atttypid LEFT JOIN pg_attrdef d ON d.adrelid = t.oid AND d.adnum = a.attnum
   WHERE a.attname !~ '^gormflake_.*_[0-9a-f]{8}$' -- see legacy.go
 ), idx AS (
-  SELECT i.*, x.relname, x.oid::regclass::text AS name, k.oid AS con, k.contype, k.condeferrable, k.condeferred,
+  SELECT i.*, x.relname, x.reloptions, x.oid::regclass::text AS name,
+    k.oid AS con, k.contype, k.condeferrable, k.condeferred,
     COALESCE((SELECT spcname FROM pg_tablespace WHERE oid = x.reltablespace), '') AS tablespace,
     concat(indexprs, indpred) ~ ':varattno 0 ' AS whole_row, indisunique AND indisready OR k.oid IS NOT NULL AS enforced
   FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid
@@ -20,10 +21,14 @@ WITH tab AS (
 ), con AS (
   SELECT k.* FROM pg_constraint k WHERE k.conname !~ '^gormflake_equal_' AND k.contype IN ('c', 'f')
     AND (k.conparentid = 0 AND k.conrelid IN (SELECT oid FROM tab) OR k.confrelid IN (SELECT oid FROM tab))
+), not_null AS (
+  -- These have been constraints since version 18.
+  SELECT * FROM pg_constraint WHERE contype = 'n' AND conrelid IN (SELECT oid FROM tab)
 ), used AS (
   SELECT d.* FROM pg_depend d WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid IN (SELECT oid FROM tab)
 ), seq AS (
-  SELECT s.*, q.relacl, q.relowner, q.oid::regclass::text AS name, u.deptype, col.attrelid, col.attname, col.tab,
+  SELECT s.*, q.relacl, q.relowner, q.relpersistence, q.oid::regclass::text AS name,
+    u.deptype, col.attrelid, col.attname, col.tab,
     col.attidentity, col.widened, format('%s.gormflake_old_sequence_%s', q.relnamespace::regnamespace, q.oid) AS aside
   FROM used u JOIN pg_class q ON u.classid = 'pg_class'::regclass AND q.oid = u.objid
     JOIN pg_sequence s ON s.seqrelid = q.oid JOIN col ON col.attrelid = u.refobjid AND col.attnum = u.refobjsubid
@@ -137,13 +142,14 @@ SELECT json_build_object(
     'OID', t.oid::int8, 'Number', t.n, 'Owner', t.relowner::regrole::text, 'Unlogged', t.relpersistence = 'u',
     'Spelling', t.name,
     'Columns', ARRAY(SELECT json_build_object('Name', quote_ident(attname), 'Type', type,
-      'Generated', attgenerated <> '', 'Attributes', concat(
+      'Generated', attgenerated <> '', 'Virtual', attgenerated = 'v', 'Attributes', concat(
         CASE WHEN attcollation <> typcollation THEN ' COLLATE ' || attcollation::regcollation END,
         CASE attgenerated WHEN 's' THEN format(' GENERATED ALWAYS AS (%s) STORED', expression)
           WHEN 'v' THEN format(' GENERATED ALWAYS AS (%s) VIRTUAL', expression) END,
-        (SELECT ' CONSTRAINT ' || quote_ident(conname) FROM pg_constraint
-          WHERE conrelid = attrelid AND contype = 'n' AND conkey = ARRAY[attnum]),
-        CASE WHEN attnotnull THEN ' NOT NULL' END)) FROM col WHERE attrelid = t.oid ORDER BY attnum),
+        CASE WHEN attnotnull AND convalidated IS NOT FALSE THEN concat(' CONSTRAINT ' || quote_ident(conname),
+          ' NOT NULL', CASE WHEN connoinherit THEN ' NO INHERIT' END) END))
+      FROM col LEFT JOIN not_null ON conrelid = attrelid AND conkey = ARRAY[attnum]
+      WHERE attrelid = t.oid ORDER BY attnum),
     'Method', (SELECT quote_ident(amname) FROM pg_am WHERE oid = t.relam),
     'Tablespace', (SELECT spcname FROM pg_tablespace WHERE oid = t.reltablespace),
     'Settings', ARRAY(SELECT format('SET (%s%I = %L)', prefix, option_name, option_value) FROM (
@@ -164,10 +170,14 @@ SELECT json_build_object(
       WHERE indrelid = shadow_oid AND relname ~ '^gormflake_index_' ORDER BY 1),
     'Indexes', ARRAY(SELECT json_build_object('Name', relname, 'Unique', indisunique, 'Tablespace', tablespace,
       'Spelling', name, 'Invalid', NOT indisvalid, 'Late', (whole_row OR NOT indisvalid) AND NOT enforced,
-      'Definition', pg_get_indexdef(indexrelid), 'Exclusion', CASE contype WHEN 'x' THEN pg_get_constraintdef(con) END,
+      'Definition', pg_get_indexdef(indexrelid),
+      'Exclusion', CASE WHEN indisexclusion THEN pg_get_constraintdef(con) END,
       'Constraint', CASE contype WHEN 'p' THEN 'PRIMARY KEY' WHEN 'u' THEN 'UNIQUE' END,
       'Timing', CASE WHEN condeferred THEN ' DEFERRABLE INITIALLY DEFERRED' WHEN condeferrable THEN ' DEFERRABLE' END,
       'RestoreSQL', array_remove(ARRAY[
+          -- The definition of a key WITHOUT OVERLAPS lacks the options of its index.
+          CASE WHEN indisexclusion AND contype <> 'x'
+            THEN format('ALTER INDEX %s SET (', name) || array_to_string(idx.reloptions, ', ') || ')' END,
           CASE WHEN indisclustered THEN format('ALTER TABLE %s CLUSTER ON %I', t.name, relname) END,
           CASE WHEN indisreplident THEN format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', t.name, relname) END,
           format('COMMENT ON INDEX %s IS ', name) || quote_literal(obj_description(indexrelid, 'pg_class')),
@@ -187,6 +197,8 @@ SELECT json_build_object(
             CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END, s.name, seqstart, seqincrement,
             ' MINVALUE ' || CASE seqmin WHEN -b.bound THEN -9223372036854775808 ELSE seqmin END,
             ' MAXVALUE ' || NULLIF(seqmax, b.bound - 1), seqcache, CASE WHEN seqcycle THEN ' CYCLE' END),
+          CASE WHEN s.relpersistence <> t.relpersistence AND current_setting('server_version_num')::int >= 150000 THEN
+            format('ALTER SEQUENCE %s SET %sLOGGED', s.name, CASE s.relpersistence WHEN 'u' THEN 'UN' END) END,
           format('SELECT setval(%L, last_value, is_called) FROM %s', s.name, s.aside),
           format('COMMENT ON SEQUENCE %s IS ', s.name) || quote_literal(obj_description(seqrelid, 'pg_class'))]
       END) WITH ORDINALITY x (statement, i) WHERE attrelid = t.oid AND statement IS NOT NULL ORDER BY seqrelid, i),
@@ -196,7 +208,9 @@ SELECT json_build_object(
         CASE WHEN t.relforcerowsecurity THEN 'FORCE' ELSE 'NO FORCE' END || ' ROW LEVEL SECURITY',
         'REPLICA IDENTITY ' || CASE t.relreplident WHEN 'f' THEN 'FULL' WHEN 'n' THEN 'NOTHING' END], NULL)
       || ARRAY(SELECT format('ALTER COLUMN %I SET DEFAULT %s', attname, expression) FROM col
-        WHERE attrelid = t.oid AND attgenerated = '' AND expression IS NOT NULL ORDER BY attnum),
+        WHERE attrelid = t.oid AND attgenerated = '' AND expression IS NOT NULL ORDER BY attnum)
+      || ARRAY(SELECT format('ADD CONSTRAINT %I %s', conname, pg_get_constraintdef(oid)) FROM not_null
+        WHERE conrelid = t.oid AND NOT convalidated ORDER BY conname),
     'RestoreSQL', array_remove(ARRAY[
         format('COMMENT ON TABLE %s IS ', t.name) || quote_literal(obj_description(t.oid, 'pg_class')),
         format('COMMENT ON TYPE %s IS ', t.name) || quote_literal(obj_description(t.reltype, 'pg_type'))]
@@ -205,6 +219,8 @@ SELECT json_build_object(
         WHERE rel = t.oid ORDER BY 1)
       || ARRAY(SELECT format('COMMENT ON COLUMN %s.%I IS ', tab, attname)
         || quote_literal(col_description(attrelid, attnum)) FROM col WHERE attrelid = t.oid ORDER BY attnum)
+      || ARRAY(SELECT format('COMMENT ON CONSTRAINT %I ON %s IS ', conname, t.name)
+        || quote_literal(obj_description(oid, 'pg_constraint')) FROM not_null WHERE conrelid = t.oid ORDER BY conname)
       -- A new sequence has its creator's default privileges, which the old one may not have had.
       -- A shadow has what was granted ON ALL TABLES during the copy, even if its table has lost that since.
       || ARRAY(SELECT format('REVOKE ALL ON %s FROM PUBLIC, %s', target, (SELECT string_agg(r::regrole::text, ', ')

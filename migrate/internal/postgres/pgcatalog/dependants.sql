@@ -82,11 +82,16 @@ UNION ALL
             WHERE oid = a.atttypid AND typcollation <> a.attcollation),
           ' GENERATED ALWAYS AS (', pg_get_expr(d.adbin, d.adrelid),
             CASE a.attgenerated WHEN 's' THEN ') STORED' ELSE ') VIRTUAL' END,
-          CASE WHEN a.attnotnull THEN ' NOT NULL' END),
+          CASE WHEN a.attnotnull AND k.oid IS NULL THEN ' NOT NULL' END),
+          format('ALTER TABLE %s ADD CONSTRAINT ', c.name)
+            || quote_ident(k.conname) || ' ' || pg_get_constraintdef(k.oid),
+          'COMMENT ON CONSTRAINT ' || quote_ident(k.conname) || ' ON ' || c.name || ' IS '
+            || quote_literal(obj_description(k.oid, 'pg_constraint')),
           CASE WHEN a.attstattarget >= 0
             THEN format('ALTER TABLE %s ALTER COLUMN %I SET STATISTICS %s', c.name, a.attname, a.attstattarget) END]
   FROM pg_attribute a JOIN relation c ON c.oid = a.attrelid
     JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
+    LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'n' AND k.conkey = ARRAY[a.attnum]
   WHERE a.attgenerated <> '' AND NOT EXISTS (SELECT FROM pg_inherits WHERE c.oid IN (inhrelid, inhparent))
 ), secured (catalog, oid, target, owner, acl, standard, type, namespace) AS (
   SELECT 'pg_class', oid, 'TABLE ' || name, relowner, relacl, acldefault('r', relowner), 'r', relnamespace

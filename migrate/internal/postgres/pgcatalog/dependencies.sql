@@ -47,6 +47,8 @@ WITH replaced (oid) AS (
     AND NOT EXISTS (SELECT FROM pg_depend p WHERE p.classid = d.classid
       AND p.objid = d.objid AND p.deptype = 'P')  -- a partition's copy
     AND tg.tgisinternal IS NOT TRUE
+    AND NOT EXISTS (SELECT FROM pg_constraint k WHERE d.classid = 'pg_constraint'::regclass
+      AND k.oid = d.objid AND k.contype = 'n')  -- a not-null constraint comes with its column
 ), edge AS (
   SELECT user_key, label,
          CASE WHEN used_oid IS NULL THEN 'pg_proc:' || refobjid
