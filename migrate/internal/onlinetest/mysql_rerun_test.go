@@ -213,7 +213,7 @@ func TestMySQLOnlineChecksDefinersBeforeItCopies(t *testing.T) {
 		refuses(t, db, myOnline, "noted belongs to gormflake_nobody@%, an account that no longer exists")
 
 		// This user cannot look at accounts.
-		user := myUser(t, db, map[dialect.Engine]string{dialect.MySQL: "SUPER, SET_ANY_DEFINER", dialect.MariaDB: "SUPER"}[db.Engine])
+		user := myUser(t, db, map[dialect.Engine]string{dialect.MySQL: "SUPER /*!80200 , SET_ANY_DEFINER */", dialect.MariaDB: "SUPER"}[db.Engine])
 		copies := myBefore(t.Context(), "Copy", func() error { return migratetest.ErrKilled })
 		require.ErrorContains(t, migratorOf(user).Run(copies, myOnline), "the trigger noted")
 		require.NoError(t, migratorOf(user).Run(t.Context(), rollback))

@@ -77,7 +77,7 @@ var myShapes = []struct {
 	name: "odd rows and columns",
 	schema: `SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO';
 CREATE TABLE orders (id {key} COMMENT 'it''s', day date NOT NULL DEFAULT '0000-00-00', kind enum('a','😀') CHARACTER SET utf8mb4, price float, body blob,
-  old varchar(9) CHARACTER SET latin1, twice double AS (price * 2) STORED, half double AS (price / 2), secret int INVISIBLE,
+  old varchar(9) CHARACTER SET latin1, twice double AS (price * 2) STORED, half double AS (price / 2), secret int /*!80023 INVISIBLE */ /*M! INVISIBLE */,
   seen timestamp NOT NULL DEFAULT '2020-01-01' , CHECK (price > 0), FULLTEXT KEY words (old)) COMMENT 'AUTO_INCREMENT=5' ROW_FORMAT=COMPACT;
 CREATE TABLE "订 单.行" ("or""der" {int}, "select" varchar(9) CHARACTER SET latin1, day date, raw varbinary(4), n decimal(5,2), q int,
   PRIMARY KEY ("or""der", "select", day, raw, n), FOREIGN KEY ("or""der") REFERENCES orders (id) ON DELETE CASCADE ON UPDATE CASCADE);
