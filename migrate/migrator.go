@@ -161,12 +161,14 @@ func (m *Migrator) connect(ctx context.Context) (*runner.Runner, error) {
 	}
 	r := &runner.Runner{LockWait: m.LockWait, RowsPerSecond: m.RowsPerSecond, MaxLag: m.MaxLag}
 	r.Controls = engine.Controls{PauseFile: m.PauseFile, HoldSwapFile: m.HoldSwapFile}
+	r.Controls.ReplicaDBs = map[string]*sql.DB{}
 	for i, replica := range m.Replicas {
 		replica.Name = cmp.Or(replica.Name, fmt.Sprint("number ", i+1))
 		if replica.DB == nil {
 			return nil, fmt.Errorf("the DB of the replica %s is nil", replica.Name)
 		}
 		r.Replicas = append(r.Replicas, runner.Replica(replica))
+		r.Controls.ReplicaDBs[replica.Name] = replica.DB
 	}
 	if m.Progress != nil {
 		r.Report = func(p runner.Progress) { m.Progress(Progress(p)) }

@@ -48,6 +48,9 @@ func TestOnlineMigrationUnderFaults(t *testing.T) {
 					want := try(t, source, calm, func(w *widening) { w.lagAndDump(replica) })
 					awaitReplica(t, source, replica)
 					requireShop(t, want, replica)
+					if engine == dialect.MariaDB {
+						(&widening{t: t, db: source, command: command}).rebuildOnlyOnReplica(replica)
+					}
 				})
 			})
 		})

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"io/fs"
 	"os"
@@ -13,6 +14,8 @@ type Controls struct {
 	PauseFile, HoldSwapFile string
 	// Replicas, if set, returns the wait for a replica that lags.
 	Replicas func(ctx context.Context) (Wait, error)
+	// ReplicaDBs are those replicas, by name.
+	ReplicaDBs map[string]*sql.DB
 }
 
 // Wait is a reason to do nothing for now. The zero value is none.

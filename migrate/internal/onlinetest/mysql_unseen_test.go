@@ -16,6 +16,7 @@ import (
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/migratetest"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/lock"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/online"
 )
 
 // myUser returns db as a user who may do all in it, and has the given privileges on the server, but not PROCESS.
@@ -51,9 +52,8 @@ INSERT INTO parts SELECT id, IF(id = 2000, 'b', note) FROM orders;
 ALTER TABLE parts EXCHANGE PARTITION p0 WITH TABLE orders;
 DROP TABLE parts;`
 
-// myLarge has too many rows for the swap to go through them under its lock.
-var myLarge = "CREATE TABLE orders (id {key}, note varchar(9));\nINSERT INTO orders (note) SELECT 'a' FROM " + myNumbers + ", " +
-	strings.Replace(myNumbers, ") numbers", ") times", 1) + " WHERE times.n <= 25;\n"
+// myOrders has 4096 rows.
+var myOrders = "CREATE TABLE orders (id {key}, note varchar(9));\nINSERT INTO orders SELECT n, 'a' FROM " + myNumbers + ";\n"
 
 // Each change leaves both ends of the table as they were. The run must stop, or end with the rows right.
 func TestMySQLOnlineSwapsNothingThatTheLogMissed(t *testing.T) {
@@ -99,8 +99,9 @@ UPDATE orders SET note = 'b' WHERE id = 2000;
 
 func TestMySQLOnlineNoticesAnExchangeInALargeTableWithoutPROCESS(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
-		load(t, db, myLarge)
-		assert.ErrorContains(t, migratorOf(myUser(t, db, "SUPER")).Run(myBefore(t.Context(), "LOCK TABLES", func() error {
+		load(t, db, myOrders)
+		large := online.WithLargeTables(t.Context())
+		assert.ErrorContains(t, migratorOf(myUser(t, db, "SUPER")).Run(myBefore(large, "LOCK TABLES", func() error {
 			load(t, db, myExchange)
 			return nil
 		}), myOnline), "starts the copy over")
@@ -109,12 +110,12 @@ func TestMySQLOnlineNoticesAnExchangeInALargeTableWithoutPROCESS(t *testing.T) {
 
 func TestMySQLOnlineRefusesALargeTableWhoseSnapshotsItCannotSee(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
-		script := myLarge
-		if db.Engine == dialect.MySQL {
-			script = strings.Replace(script, "varchar(9))", "varchar(9)) ROW_FORMAT=COMPRESSED", 1)
+		ctx, script := t.Context(), "CREATE TABLE orders (id {key}) SELECT seq id FROM seq_1_to_100000;"
+		if db.Engine == dialect.MySQL { // one engine is enough to show what counts as large
+			ctx, script = online.WithLargeTables(ctx), "CREATE TABLE orders (id {key}) ROW_FORMAT=COMPRESSED;"
 		}
 		load(t, db, script)
-		_, err := migratorOf(myUser(t, db, "SUPER")).Plan(t.Context(), myOnline)
+		_, err := migratorOf(myUser(t, db, "SUPER")).Plan(ctx, myOnline)
 		assert.ErrorContains(t, err, "lacks PROCESS")
 		assert.ErrorContains(t, err, "--mode blocking")
 	}, mysqls...)
@@ -122,13 +123,13 @@ func TestMySQLOnlineRefusesALargeTableWhoseSnapshotsItCannotSee(t *testing.T) {
 
 func TestMySQLOnlineSwapsNoLargeTableUnderASnapshotFromTheLastMoment(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
-		load(t, db, myLarge+"CREATE TABLE first (n int);")
+		load(t, db, myOrders+"CREATE TABLE first (n int);")
 		dump, err := db.BeginTx(t.Context(), nil)
 		require.NoError(t, err)
 		defer dump.Rollback() //nolint:errcheck // it has only read
 		backedOff := errors.New("the swap has given its lock up")
 		var begun, replayed bool
-		err = migratorOf(db).Run(engine.WithFault(t.Context(), func(point string) error {
+		err = migratorOf(db).Run(engine.WithFault(online.WithLargeTables(t.Context()), func(point string) error {
 			switch locks := strings.HasPrefix(point, "LOCK TABLES"); {
 			case locks && !begun:
 				begun = true

@@ -109,9 +109,12 @@ func (w *widening) triggerMarks(ctx context.Context) ([]string, error) {
 	}))
 }
 
+// watched returns the tables whose rows must not change unseen.
+func (w *widening) watched() []schema.Name { return append(w.names(), ddl.Map(w.logs(), named)...) }
+
 // catalogMarks changes when a table is replaced, gets a child, or gets a parent whose cascades the log would miss.
 func (w *widening) catalogMarks(ctx context.Context) ([]string, error) {
-	tables := append(w.names(), named(w.log()))
+	tables := w.watched()
 	created, err := w.sorted(ctx, ddl.Join(tables, " UNION ALL ", func(t schema.Name) string {
 		return `SELECT CONCAT_WS(' ', table_name, create_time) FROM information_schema.tables
 			WHERE table_schema = ` + ddl.Literal(w.Database) + " AND table_name = " + ddl.Literal(t.Table)
@@ -143,13 +146,13 @@ func (s Server) foreignKeysWhere(ctx context.Context, condition string) ([]strin
 		WHERE `+within+" AND LEFT(table_name, 10) <> 'gormflake_' AND ("+condition+")")
 }
 
-// tableIDs returns InnoDB's IDs of the tables and the log, or the counters for a user who may not see them.
+// tableIDs returns InnoDB's IDs of the tables and the logs, or the counters for a user who may not see them.
 func (w *widening) tableIDs(ctx context.Context) ([]string, error) {
 	if !w.HasGlobal("PROCESS") {
 		return w.counters(ctx)
 	}
 	return w.sorted(ctx, "SELECT CONCAT(name, ' ', table_id) FROM "+w.innoDBView("tables")+
-		" WHERE name REGEXP "+w.storedNames(append(w.names(), named(w.log()))))
+		" WHERE name REGEXP "+w.storedNames(w.watched()))
 }
 
 func (s Server) sorted(ctx context.Context, query string) ([]string, error) {

@@ -16,9 +16,19 @@ var errUnseen = errors.New("some table of the server was altered, truncated or f
 // Tables are small below the size at which the mode auto stops copying them under locks.
 const smallRows, smallBytes = 100_000, 64 << 20
 
+type largeKey struct{}
+
+// WithLargeTables returns a context in which no table is small. It is for tests, which it spares the rows.
+func WithLargeTables(ctx context.Context) context.Context {
+	return context.WithValue(ctx, largeKey{}, true)
+}
+
 // areSmall reports whether the swap may go through all rows of the tables under its lock.
 func (s Server) areSmall(ctx context.Context, c *schema.Catalog, tables []shadowed) (bool, error) {
 	var rows, bytes int64
+	if ctx.Value(largeKey{}) != nil {
+		return len(tables) == 0, nil
+	}
 	for _, t := range tables {
 		var n int64
 		if err := s.Conn.QueryRowContext(ctx, countUpTo(t.Name, smallRows-rows)).Scan(&n); err != nil {
@@ -62,7 +72,7 @@ func (w *widening) prepareWitness(ctx context.Context) error {
 	if w.OnMariaDB() {
 		return nil
 	}
-	query := ddl.Join(append(w.names(), named(w.log())), " UNION ALL ", func(t schema.Name) string {
+	query := ddl.Join(w.watched(), " UNION ALL ", func(t schema.Name) string {
 		return "SELECT 1 FROM " + quote(t.Table) + " WHERE FALSE"
 	})
 	return w.ExecTransient(ctx, "PREPARE "+witness+" FROM "+ddl.Literal(query))

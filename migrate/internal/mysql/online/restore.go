@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -18,13 +19,14 @@ func (w *widening) restore(ctx context.Context) error {
 		if slices.ContainsFunc(w.Cascades, func(c cascade) bool { return c.Scope == i }) {
 			continue
 		}
-		late, err := w.anyRow(ctx, fmt.Sprintf("SELECT 1 FROM %s WHERE scope = %d LIMIT 1", quote(w.log()), i))
+		late, err := w.anyRow(ctx, w.inLogs(fmt.Sprintf("SELECT 1 FROM %%s WHERE scope = %d LIMIT 1", i)))
 		if err != nil {
 			return err
 		}
 		if late {
 			return fmt.Errorf("a write reached %s while it was being swapped, and is only in %s. Its key is in %s, "+
-				"in hex, under scope %d: carry it over by hand, and delete that entry", t.Name, t.Old, w.log(), i)
+				"in hex, under scope %d: carry it over by hand, and delete that entry",
+				t.Name, t.Old, strings.Join(w.logs(), " or "), i)
 		}
 	}
 	for _, t := range w.Tables {
@@ -73,6 +75,7 @@ func (w *widening) restoreForeignKeys(ctx context.Context, t shadowed) error {
 // key on MySQL takes several tables, one after the other, so they are locked first.
 func (w *widening) lockAndRestore(ctx context.Context) error {
 	own, err := w.ownObjects(ctx)
+	w.hasSideLog = slices.Contains(own.tables, w.sideLog())
 	old := append(ddl.Map(w.Tables, func(t shadowed) string { return t.Old }), w.log())
 	switch {
 	case err != nil || !own.hasTables(old): // if one is gone, removeAll has begun and the restore is done

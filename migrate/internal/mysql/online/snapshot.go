@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -20,7 +21,7 @@ import (
 //
 //   - An instant DROP COLUMN, on MySQL.
 //   - The server shows that it has no such snapshot, and the replicas rebuild the shadow.
-//   - A rebuild, if the shadow is small.
+//   - A rebuild, if the shadow is small. Not with a virtual column on MariaDB, which forgets it at the next ALTER.
 //
 // A rebuild that goes on beside the replay would not do. MariaDB refuses only the snapshots from before its start.
 
@@ -38,6 +39,8 @@ type snapshotGuard struct {
 	small bool
 	// logged means that there can be replicas.
 	logged bool
+	// optimizes means that, for all that can be seen, they rebuild a table for an OPTIMIZE TABLE.
+	optimizes bool
 	// replays counts those that changed something. No snapshot is older than the first replaysWaitedFor of them.
 	replays, replaysWaitedFor int
 	waitedAt, lookedAt        time.Time
@@ -47,11 +50,18 @@ type snapshotGuard struct {
 	noneOlder bool
 }
 
+// leftToReplicas reports whether only the replicas have to rebuild the unmarked shadows.
+func (g *snapshotGuard) leftToReplicas() bool { return g.noneOlder && g.optimizes }
+
 var noInstantDrop = regexp.MustCompile(`FULLTEXT KEY|ROW_FORMAT=COMPRESSED|KEY_BLOCK_SIZE`)
 
 // checkSnapshots refuses at planning what guardOldSnapshots would refuse after the copy.
 func (s Server) checkSnapshots(ctx context.Context, l layout, c *schema.Catalog) error {
-	if s.HasGlobal("PROCESS") {
+	against, err := s.againstRebuild(ctx)
+	if err != nil && !errors.Is(err, errUnanswered) { // the copy waits for that replica, and the swap asks again
+		return err
+	}
+	if s.HasGlobal("PROCESS") && against == "" {
 		return nil
 	}
 	var instant bool
@@ -68,18 +78,32 @@ func (s Server) checkSnapshots(ctx context.Context, l layout, c *schema.Catalog)
 			unmarked = append(unmarked, t)
 		}
 	}
-	_, err := s.mayRebuild(ctx, c, unmarked)
+	_, err = s.mayRebuild(ctx, c, unmarked, against)
 	return err
 }
 
-// mayRebuild reports whether shadows without a marker are small, and fails if nothing else would guard them.
-func (s Server) mayRebuild(ctx context.Context, c *schema.Catalog, tables []shadowed) (bool, error) {
+// mayRebuild reports whether a rebuild under the lock can guard shadows without a marker, and fails if nothing can.
+// against is the answer of againstRebuild.
+func (s Server) mayRebuild(ctx context.Context, c *schema.Catalog, tables []shadowed, against string) (bool, error) {
 	small, err := s.areSmall(ctx, c, tables)
-	if err == nil && !small && !s.HasGlobal("PROCESS") {
-		err = unprivileged("the user lacks PROCESS, without which a dump could miss the latest writes to %s",
-			engine.List((&layout{Tables: tables}).names()))
+	for _, t := range tables {
+		if small && err == nil && s.OnMariaDB() {
+			var d *ddl.Definition
+			d, err = s.Definitions.Get(ctx, named(t.Name))
+			small = err == nil && !strings.Contains(d.WithoutStrings(), ") VIRTUAL")
+		}
 	}
-	return small, err
+	switch names := engine.List((&layout{Tables: tables}).names()); {
+	case err != nil || small:
+		return small, err
+	case !s.HasGlobal("PROCESS"):
+		return false, unprivileged("the user lacks PROCESS, without which a dump could miss the latest writes to %s",
+			names)
+	case against != "":
+		return false, unsupported("%s, so a dump of a replica could miss the latest writes to %s. "+
+			"Turn it off until the replicas have applied the swap", against, names)
+	}
+	return false, nil
 }
 
 // guardOldSnapshots chooses how to shut older snapshots out, and waits for those that it sees.
@@ -104,7 +128,14 @@ func (w *widening) guardOldSnapshots(ctx context.Context) error {
 		}
 		g.unmarked = append(g.unmarked, t)
 	}
-	if g.small, err = w.mayRebuild(ctx, w.group.Catalog, g.unmarked); err != nil {
+	var against string
+	if len(g.unmarked) > 0 {
+		if against, err = w.againstRebuild(ctx); err != nil {
+			return err
+		}
+	}
+	g.optimizes = against == ""
+	if g.small, err = w.mayRebuild(ctx, w.group.Catalog, g.unmarked, against); err != nil {
 		return err
 	}
 	return w.waitForOldSnapshots(ctx)
@@ -191,11 +222,8 @@ func (w *widening) shutOutOldSnapshots(ctx context.Context) error {
 
 func (w *widening) guardUnmarked(ctx context.Context) error {
 	g := &w.snapshots
-	if len(g.unmarked) == 0 {
+	if g.leftToReplicas() {
 		return nil
-	}
-	if g.noneOlder {
-		return w.rebuildOnReplicas(ctx)
 	}
 	for _, t := range g.unmarked {
 		if err := w.ExecDDL(ctx, "ALTER TABLE "+quote(t.Shadow)+" FORCE"); err != nil {
@@ -203,24 +231,4 @@ func (w *widening) guardUnmarked(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// rebuildOnReplicas puts a rebuild into the binary log that this server does not carry out. A connection under
-// LOCK TABLES cannot open a table that it has not locked, and OPTIMIZE TABLE is logged even if it has failed so.
-func (w *widening) rebuildOnReplicas(ctx context.Context) error {
-	if !w.snapshots.logged {
-		return nil
-	}
-	statements := []string{"LOCK TABLES " + quote(journal.Table) + " READ"}
-	for _, t := range w.snapshots.unmarked {
-		statements = append(statements, "OPTIMIZE TABLE "+quote(t.Shadow))
-	}
-	var err error
-	for _, statement := range statements {
-		if err == nil {
-			_, err = w.Monitor().ExecContext(ctx, statement)
-		}
-	}
-	_, unlockErr := w.Monitor().ExecContext(ctx, "UNLOCK TABLES")
-	return errors.Join(err, unlockErr)
 }

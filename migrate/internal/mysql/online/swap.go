@@ -109,7 +109,7 @@ func (w *widening) finishShadows(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return w.rebuildOnReplicas(ctx)
 }
 
 // drainLog replays the log until it is empty, or backs off.
@@ -127,7 +127,7 @@ func (w *widening) drainLog(ctx context.Context) (err error) {
 		return err
 	}
 	// On MariaDB a prepared XA transaction holds no metadata lock, so its entries can still be uncommitted.
-	left, err := w.anyRow(ctx, "SELECT 1 FROM "+quote(w.log())+" LIMIT 1 FOR UPDATE NOWAIT")
+	left, err := w.anyRow(ctx, w.inLogs("SELECT 1 FROM %s LIMIT 1 FOR UPDATE NOWAIT"))
 	if left {
 		return lock.ErrBackedOff
 	}
