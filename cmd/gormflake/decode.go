@@ -104,6 +104,7 @@ func isWrapping(r rune) bool {
 
 // line decodes the IDs of one line. Its error is a failure to write.
 func (d *decoder) line(place, text string) error {
+	text = dsn.Mask(text) // before it is split, since a password can hold any separator
 	fields := strings.FieldsFunc(text, isWrapping)
 	// A short piece means one number with separators, as in 847,291,837 or 8,47E+17, and not a list.
 	if len(fields) > 1 && slices.ContainsFunc(fields, func(f string) bool { return len(f) <= 4 }) {
@@ -113,7 +114,7 @@ func (d *decoder) line(place, text string) error {
 		id, err := idtext.Decode(field, d.layout)
 		if err != nil {
 			d.failed++
-			_, err = fmt.Fprintf(d.errOut, "gormflake: %s: %s\n", place, dsn.Redact(err.Error(), text))
+			_, err = fmt.Fprintf(d.errOut, "gormflake: %s: %s\n", place, err)
 			return err
 		}
 		d.decoded++

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormflake/gormflake/internal/dsn"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -24,6 +26,30 @@ func dsnOrEnv(flag string) (string, error) {
 	return text, nil
 }
 
+var (
+	dsnFlag = regexp.MustCompile(`^--(dsn|store|replica|segments)(=|$)`)
+	// pathOrName matches a file or a table that merely has a colon and an @ in its name.
+	// If it is a DSN after all, the error quotes it whole, and run redacts that.
+	pathOrName = regexp.MustCompile(`^(--[\w-]+=)?(\.{0,2}/[^=]*|[^:=]*:[^/=@.,]*@[^/=(:@.]*)$`)
+)
+
+// maskMisplacedDSNs hides the password in every argument but the value of a flag
+// that takes a DSN. No command then has one to print, whole or in pieces.
+func maskMisplacedDSNs(args []string) []string {
+	masked := make([]string, len(args)) // cobra reads os.Args in place of nil
+	awaited := false
+	for i, arg := range args {
+		masked[i] = arg
+		isFlag := !awaited && dsnFlag.MatchString(arg)
+		isName := args[0] == "migrate" && pathOrName.MatchString(arg)
+		if !awaited && !isFlag && !isName {
+			masked[i] = dsn.Mask(arg)
+		}
+		awaited = isFlag && !strings.Contains(arg, "=")
+	}
+	return masked
+}
+
 // parsedFlag is a flag whose value is nil until it is given.
 type parsedFlag[T any] struct {
 	value       *T
@@ -37,7 +63,7 @@ func (f *parsedFlag[T]) Type() string { return f.placeholder }
 func (f *parsedFlag[T]) String() string { return "" }
 
 func (f *parsedFlag[T]) Set(text string) error {
-	value, err := f.parse(text)
+	value, err := f.parse(dsn.Mask(text))
 	f.value = &value
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/gormflake/gormflake/internal/dsn"
 )
@@ -36,7 +37,7 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 // run returns the exit status: 0 done, 1 refused or failed, 2 wrong usage.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := newRootCommand()
-	root.SetArgs(append([]string{}, args...)) // cobra reads os.Args in place of nil
+	root.SetArgs(maskMisplacedDSNs(args))
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -48,6 +49,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return 0
 	}
 	message := strings.TrimPrefix(strings.TrimSpace(err.Error()), "snowflake: ")
+	if flagErr, ok := errors.AsType[*pflag.NotExistError](err); ok && flagErr.GetSpecifiedShortnames() != "" {
+		message = "unknown shorthand flag: -" + flagErr.GetSpecifiedName() // the rest may be mysql's -pPASSWORD
+	}
 	fmt.Fprintln(stderr, "gormflake:", dsn.Redact(message, args...))
 	if !started || errors.As(err, new(usageError)) {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())

@@ -26,31 +26,20 @@ const (
 	connectTimeout = 10 * time.Second
 )
 
-var (
-	remoteScheme = regexp.MustCompile(`(?is)^(rediss?|zk|zookeeper)://(.*)$`)
-	// hostList finds a list of hosts in a URL without its scheme: at the start, or after the last @.
-	hostList = regexp.MustCompile(`^(?:.*@)?([^/?@]*,[^/?@]*)(?:[/?][^@]*)?$`)
-)
+var remoteScheme = regexp.MustCompile(`(?is)^(rediss?|zk|zookeeper)://(.*)$`)
 
-// splitHosts is dsn.SplitURL for a URL that may list several hosts. It returns
-// them sorted and with their ports, so that one store has one name.
+// splitHosts returns a URL's hosts sorted and with their ports, so that one store has one name.
 func splitHosts(rest, defaultPort string) (u *url.URL, hosts []string, err error) {
-	variants := []string{rest}
-	if at := hostList.FindStringSubmatchIndex(rest); at != nil {
-		variants = nil
-		for host := range strings.SplitSeq(rest[at[2]:at[3]], ",") {
-			variants = append(variants, rest[:at[2]]+strings.TrimSpace(host)+rest[at[3]:])
-		}
+	u, err = dsn.SplitURL(rest)
+	if err != nil {
+		return nil, nil, err
 	}
-	for _, variant := range variants {
-		u, err = dsn.SplitURL(variant)
-		if err != nil {
-			return nil, nil, err
-		}
-		if u.Hostname() == "" {
+	for host := range strings.SplitSeq(u.Host, ",") {
+		one := url.URL{Host: host}
+		if one.Hostname() == "" {
 			return nil, nil, errors.New("a host is missing")
 		}
-		hosts = append(hosts, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort)))
+		hosts = append(hosts, net.JoinHostPort(one.Hostname(), cmp.Or(one.Port(), defaultPort)))
 	}
 	slices.Sort(hosts)
 	return u, hosts, nil

@@ -7,12 +7,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 )
@@ -34,6 +33,7 @@ type Target struct {
 	// Name identifies the database to people. It has no credentials or options.
 	Name string
 	// Driver and Source are the arguments of sql.Open. Source holds the password.
+	// For MySQL it lacks what only Open can set: certificate files, and TLS that was not asked for.
 	Driver, Source string
 
 	open func() (*sql.DB, error)
@@ -46,10 +46,13 @@ type Target struct {
 func (t *Target) String() string { return t.Name }
 
 var (
-	schemeForm  = regexp.MustCompile(`(?is)^(jdbc:)?([a-z][a-z0-9]*)(?:\+\w+)?://(.*)$`)
+	schemeForm  = regexp.MustCompile(`(?is)^(jdbc:)?(([a-z][\w-]*)(?:\+\w+)?)://(.*)$`)
 	sqliteForm  = regexp.MustCompile(`(?is)^(?:jdbc:)?(?:sqlite3?|file):(?://)?(.*)$`)
-	keywordForm = regexp.MustCompile(`^(host|hostaddr|port|user|password|dbname|sslmode|service)\s*=`)
-	driverForm  = regexp.MustCompile(`(^|@)(tcp[46]?|unix)?\(.*\)|@(tcp)?/`)
+	keywordForm = regexp.MustCompile(
+		`(?s)^(\w+\s*=.*\s)?(host|hostaddr|port|user|password|dbname|database|sslmode|service|application_name)\s*=`)
+	driverForm = regexp.MustCompile(`(^|@)(tcp[46]?|unix)?\(.*\)|@(tcp)?/`)
+	// assignment starts a line of a .env or .properties file.
+	assignment = regexp.MustCompile(`(?i)^(export\s+)?[\w.-]*(url|uri|dsn)\s*=\s*`)
 )
 
 // Parse recognises a DSN by its form. It does not connect.
@@ -62,11 +65,12 @@ func Parse(text string) (*Target, error) {
 		return parseSQLite(m[1], strings.HasPrefix(text, "file:"))
 	}
 	if m := schemeForm.FindStringSubmatch(text); m != nil {
-		switch scheme := strings.ToLower(m[2]); scheme {
-		case "mysql", "mysql2", "mariadb":
-			return parseMySQLURL(m[3], m[1] != "")
-		case "postgres", "postgresql":
-			return parsePostgresURL(m[3], m[1] != "")
+		from := client{jdbc: m[1] != "", scheme: strings.ToLower(m[2])}
+		switch scheme := strings.ToLower(m[3]); fold(scheme) {
+		case "mysql", "mysql2", "mariadb", "mysqli", "pdomysql", "mysqlgis", "mysqlconnector", "trilogy":
+			return parseMySQLURL(m[4], from)
+		case "postgres", "postgresql", "pgsql", "pdopgsql", "postgis":
+			return parsePostgresURL(m[4], from)
 		default:
 			return nil, fmt.Errorf("a %s:// address is not a supported database: %s", scheme, forms)
 		}
@@ -78,7 +82,7 @@ func Parse(text string) (*Target, error) {
 	case statErr == nil:
 		return parseSQLite(text, false)
 	case keywordForm.MatchString(text):
-		return parsePostgres(text)
+		return parsePostgresKeywords(text)
 	case driverForm.MatchString(text):
 		return parseMySQL(text)
 	}
@@ -90,14 +94,29 @@ func Parse(text string) (*Target, error) {
 	return parseSQLite(text, false)
 }
 
-// Clean removes what pasting adds: a byte order mark, spaces and quotes.
+// Clean removes what pasting adds: spaces, invisible marks, quotes, and the NAME= before a URL.
 func Clean(text string) string {
-	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
-	if n := len(text); n >= 2 && text[0] == text[n-1] && (text[0] == '"' || text[0] == '\'') {
-		return text[1 : n-1]
+	text = unquote(text)
+	if name := assignment.FindString(text); name != "" {
+		if value := unquote(text[len(name):]); schemeForm.MatchString(value) || driverForm.MatchString(value) {
+			return value
+		}
 	}
 	return text
 }
+
+func unquote(text string) string {
+	text = strings.TrimFunc(text, isBlank)
+	for _, quotes := range [][2]string{{`"`, `"`}, {"'", "'"}, {"`", "`"}, {"“", "”"}, {"‘", "’"}} {
+		inner, opened := strings.CutPrefix(text, quotes[0])
+		if inner, closed := strings.CutSuffix(inner, quotes[1]); opened && closed {
+			return strings.TrimFunc(inner, isBlank)
+		}
+	}
+	return text
+}
+
+func isBlank(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
 
 // Open connects. It creates nothing.
 func (t *Target) Open(ctx context.Context) (*sql.DB, error) {
@@ -112,70 +131,4 @@ func (t *Target) Open(ctx context.Context) (*sql.DB, error) {
 		return nil, fmt.Errorf(t.failure, t.Name, strings.Join(strings.Fields(err.Error()), " "))
 	}
 	return db, nil
-}
-
-// upToOptions matches a well-formed address and the name of its first option.
-var upToOptions = regexp.MustCompile(`^(?:[^/?]*@)?(?:\[[^\]]*\]|[^:/@?]*)(?::\d+)?(?:/[^@?]*)?\?[\w.-]+=`)
-
-// SplitURL parses what follows "://". Unlike url.Parse it takes a password as
-// people type it, with @, #, / or ? unescaped, and its error repeats nothing.
-func SplitURL(rest string) (*url.URL, error) {
-	var user *url.Userinfo
-	at := strings.LastIndex(rest, "@")
-	if address := upToOptions.FindString(rest); address != "" && at >= len(address) {
-		if strings.Contains(rest[at:], "/") { // a guess could send the password to the wrong host
-			return nil, errors.New("the DSN can be read in two ways: " +
-				"in its password and options, write @ as %40 and ? as %3F")
-		}
-		at = strings.LastIndex(address, "@")
-	}
-	if at >= 0 {
-		name, password, hasPassword := strings.Cut(rest[:at], ":")
-		if user = url.User(unescape(name)); hasPassword {
-			user = url.UserPassword(unescape(name), unescape(password))
-		}
-		rest = rest[at+1:]
-	}
-	rest, query, _ := strings.Cut(rest, "?")
-	u, err := url.Parse("x://" + rest)
-	if err != nil || u.Fragment != "" || u.User != nil || strings.ContainsAny(u.Path, ";&=") {
-		return nil, errors.New("the DSN's address is not host:port/database?options")
-	}
-	options := url.Values{}
-	for option := range strings.SplitSeq(query, "&") {
-		if key, value, _ := strings.Cut(option, "="); key != "" {
-			options.Add(unescape(key), unescape(value))
-		}
-	}
-	u.User, u.RawQuery = user, strings.ReplaceAll(options.Encode(), "+", "%20")
-	return u, nil
-}
-
-// unescape leaves text that is not percent-encoded as it is.
-func unescape(text string) string {
-	if plain, err := url.PathUnescape(text); err == nil {
-		return plain
-	}
-	return text
-}
-
-// secrets match a password, with what marks it on either side.
-var secrets = []*regexp.Regexp{
-	regexp.MustCompile(`(?s)^(?:[^@]*?://)?[^:]*(:)(.+)(@)`),
-	regexp.MustCompile(`(?is)((?:password|pwd)\s*=\s*)('(?:[^'\\]|\\.)*'|\S+)()`),
-}
-
-// Redact masks the passwords of inputs in a message, which may quote a DSN that
-// was typed where something else belongs.
-func Redact(message string, inputs ...string) string {
-	for _, input := range inputs {
-		for _, secret := range secrets {
-			if m := secret.FindStringSubmatch(input); m != nil {
-				found, masked := m[1]+m[2]+m[3], m[1]+"***"+m[3]
-				quoted := strconv.Quote(found)
-				message = strings.NewReplacer(found, masked, quoted[1:len(quoted)-1], masked).Replace(message)
-			}
-		}
-	}
-	return message
 }

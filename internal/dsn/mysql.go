@@ -2,11 +2,12 @@ package dsn
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
-	"fmt"
 	"net"
-	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -14,44 +15,38 @@ import (
 	"github.com/gormflake/gormflake/internal/dialect"
 )
 
+var (
+	// driverParts splits the Go driver's form after the database. Unlike the driver, it allows a / in an option.
+	driverParts   = regexp.MustCompile(`(?s)^(.*(?:\)|@(?:tcp[46]?|unix)?)/[^?/]*)(?:\?(.*))?$`)
+	driverAddress = regexp.MustCompile(`^@?(tcp[46]?|unix)\(|^@tcp/`)
+)
+
+// parseMySQL reads the Go driver's form.
 func parseMySQL(text string) (*Target, error) {
-	config, err := mysql.ParseDSN(text)
+	malformed := errors.New("the MySQL DSN is not user:password@tcp(host:port)/database?options")
+	parts := driverParts.FindStringSubmatch(text)
+	if parts == nil || strings.Contains(parts[2][strings.LastIndex(parts[2], "@")+1:], "tcp(") {
+		return nil, malformed
+	}
+	address, err := mysql.ParseDSN(parts[1])
 	if err != nil { // its text can quote the password
-		return nil, errors.New("the MySQL DSN is not user:password@tcp(host:port)/database?options, " +
-			"or an option's value is invalid")
+		return nil, malformed
 	}
-	return mysqlTarget(config)
-}
-
-func mysqlTarget(config *mysql.Config) (*Target, error) {
-	if config.DBName == "" {
-		return nil, errors.New("the MySQL DSN names no database: add /NAME after the address")
-	}
-	if config.Net != "unix" && !strings.HasPrefix(config.Net, "tcp") ||
-		strings.Contains(config.Addr+config.DBName, "@") {
-		return nil, errors.New("the MySQL DSN is not user:password@tcp(host:port)/database")
-	}
-	t := &Target{
-		Engine: dialect.MySQL, Name: "mysql://" + config.Addr + "/" + config.DBName,
-		Driver: "mysql", Source: config.FormatDSN(), probe: "SELECT 1", failure: serverFailure,
-	}
-	t.open = func() (*sql.DB, error) {
-		own := config.Clone()
-		own.Logger = &mysql.NopLogger{} // errors are returned too
-		// Limits and habits that suit the application would cut off or hold back a migration.
-		own.ReadTimeout, own.WriteTimeout, own.MultiStatements = 0, 0, false
-		delete(own.Params, "autocommit")
-		connector, err := mysql.NewConnector(own)
-		if err != nil {
-			return nil, err
+	var query []string
+	for text := range strings.SplitSeq(parts[2], "&") {
+		if strings.Contains(text, "=") { // the driver skips the others
+			query = append(query, text)
 		}
-		return sql.OpenDB(connector), nil
 	}
-	return t, nil
+	options := splitOptions(strings.Join(query, "&"), func(text string) string {
+		return unescape(strings.ReplaceAll(text, "+", " "))
+	})
+	return mysqlTarget(address, client{}, options)
 }
 
-func parseMySQLURL(rest string, jdbc bool) (*Target, error) {
-	if driverForm.MatchString(rest[max(strings.LastIndex(rest, "@"), 0):]) && !upToOptions.MatchString(rest) {
+func parseMySQLURL(rest string, from client) (*Target, error) {
+	afterUser := rest[max(strings.LastIndex(rest, "@"), 0):]
+	if driverAddress.MatchString(afterUser) || driverForm.MatchString(afterUser) && !upToOptions.MatchString(rest) {
 		return parseMySQL(rest) // mysql://user@tcp(host)/db
 	}
 	u, err := SplitURL(rest)
@@ -61,58 +56,104 @@ func parseMySQLURL(rest string, jdbc bool) (*Target, error) {
 	if strings.Contains(u.Host, ",") {
 		return nil, errors.New("the DSN lists several hosts: give only the primary")
 	}
-	given := u.Query()
-	options, err := mysqlOptions(given, jdbc)
+	address := &mysql.Config{User: u.User.Username(), DBName: strings.TrimPrefix(u.Path, "/")}
+	address.Passwd, _ = u.User.Password()
+	setMySQLHost(address, u.Hostname(), u.Port())
+	return mysqlTarget(address, from, splitOptions(u.RawQuery, unescape))
+}
+
+func setMySQLHost(config *mysql.Config, host, port string) {
+	config.Net, config.Addr = "tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), cmp.Or(port, "3306"))
+	if strings.Contains(host, "/") {
+		config.Net, config.Addr = "unix", strings.Trim(host, "()") // Prisma puts a socket in parentheses
+	}
+}
+
+// mysqlConfig joins the address and the options, except those for TLS.
+func mysqlConfig(address *mysql.Config, s *settings) (*mysql.Config, error) {
+	config, err := mysql.ParseDSN("/?" + joinOptions(s.passed))
+	if err != nil {
+		return nil, errors.New("the MySQL DSN is invalid: an option's value is not one that the Go driver takes")
+	}
+	config.User, config.Passwd = cmp.Or(address.User, s.address.user), cmp.Or(address.Passwd, s.address.password)
+	config.Net, config.Addr, config.DBName = address.Net, address.Addr, cmp.Or(address.DBName, s.address.database)
+	if host, port, err := net.SplitHostPort(config.Addr); err == nil && s.address.host+s.address.port != "" {
+		setMySQLHost(config, cmp.Or(s.address.host, host), cmp.Or(s.address.port, port))
+	}
+	if s.address.socket != "" {
+		config.Net, config.Addr = "unix", strings.Trim(s.address.socket, "()")
+	}
+	if config.DBName == "" {
+		return nil, errors.New("the MySQL DSN names no database: add /NAME after the address")
+	}
+	if config.Net != "unix" && !strings.HasPrefix(config.Net, "tcp") ||
+		strings.Contains(config.Addr+config.DBName, "@") || swallowed.MatchString(config.Addr+" "+config.DBName) {
+		return nil, errors.New("the MySQL DSN is not user:password@tcp(host:port)/database")
+	}
+	return config, nil
+}
+
+func mysqlTarget(address *mysql.Config, from client, options []option) (*Target, error) {
+	s, err := mysqlOptions.read(from, options)
 	if err != nil {
 		return nil, err
 	}
-	config, err := mysql.ParseDSN("/?" + options.Encode())
+	config, err := mysqlConfig(address, s)
 	if err != nil {
-		return nil, errors.New("an option of the MySQL DSN has an invalid value")
+		return nil, err
 	}
-	password, _ := u.User.Password()
-	config.User, config.Passwd = cmp.Or(u.User.Username(), given.Get("user")), cmp.Or(password, given.Get("password"))
-	config.Addr = net.JoinHostPort(cmp.Or(u.Hostname(), "127.0.0.1"), cmp.Or(u.Port(), "3306"))
-	config.DBName, config.TLS = strings.TrimPrefix(u.Path, "/"), nil // TLS is derived again, for the real host
-	if socket := given.Get("socket"); socket != "" {
-		config.Net, config.Addr = "unix", socket
+	demand, err := s.resolve()
+	if err != nil {
+		return nil, err
 	}
-	return mysqlTarget(config)
-}
+	config.TLSConfig = map[tlsMode]string{
+		allowed: "preferred", preferred: "preferred", required: "skip-verify", verifyCA: "true", verifyIdentity: "true",
+	}[demand.mode]
+	// The driver's allowFallbackToPlaintext qualifies its own tls option, and no other.
+	config.AllowFallbackToPlaintext = config.AllowFallbackToPlaintext && demand.by == "tls"
+	t := &Target{
+		Engine: dialect.MySQL, Name: "mysql://" + config.Addr + "/" + config.DBName,
+		Driver: "mysql", Source: config.FormatDSN(), probe: "SELECT 1", failure: serverFailure + demand.explain(),
+	}
 
-// mysqlOptions translates other clients' options. The Go driver would send one
-// that it does not know to the server, as a variable.
-func mysqlOptions(given url.Values, jdbc bool) (url.Values, error) {
-	options := url.Values{}
-	if jdbc {
-		options.Set("tls", "preferred") // Connector/J's default
+	config.Logger = &mysql.NopLogger{} // errors are returned too
+	// Limits and habits that suit the application would cut off or hold back a migration.
+	config.MultiStatements = false
+	delete(config.Params, "autocommit")
+	plain, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, err
 	}
-	if use := strings.ToLower(cmp.Or(given.Get("useSSL"), given.Get("useSsl"))); use != "" {
-		options.Set("tls", map[bool]string{true: "skip-verify", false: "false"}[use == "true"])
-	}
-	if given.Get("verifyServerCertificate") == "true" {
-		options.Set("tls", "true")
-	}
-	for key := range given {
-		switch value := given.Get(key); strings.ToLower(key) {
-		case "sslmode", "ssl-mode", "ssl_mode":
-			tls, known := map[string]string{
-				"disabled": "false", "disable": "false", "preferred": "preferred",
-				"required": "skip-verify", "require": "skip-verify",
-				"trust": "skip-verify", "verify_ca": "true", "verify_identity": "true", "verify_full": "true",
-			}[strings.ReplaceAll(strings.ToLower(value), "-", "_")]
-			if !known {
-				return nil, fmt.Errorf(
-					"the DSN's %s is not DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY", key)
-			}
-			options.Set("tls", tls)
-		case "user", "password", "socket", "usessl", "verifyservercertificate",
-			"useunicode", "characterencoding", "servertimezone", "allowpublickeyretrieval":
-		default:
-			if !jdbc {
-				options.Set(key, value)
-			}
+	connector := plain
+	if demand.mode > disabled || demand.mode == unstated && config.Net != "unix" {
+		host, _, _ := net.SplitHostPort(config.Addr)
+		if config.TLS, err = s.config(demand.mode, cmp.Or(host, "localhost")); err != nil {
+			return nil, err
+		}
+		config.AllowFallbackToPlaintext = config.AllowFallbackToPlaintext || demand.mode < required
+		if connector, err = mysql.NewConnector(config); err != nil {
+			return nil, err
+		}
+		if demand.mode == unstated && !s.jdbc && s.minVersion == 0 {
+			connector = optionalTLS{connector, plain}
 		}
 	}
-	return options, nil
+	t.open = func() (*sql.DB, error) { return sql.OpenDB(connector), nil }
+	return t, nil
+}
+
+// optionalTLS serves a DSN that says nothing of TLS. It still reaches an old
+// server that offers only versions or ciphers that Go lacks.
+type optionalTLS struct {
+	driver.Connector
+	plain driver.Connector
+}
+
+func (c optionalTLS) Connect(ctx context.Context) (driver.Conn, error) {
+	const badHandshake = 1043
+	conn, err := c.Connector.Connect(ctx)
+	if answer, ok := errors.AsType[*mysql.MySQLError](err); err == nil || ok && answer.Number != badHandshake {
+		return conn, err
+	}
+	return c.plain.Connect(ctx)
 }

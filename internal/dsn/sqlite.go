@@ -18,6 +18,7 @@ import (
 // some, such as the journal mode, would change the file.
 func parseSQLite(path string, uri bool) (*Target, error) {
 	var options string
+	given := "sqlite:" + path
 	if _, err := os.Stat(path); err != nil || uri {
 		path, options, _ = strings.Cut(path, "?")
 	}
@@ -39,9 +40,14 @@ func parseSQLite(path string, uri bool) (*Target, error) {
 	t.Source = dialect.SQLiteURI(path) + "?mode=rw"
 	t.probe = "SELECT COUNT(*) FROM sqlite_master" // reads the file's header
 	t.failure = "cannot open %s: %s; check the path and its permissions"
+	shown := path
+	if masked := Mask(given); masked != given { // a file that is missing may be a mistyped DSN
+		shown = masked
+	}
 	t.open = func() (*sql.DB, error) {
-		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("the SQLite file %s does not exist: check the path, or for a server %s", path, forms)
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err != nil && shown != path {
+			return nil, fmt.Errorf("the SQLite file %s does not exist: check the path, or for a server %s",
+				shown, forms)
 		}
 		return sql.Open(t.Driver, t.Source)
 	}
