@@ -13,6 +13,7 @@ import (
 // checkControls refuses a plan that would lock tables against the user's wish to
 // choose the time, and warns wherever else a control does less than it seems to.
 func checkControls(ctx context.Context, r *runner.Runner, p *Plan) error {
+	p.rate = r.RowsPerSecond
 	if p.Empty() || !slices.Contains([]Action{"", Enable, Prepare}, p.Request.Action) {
 		return nil
 	}

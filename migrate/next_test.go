@@ -196,7 +196,7 @@ func TestNextKeepsItsWorkerWhenTheLeasesMove(t *testing.T) {
 		m.Store = lease.NewMemory()
 		plan, err := m.Plan(t.Context(), migrate.Request{})
 		require.NoError(t, err)
-		assert.NotContains(t, plan.String(), "gormflake_next()")
+		assert.NotContains(t, plan.Text(migrate.TextOptions{Verbose: true}), "gormflake_next()")
 		require.NoError(t, m.Apply(t.Context(), plan))
 		plan, err = m.Plan(t.Context(), forcedSwitch)
 		require.NoError(t, err)

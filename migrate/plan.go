@@ -41,9 +41,10 @@ type Plan struct {
 	Steps []Step `json:"steps"`
 	// Warnings are the texts of the Hazards.
 	Warnings []string `json:"warnings"`
-	Hazards  []Hazard `json:"hazards"`
+	Hazards  []Hazard `json:"hazards,omitzero"`
 
 	watchedAt time.Time // when the tables' writers were looked for, if they were
+	rate      int       // the Migrator's RowsPerSecond
 }
 
 // DatabasePlan is what a plan found in one database.
@@ -69,7 +70,9 @@ type TablePlan struct {
 	Table string `json:"table"`
 	Key   string `json:"key"`
 	// Type is the key's, before the plan runs.
-	Type       string      `json:"type"`
+	Type string `json:"type"`
+	// Widen means that the key is not 64 bits wide yet.
+	Widen      bool        `json:"widen,omitempty"`
 	From       Stage       `json:"from"`
 	To         Stage       `json:"to"`
 	References []Reference `json:"references,omitempty"`
@@ -172,6 +175,7 @@ func newDatabasePlan(planned *planner.Plan, s *planner.Script) DatabasePlan {
 	for _, k := range s.Keys {
 		table := TablePlan{
 			Table: k.Table.Name.String(), Key: k.Name, Type: k.Type, From: Stage(k.From), To: Stage(s.StageAfter(k)),
+			Widen: !k.Wide,
 		}
 		for _, r := range k.Refs {
 			table.References = append(table.References, Reference{

@@ -119,7 +119,8 @@ CREATE TABLE early (order_id int CHECK (order_id BETWEEN 1 AND 999), last_order_
 			assert.Regexp(t, want, warningsOf(plan))
 		}
 		assert.NotContains(t, warningsOf(plan), "last_order_id")
-		assert.Regexp(t, `imports.source_order_id .* in which an ID fits`, plan.String())
+		assert.Regexp(t, `imports.source_order_id .* in which an ID fits`,
+			strings.ReplaceAll(plan.Text(migrate.TextOptions{Verbose: true}), "\n        ", " "))
 	}, servers...)
 }
 

@@ -1,213 +1,214 @@
 package migrate
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"text/tabwriter"
-	"time"
-	"unicode"
 
+	"github.com/gormflake/gormflake/internal/prose"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
-	"github.com/gormflake/gormflake/migrate/internal/hazard"
 )
 
-// String returns the plan for people: what was found, the steps with their SQL
-// and their locks, and last the warnings. Those about a long lock, the controls and the
-// legacy band come first, since they may send the reader down another route.
-func (p *Plan) String() string {
-	var b strings.Builder
-	warnings := slices.Clone(p.Warnings)
-	for _, kind := range []hazard.Kind{hazard.LockedForPrivilege, hazard.Controls, hazard.LegacyBand} {
-		for _, h := range p.Hazards {
-			if h.Kind == kind.Name {
-				paragraph(&b, "  ! ", h.Text)
-				b.WriteString("\n")
-				warnings = slices.DeleteFunc(warnings, func(w string) bool { return w == h.Text })
-			}
+// TextOptions say how [Plan.Text] shows a plan.
+type TextOptions struct {
+	// Verbose adds the steps with their SQL and locks, the copies, and the evidence for each column.
+	Verbose bool
+	// Next is the advice that ends the opening, and Command a line to paste that follows it.
+	Next, Command string
+	// OmitQuestions is for callers that print [Plan.QuestionsText] later.
+	OmitQuestions bool
+}
+
+// String returns the plan's [Plan.Text] with no options.
+func (p *Plan) String() string { return p.Text(TextOptions{}) }
+
+// Text returns the plan for people. It opens with at most 25 lines on what changes, how long that takes,
+// what waits, what cannot be undone and what needs a decision. The hazards follow with dangers first,
+// then the tables and columns, and last the open questions.
+func (p *Plan) Text(options TextOptions) string {
+	opening, rest := p.opening(options)
+	text := opening + section("Warnings", hazardsText(rest, options.Verbose))
+	if options.Verbose {
+		for _, d := range p.Databases {
+			text += section("Tables of "+d.Name, d.evidenceText()) + section("Copies", d.copiesText())
 		}
-	}
-	for _, d := range p.Databases {
-		d.write(&b)
-	}
-	if p.Empty() {
-		b.WriteString("Nothing to do.\n")
 	} else {
-		b.WriteString("Steps\n")
+		text += section("Tables", p.tablesText())
 	}
-	for i, s := range p.Steps {
-		if len(p.Databases) > 1 && s.Database != "" {
-			s.Summary += " (" + s.Database + ")"
-		}
-		paragraph(&b, fmt.Sprintf("%3d. ", i+1), s.Summary+".")
-		if s.Locks != "nothing" {
-			paragraph(&b, "     Locks: ", s.Locks+".")
-		}
-		for _, statement := range s.SQL {
-			for line := range strings.Lines(statement + ";") {
-				b.WriteString("       " + printable(strings.TrimSuffix(line, "\n")) + "\n")
-			}
-		}
+	text += section("Left as they are", p.skippedText())
+	if options.Verbose {
+		text += section("Steps", p.stepsText())
 	}
 	for _, d := range p.Databases {
-		if len(d.Grants) > 0 {
-			fmt.Fprintf(&b, "\nThe application needs these privileges in %s, unless it has them already.\n", printable(d.Name))
-			b.WriteString("Grant them afterwards, with its user in place of app_user.\n")
-		}
-		for _, grant := range d.Grants {
-			b.WriteString("  " + printable(grant) + ";\n")
-		}
-		if len(d.Missing) > 0 {
-			warnings = append(warnings,
-				"This user cannot apply the plan to "+d.Name+", for lack of "+strings.Join(d.Missing, ", ")+".")
-		}
+		text += section("The application needs these privileges in "+d.Name+", unless it has them already. "+
+			"Grant them afterwards, with its user in place of app_user.", statementsText("  ", d.Grants))
 	}
-	if len(warnings) > 0 {
-		b.WriteString("\nWarnings\n")
+	if !options.OmitQuestions {
+		text += p.QuestionsText()
 	}
-	for _, w := range warnings {
-		paragraph(&b, "  ! ", w)
-	}
-	return b.String()
+	return text
 }
 
-func (d DatabasePlan) write(b *strings.Builder) {
-	fmt.Fprintf(b, "Plan for %s (%s)\n\n", printable(d.Name), d.Engine)
-	for _, t := range d.Tables {
-		stage := string(t.From) + " -> " + string(t.To)
-		if t.From == t.To {
-			stage = "stays " + string(t.To)
+// section returns nothing for an empty body.
+func section(heading, body string) string {
+	if body == "" {
+		return ""
+	}
+	return "\n" + prose.Wrap("", "", heading) + body
+}
+
+// grouped keeps distinct values under keys, both in the order of their first coming. Shards repeat each other.
+type grouped struct {
+	keys   []string
+	values map[string][]string
+	seen   map[[2]string]bool
+}
+
+func (g *grouped) add(key string, values ...string) {
+	if g.seen == nil {
+		g.values, g.seen = map[string][]string{}, map[[2]string]bool{}
+	}
+	for _, value := range values {
+		if g.values[key] == nil {
+			g.keys = append(g.keys, key)
 		}
-		fmt.Fprintln(b, printable(fmt.Sprintf("%s (key %s, %s): %s", t.Table, t.Key, t.Type, stage)))
-		w := tabwriter.NewWriter(b, 0, 0, 2, ' ', 0)
+		if pair := [2]string{key, value}; !g.seen[pair] {
+			g.values[key], g.seen[pair] = append(g.values[key], value), true
+		}
+	}
+}
+
+// tables returns those of all databases.
+func (p *Plan) tables() (all []TablePlan) {
+	for _, d := range p.Databases {
+		all = append(all, d.Tables...)
+	}
+	return all
+}
+
+func (t TablePlan) passage() string {
+	if t.From == t.To {
+		return "stays " + string(t.To)
+	}
+	return string(t.From) + " -> " + string(t.To)
+}
+
+// What becomes of a column.
+const (
+	toWiden     = "widen"
+	wideAlready = "wide already"
+	toRewrite   = "rewrite"
+	leftAlone   = "left alone"
+	inQuestion  = "open question"
+)
+
+func (r Reference) verdict() string {
+	switch {
+	case r.Question:
+		return inQuestion
+	case r.Widen:
+		return toWiden
+	case r.Holds:
+		return wideAlready
+	}
+	return leftAlone
+}
+
+// columns returns the plan's columns by what becomes of them.
+func (p *Plan) columns() map[string][]string {
+	columns := grouped{values: map[string][]string{}, seen: map[[2]string]bool{}}
+	for _, t := range p.tables() {
+		if t.Widen && p.widens() {
+			columns.add(toWiden, t.Table+"."+t.Key)
+		}
 		for _, r := range t.References {
-			verdict := "left alone"
-			if r.Widen {
-				verdict = "widen"
-			} else if r.Holds {
-				verdict = "wide already"
+			switch {
+			case p.Request.Action == Rekey && r.Holds:
+				columns.add(toRewrite, r.Column)
+			case p.widens() || p.Request.Action == Rekey || r.Question:
+				columns.add(r.verdict(), r.Column)
 			}
-			fmt.Fprintf(w, "  %s\t%s\t%s\t%s\n",
-				printable(r.Column), printable(r.Type), verdict, printable(r.Evidence))
-		}
-		_ = w.Flush() // into memory
-		if t.Writers != nil {
-			paragraph(b, "  Writers: ", t.Writers.String())
 		}
 	}
-	if len(d.Tables) > 0 {
-		b.WriteString("\n")
+	for _, verdict := range []string{toWiden, wideAlready, toRewrite, inQuestion} {
+		// A column that is no reference to one table may be one to another.
+		columns.values[leftAlone] = slices.DeleteFunc(columns.values[leftAlone], func(column string) bool {
+			return columns.seen[[2]string{verdict, column}]
+		})
 	}
-	if len(d.Skipped) > 0 {
-		b.WriteString("Left as they are\n")
-		for _, s := range d.Skipped {
-			paragraph(b, "  ", s.Table+": "+s.Reason+".")
-		}
-		b.WriteString("\n")
-	}
-	if len(d.Groups) > 0 {
-		b.WriteString("Copies\n")
-		for _, g := range d.Groups {
-			text := fmt.Sprintf("%s: %s (%s). About %s, and %d MB of extra disk.",
-				engine.List(g.Tables), g.Mode, g.Reason, engine.Count(g.Rows, "row"), g.ExtraBytes>>20+1)
-			if g.Seconds > 0 {
-				text += fmt.Sprintf(" By a sample, it takes about %s.", time.Duration(g.Seconds+1)*time.Second)
-			}
-			if g.LogBytes > 0 {
-				text += fmt.Sprintf(" It sends about %d MB through the server's log.", g.LogBytes>>20+1)
-			}
-			paragraph(b, "  ", text)
-		}
-		b.WriteString("\n")
-	}
+	return columns.values
 }
 
-// paragraph writes text after a prefix, wrapped and with a hanging indent.
-func paragraph(b *strings.Builder, prefix, text string) {
-	const width = 100
-	indent := strings.Repeat(" ", max(len(prefix), 4))
-	b.WriteString(prefix)
-	column := len(prefix)
-	for i, word := range strings.Split(printable(text), " ") {
-		if i > 0 && column+len(word) >= width {
-			b.WriteString("\n" + indent)
-			column = len(indent)
-		} else if i > 0 {
-			b.WriteString(" ")
-			column++
-		}
-		b.WriteString(word)
-		column += len(word)
-	}
-	b.WriteString("\n")
+func (p *Plan) widens() bool {
+	return p.Request.Action == "" || p.Request.Action == Enable || p.Request.Action == Prepare
 }
 
-// printable escapes control characters, so that a name can neither steer a
-// terminal nor end an SQL comment.
-func printable(text string) string {
+// tablesText names every table and column once, however many shards have it.
+func (p *Plan) tablesText() string {
 	var b strings.Builder
-	for _, r := range text {
-		if unicode.IsControl(r) {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		} else {
-			b.WriteRune(r)
+	var stages, writers grouped
+	for _, d := range p.Databases {
+		for _, t := range d.Tables {
+			stages.add(t.passage(), t.Table)
+			if t.Writers != nil && len(p.Databases) > 1 {
+				writers.add(t.Writers.String(), t.Table+" in "+d.Name)
+			} else if t.Writers != nil && len(d.Tables) > 1 { // the opening has those of a single table
+				writers.add(t.Writers.String(), t.Table)
+			}
 		}
+	}
+	for _, passage := range stages.keys {
+		b.WriteString(prose.List("  "+passage+":", "    ", stages.values[passage]))
+	}
+	columns := p.columns()
+	for _, list := range []struct{ verdict, label string }{
+		{toWiden, "Columns to widen"}, {toRewrite, "References to rewrite"},
+		{wideAlready, "References that are wide already"}, {leftAlone, "Columns left alone"},
+	} {
+		if len(columns[list.verdict]) > 0 {
+			b.WriteString(prose.List("  "+list.label+":", "    ", columns[list.verdict]))
+		}
+	}
+	for _, seen := range writers.keys {
+		b.WriteString(prose.Wrap("  Writers of ", "    ", strings.Join(writers.values[seen], ", ")+": "+seen))
 	}
 	return b.String()
 }
 
-// SQL returns the plan as a script for the engine's own client, for teams whose
-// DBA or migration tool runs all DDL. The script must stop at its first error.
-// It cannot write the ID space's records: [Migrator.Run] does that afterwards,
-// and finds nothing else to do. A plan with an online step has no script, and nor has a switch or a rekey.
-func (p *Plan) SQL() (string, error) {
-	switches := p.Request.Action == Switch
+func (p *Plan) skippedText() string {
+	var reasons grouped
 	for _, d := range p.Databases {
-		passes := func(t TablePlan) bool { return t.From == StagePrepared && t.To == StageFinished }
-		switches = switches || slices.ContainsFunc(d.Tables, passes)
-	}
-	if switches {
-		return "", errors.New("a switch cannot be written as a script, because the ID space must be ready before the fence")
-	}
-	if p.Request.Action == Rekey {
-		return "", errors.New("a rekey cannot be written as a script, because it draws the new IDs as it goes")
+		for _, s := range d.Skipped {
+			reasons.add(s.Reason, s.Table)
+		}
 	}
 	var b strings.Builder
-	for _, w := range p.Warnings {
-		b.WriteString("-- Warning: " + printable(w) + "\n")
+	for _, reason := range reasons.keys {
+		b.WriteString(prose.Wrap("  ", "    ", strings.Join(reasons.values[reason], ", ")+": "+reason+"."))
 	}
-	for _, d := range p.Databases {
-		if slices.ContainsFunc(d.Groups, func(g Group) bool { return g.Mode == Online }) {
-			return "", errors.New("an online widening cannot be written as a script: plan with --mode blocking")
-		}
-		fmt.Fprintf(&b, "\n-- For %s only. Run it in one session, and stop at the first error.\n", printable(d.Name))
-		statements := func(all []string) {
-			for _, s := range all {
-				b.WriteString(s + ";\n")
-			}
-		}
-		statements(d.Setup)
-		for _, s := range p.Steps {
-			if s.Database != d.Name {
-				continue
-			}
-			b.WriteString("\n-- " + printable(s.Summary) + ".\n")
-			if s.Atomic {
-				statements(slices.Concat([]string{"BEGIN"}, s.SQL, s.Journal, []string{"COMMIT"}))
-			} else {
-				statements(slices.Concat(s.SQL, s.Journal))
+	return b.String()
+}
+
+// QuestionsText returns the columns that may hold IDs and that the plan leaves alone, each with
+// the flags that settle it. It is empty if there are none, and otherwise begins with a blank line.
+func (p *Plan) QuestionsText() string {
+	var flags, evidence grouped
+	for _, t := range p.tables() {
+		for _, r := range t.References {
+			if r.Question {
+				flags.add(r.Column, "--ref "+prose.ShellWord(r.Column+"="+t.Table))
+				evidence.add(r.Column, r.Evidence)
 			}
 		}
 	}
-	if slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Database == "" }) {
-		command := "apply"
-		if p.Request.Action == Prepare {
-			command = "prepare"
+	var b strings.Builder
+	for _, column := range flags.keys {
+		b.WriteString(prose.Wrap("  ? ", "    ", column+": "+evidence.values[column][0]+"."))
+		for _, flag := range append(flags.values[column], "--skip-ref "+prose.ShellWord(column)) {
+			b.WriteString("      " + flag + "\n")
 		}
-		b.WriteString("\n-- Then, before any snowflake is written, run `gormflake migrate " + command + "` " +
-			"with the same arguments.\n-- It records the ID space, and finds nothing else to do.\n")
 	}
-	return strings.TrimPrefix(b.String(), "\n"), nil
+	return section(fmt.Sprintf("Open questions: %s may hold IDs, and would have no room for a large one. "+
+		"Before one arrives, run prepare or apply with --ref if the column holds them, or else with --skip-ref.",
+		engine.Count(len(flags.keys), "column")), b.String())
 }

@@ -53,18 +53,19 @@ func maskMisplacedDSNs(args []string) []string {
 // parsedFlag is a flag whose value is nil until it is given.
 type parsedFlag[T any] struct {
 	value       *T
+	text        string
 	placeholder string
 	parse       func(text string) (T, error)
 }
 
 func (f *parsedFlag[T]) Type() string { return f.placeholder }
 
-// String is the default that help shows, and there is none.
-func (f *parsedFlag[T]) String() string { return "" }
+// String is what was given. Help shows it as the default, and there is none.
+func (f *parsedFlag[T]) String() string { return f.text }
 
 func (f *parsedFlag[T]) Set(text string) error {
 	value, err := f.parse(dsn.Mask(text))
-	f.value = &value
+	f.value, f.text = &value, dsn.Mask(text)
 	return err
 }
 

@@ -44,7 +44,7 @@ Whatever interrupts a command, run it again and it finishes the job.`,
 type migrateFlags struct {
 	dsns            []string
 	store           string
-	json            bool
+	json, verbose   bool
 	lockWait        time.Duration
 	rate            int
 	replicas        []string
@@ -64,6 +64,9 @@ func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
 		"`DSN` of the database; repeat it for each shard (default $"+dsnVariable+")")
 	flags.BoolVar(&f.request.All, "all", false, "take every eligible table")
 	flags.BoolVar(&f.json, "json", false, "print JSON")
+	if action != "" {
+		flags.BoolVarP(&f.verbose, "verbose", "v", false, "show each step with its SQL, and the evidence for each column")
+	}
 	flags.DurationVar(&f.lockWait, "lock-wait", time.Minute, "how long to keep trying for a lock")
 	flags.StringVar(&f.store, "store", "",
 		"`DSN` of the store that should hold the leases (default the present one, or the first database)")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormflake/gormflake/internal/prose"
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -48,7 +49,7 @@ func newChangeCommand(action migrate.Action, cmd *cobra.Command) *cobra.Command 
 			r := newReporter(cmd.ErrOrStderr(), len(m.Databases) > 1)
 			defer r.stop()
 			m.Progress = r.report
-			a := applier{cmd: cmd, migrator: m, reporter: r, json: f.json, yes: *yes}
+			a := applier{cmd: cmd, migrator: m, reporter: r, flags: f, yes: *yes}
 			a.input = bufio.NewReader(cmd.InOrStdin())
 			if saved != nil {
 				return a.apply(saved.Request, saved.Fingerprint)
@@ -87,11 +88,12 @@ func readPlan(cmd *cobra.Command, path string, tables []string) (*migrate.Plan, 
 }
 
 type applier struct {
-	cmd       *cobra.Command
-	migrator  *migrate.Migrator
-	reporter  *reporter
-	input     *bufio.Reader
-	json, yes bool
+	cmd      *cobra.Command
+	migrator *migrate.Migrator
+	reporter *reporter
+	input    *bufio.Reader
+	flags    *migrateFlags
+	yes      bool
 }
 
 // apply plans a request, and insists on the fingerprint if one is given.
@@ -113,9 +115,16 @@ func (a applier) apply(request migrate.Request, fingerprint string) error {
 	if err := plan.Ready(); err != nil {
 		return err
 	}
-	err = printPlan(a.cmd.OutOrStdout(), plan, a.json)
-	if err != nil || plan.Empty() {
+	if err := a.flags.printPlan(a.cmd, plan, a.yes || isTerminal(a.cmd.InOrStdin())); err != nil {
 		return err
+	}
+	if a.yes {
+		defer a.printQuestions(plan) // nobody is watching, so they go where a log is read first: at its end
+	} else if isTerminal(a.cmd.InOrStdin()) {
+		a.printQuestions(plan)
+	}
+	if plan.Empty() {
+		return nil
 	}
 	fmt.Fprintln(a.cmd.ErrOrStderr())
 	if err := a.confirm(ctx); err != nil {
@@ -124,12 +133,24 @@ func (a applier) apply(request migrate.Request, fingerprint string) error {
 	start := time.Now()
 	err = a.migrator.Apply(ctx, plan)
 	a.reporter.stop()
-	if err != nil || a.json {
+	if err != nil || a.flags.json {
 		return err
 	}
-	took := time.Since(start).Round(10 * time.Millisecond)
-	_, err = fmt.Fprintf(a.cmd.OutOrStdout(), "Done in %s.%s\n", took, whatNext(plan, a.migrator.Store == nil))
+	next, command := a.flags.whatNext(a.cmd, plan, true)
+	done := prose.Wrap("", "", fmt.Sprintf("Done in %s. %s", time.Since(start).Round(10*time.Millisecond), next))
+	if command != "" {
+		done += "  " + command + "\n"
+	}
+	_, err = fmt.Fprint(a.cmd.OutOrStdout(), done)
 	return err
+}
+
+func (a applier) printQuestions(plan *migrate.Plan) {
+	out := a.cmd.OutOrStdout()
+	if a.flags.json {
+		out = a.cmd.ErrOrStderr()
+	}
+	fmt.Fprint(out, plan.QuestionsText())
 }
 
 func (a applier) confirm(ctx context.Context) error {
@@ -147,7 +168,7 @@ func (a applier) confirm(ctx context.Context) error {
 
 func (a applier) askLayout(ctx context.Context) (*snowflake.Layout, error) {
 	choices := strings.ReplaceAll(migrate.ErrNoLayout.Error(), "--layout ", "")
-	fmt.Fprintln(a.cmd.ErrOrStderr(), "T"+choices[1:])
+	printWrapped(a.cmd.ErrOrStderr(), "T"+choices[1:])
 	for {
 		answer := a.ask(ctx, "Layout? ")
 		if answer == "" {
@@ -175,36 +196,4 @@ func (a applier) ask(ctx context.Context, question string) string {
 	case <-ctx.Done():
 		return ""
 	}
-}
-
-// whatNext is the last thing that an operator reads, so it must not contradict a warning above.
-func whatNext(plan *migrate.Plan, ownStore bool) string {
-	reached := map[migrate.Stage]bool{}
-	back := false
-	for _, d := range plan.Databases {
-		for _, t := range d.Tables {
-			reached[t.To] = reached[t.To] || t.From != t.To
-			back = back || t.From == migrate.StageSwitched && t.To == migrate.StageEnabled
-		}
-	}
-	deploy := "deploy the code with db.Use(gormflake.New())"
-	if len(plan.Databases) > 1 || !ownStore {
-		deploy = "deploy the code with one generator on the store that holds the leases, " +
-			"and db.Use(gormflake.New(gormflake.WithGenerator(gen)))"
-	}
-	switch {
-	case back:
-		return " Old writers can insert again. To go all the way back, deploy the old code " +
-			"and run `gormflake migrate rollback`."
-	case reached[migrate.StagePrepared]:
-		return " Next, " + deploy + ". When every writer has it, run `gormflake migrate switch`."
-	case reached[migrate.StageSwitched]:
-		return " New rows now get snowflakes. Once you will not go back, run `gormflake migrate finish`."
-	case reached[migrate.StageNoBand]:
-		return " Next, stop the old writers of the no-band tables, and only then " + deploy +
-			". After that, run `gormflake migrate finish`."
-	case reached[migrate.StageEnabled]:
-		return " Next, " + deploy + ". When no old writer is left, run `gormflake migrate finish`."
-	}
-	return ""
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,9 +15,9 @@ func newPlanCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plan --dsn DSN [TABLE... | --all]",
 		Short: "Show what apply would do, and change nothing",
-		Long: `Show what apply would do: the columns that hold each table's IDs and how they
-were found, every step with its SQL and its locks, and the warnings.
-This changes nothing, and a user who may only read can run it.`,
+		Long: `Show what apply would do: what changes, how long it takes, what waits, what cannot
+be undone and what needs a decision. --verbose adds every step with its SQL, and how
+each column was found. This changes nothing, and a user who may only read can run it.`,
 		Example: `  gormflake migrate plan --dsn shop.db orders
   gormflake migrate plan --dsn "$DSN" orders --ref audit_log.row_id=orders
   gormflake migrate plan --dsn "$DSN" --all --json > plan.json
@@ -52,7 +53,7 @@ func showPlan(cmd *cobra.Command, f *migrateFlags, script bool) error {
 			return err
 		}
 		if !script {
-			return printPlan(cmd.OutOrStdout(), plan, f.json)
+			return f.printPlan(cmd, plan, false)
 		}
 		text, err := plan.SQL()
 		if err == nil {
@@ -62,11 +63,19 @@ func showPlan(cmd *cobra.Command, f *migrateFlags, script bool) error {
 	})
 }
 
-func printPlan(out io.Writer, plan *migrate.Plan, asJSON bool) error {
-	if asJSON {
-		return printIndented(out, plan)
+// printPlan ends the opening with the command that carries the plan out or, if this one is about to, with what follows.
+func (f *migrateFlags) printPlan(cmd *cobra.Command, plan *migrate.Plan, running bool) error {
+	if f.json {
+		return printIndented(cmd.OutOrStdout(), plan)
 	}
-	_, err := fmt.Fprint(out, plan)
+	options := migrate.TextOptions{Verbose: f.verbose, OmitQuestions: running}
+	if running {
+		options.Next, options.Command = f.whatNext(cmd, plan, false)
+		options.Next = cmp.Or(options.Next, "Nothing has to follow this.")
+	} else {
+		options.Next, options.Command = "To carry this plan out:", sameCommand(cmd)
+	}
+	_, err := fmt.Fprint(cmd.OutOrStdout(), plan.Text(options))
 	return err
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
+	"github.com/gormflake/gormflake/internal/prose"
 	"github.com/gormflake/gormflake/migrate"
 )
 
@@ -48,14 +49,14 @@ func (r *reporter) report(p migrate.Progress) {
 		if r.sharded && p.Database != "" {
 			p.Summary += " (" + p.Database + ")"
 		}
-		fmt.Fprintf(r.out, "[%d/%d] %s\n", p.Step, p.Steps, printable(p.Summary))
+		fmt.Fprint(r.out, prose.Wrap(fmt.Sprintf("[%d/%d] ", p.Step, p.Steps), "        ", p.Summary))
 		r.timer = time.AfterFunc(heartbeat, r.printHeartbeat)
 	}
 	if p.Note != "" {
 		if r.bar != nil {
 			_ = r.bar.Clear() // here and below: a broken standard error must not stop a migration
 		}
-		fmt.Fprintln(r.out, "      "+printable(p.Note))
+		r.note(p.Note)
 	}
 	r.enter(p.Phase)
 	r.last.Backlog = p.Backlog
@@ -73,6 +74,8 @@ func (r *reporter) report(p migrate.Progress) {
 		r.draw()
 	}
 }
+
+func (r *reporter) note(text string) { fmt.Fprint(r.out, prose.Wrap("      ", "        ", text)) }
 
 // enter takes a long wait out of the rate. Short ones, as for a replica that only just keeps up, are part of the pace.
 func (r *reporter) enter(phase string) {
@@ -140,9 +143,9 @@ func (r *reporter) printHeartbeat() {
 	case r.timer == nil || r.bar != nil:
 		return
 	case r.last.Total > 0:
-		fmt.Fprintln(r.out, "      "+r.rows(false))
+		r.note(r.rows(false))
 	default:
-		fmt.Fprintln(r.out, "      "+r.inPhase("still running after "+time.Since(r.started).Round(time.Second).String()))
+		r.note(r.inPhase("still running after " + time.Since(r.started).Round(time.Second).String()))
 	}
 	r.timer.Reset(min(max(heartbeat, time.Since(r.started)/4), time.Minute))
 }

@@ -23,7 +23,7 @@ func TestMigrateRekey(t *testing.T) {
 	assert.Contains(t, runMigrate(t, db, 1, "rekey", "orders", "--json").stdout, `"action": "rekey"`)
 
 	done := runMigrate(t, db, 0, "rekey", "orders", "--yes", "--max-rate", "100000")
-	assert.Contains(t, done.stdout, "Give snowflakes to 511 band rows of orders")
+	assert.Regexp(t, `Give snowflakes to 511 band rows of\s+orders`, done.stdout)
 	assert.EqualValues(t, 512, db.Int(t, "SELECT COUNT(*) FROM items JOIN orders ON id = order_id WHERE id < 9e18"))
 	assert.Contains(t, runMigrate(t, db, 0, "rekey", "orders").stdout, "Nothing to do")
 	runMigrate(t, db, 0, "status")

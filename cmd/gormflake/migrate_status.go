@@ -3,13 +3,12 @@ package main
 import (
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormflake/gormflake/internal/prose"
 	"github.com/gormflake/gormflake/migrate"
 )
 
@@ -62,18 +61,18 @@ func printStatus(out io.Writer, all []migrate.TableStatus, sharded bool) error {
 	fmt.Fprintln(table, "TABLE\tKEY\tSTAGE\tHIGHEST\tRANGE USED\tBAND ROWS")
 	var notes strings.Builder
 	for _, s := range all {
-		name := printable(s.Table)
+		name := s.Table
 		if sharded {
 			fmt.Fprint(table, s.Database+"\t")
 			name += " in " + s.Database
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%.1f%%\t%d\n",
-			printable(s.Table), printable(s.Key+" "+s.Type), s.Stage, s.Highest, 100*s.Used, s.BandRows)
+			prose.Printable(s.Table), prose.Printable(s.Key+" "+s.Type), s.Stage, s.Highest, 100*s.Used, s.BandRows)
 		if s.Writers != nil {
-			fmt.Fprintf(&notes, "WRITERS %s: %s\n", name, printable(s.Writers.String()))
+			notes.WriteString(prose.Wrap("WRITERS ", hanging, name+": "+s.Writers.String()))
 		}
 		for _, text := range s.Drift {
-			fmt.Fprintf(&notes, "DRIFT %s: %s\n", name, printable(text))
+			notes.WriteString(prose.Wrap("DRIFT ", hanging, name+": "+text))
 		}
 	}
 	if err := table.Flush(); err != nil || notes.Len() == 0 {
@@ -81,12 +80,4 @@ func printStatus(out io.Writer, all []migrate.TableStatus, sharded bool) error {
 	}
 	_, err := fmt.Fprint(out, "\n", notes.String())
 	return err
-}
-
-// printable quotes text with control characters, with which a name from the database could steer the terminal.
-func printable(text string) string {
-	if strings.ContainsFunc(text, unicode.IsControl) {
-		return strconv.Quote(text)
-	}
-	return text
 }

@@ -47,18 +47,20 @@ func runMigrate(t *testing.T, db *testdb.DB, status int, verb string, args ...st
 func TestMigrateFromPlanToRollback(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
 		fillShop(t, db, 0)
-		plan := runMigrate(t, db, 0, "plan", "orders").stdout
-		assert.Regexp(t, `(?s)items.order_id .*foreign key.*Steps.*Locks: .*Warnings`, plan)
+		plan := runMigrate(t, db, 0, "plan", "orders", "--verbose").stdout
+		assert.Regexp(t, `(?s)Warnings.*items.order_id .*foreign key.*Steps.*Locks: `, plan)
 		assert.Contains(t, runMigrate(t, db, 1, "apply", "orders").stderr, "add --yes", "a pipe is nobody to ask")
 		assert.Regexp(t, `orders +id \S+ +legacy +1 `, runMigrate(t, db, 0, "status").stdout)
 
-		applied := runMigrate(t, db, 0, "apply", "orders", "--yes")
-		assert.Regexp(t, `^`+regexp.QuoteMeta(plan)+`Done in `, applied.stdout)
+		applied := runMigrate(t, db, 0, "apply", "orders", "--yes", "--verbose")
+		next := regexp.MustCompile(`(?s)  Next: .*?\n\n`)
+		assert.Regexp(t, `^`+regexp.QuoteMeta(next.ReplaceAllString(plan, ""))+`Done in `,
+			next.ReplaceAllString(applied.stdout, ""))
 		assert.Regexp(t, `^(\n|\[\d/\d\] [^\r\x1b]*?\n| +[^\r\x1b]*?\n)+$`, applied.stderr, "plain lines")
 		assert.Contains(t, runMigrate(t, db, 0, "apply", "orders").stdout, "Nothing to do.")
 
 		db.Run(t, "DELETE FROM gormflake_space")
-		assert.Regexp(t, `DRIFT orders: .*run apply`, runMigrate(t, db, 1, "status").stdout)
+		assert.Regexp(t, `(?s)DRIFT orders: .*run\s+apply`, runMigrate(t, db, 1, "status").stdout)
 		runMigrate(t, db, 0, "apply", "--all", "--yes")
 		assert.Contains(t, runMigrate(t, db, 0, "finish", "orders", "--sql").stdout,
 			"-- Remove auto-increment from orders.id")
@@ -92,7 +94,7 @@ func TestMigrateWithNoTableGathersDatabases(t *testing.T) {
 	a, b := testdb.New(t, dialect.SQLite), testdb.New(t, dialect.SQLite)
 	runMigrate(t, b, 0, "apply", "--store", a.URL, "--yes")
 	fillShop(t, b, 0)
-	assert.Regexp(t, "Next, stop the old writers.*WithGenerator",
+	assert.Regexp(t, "(?s)Next, stop the old writers.*WithGenerator",
 		runMigrate(t, b, 0, "apply", "orders", "--no-band", "--store", a.URL, "--yes").stdout)
 	assert.Contains(t, execute(t, "", "next", "--dsn", b.URL).stderr, "member")
 	assert.Zero(t, execute(t, "", "next", "--dsn", a.URL).status)
@@ -193,7 +195,7 @@ func TestProgressIsABarOnlyOnATerminal(t *testing.T) {
 		}
 		r.printHeartbeat()
 		r.stop()
-		assert.True(t, strings.HasPrefix(out.String(), `[1/2] "Copy\x1b (a)"`+"\n"), out.String())
+		assert.True(t, strings.HasPrefix(out.String(), `[1/2] Copy\x1b (a)`+"\n"), out.String())
 		assert.Equal(t, terminal, strings.Contains(out.String(), "\r"))
 		if !terminal {
 			assert.Regexp(t, `130 of about 130 rows, \d+ a second, 0s left\n$`, out.String())

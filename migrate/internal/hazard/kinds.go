@@ -41,8 +41,8 @@ var (
 var (
 	LegacyBand = Kind{
 		"legacy-band", Danger,
-		"Old writers get IDs that sort last and that JavaScript may round",
-		"Use prepare and switch instead, if all writers can be changed.",
+		"Old writers get IDs that sort last in ORDER BY id, and that JavaScript may round",
+		"If all writers can be changed, use prepare and switch, with --layout jssafe for browsers.",
 	}
 	Timing = Kind{
 		"timing", Note,

@@ -92,7 +92,7 @@ func TestMySQLOnlineResumesWithASecondGroupToCome(t *testing.T) {
 CREATE TABLE parts (id int PRIMARY KEY, item int, CONSTRAINT a FOREIGN KEY (item) REFERENCES items (id));
 CREATE TABLE remarks (id int PRIMARY KEY, order_id {int}, part int, CONSTRAINT b FOREIGN KEY (part) REFERENCES parts (id));
 CREATE TRIGGER noted BEFORE INSERT ON remarks FOR EACH ROW SET @noted = 1;`)
-		require.Equal(t, 2, strings.Count(planOf(t, myOnline, db).String(), "Swap "))
+		require.Equal(t, 2, strings.Count(planOf(t, myOnline, db).Text(migrate.TextOptions{Verbose: true}), "Swap "))
 		myStopBefore(t, db, "Compare")
 		myStopBefore(t, db, "_old_1` DROP")
 		apply(t, myOnline, db)

@@ -91,7 +91,7 @@ func TestPostgresOnlineConnectionLostInSwap(t *testing.T) {
 		return nil
 	}), pgOnline)
 	require.ErrorContains(t, err, "Swap orders")
-	assert.Contains(t, planOf(t, pgOnline, db).String(), "Swap orders")
+	assert.Contains(t, planOf(t, pgOnline, db).Text(migrate.TextOptions{Verbose: true}), "Swap orders")
 	apply(t, pgOnline, db)
 	assert.Equal(t, rows, migratetest.Rows(t, db))
 }
