@@ -81,12 +81,22 @@ type Progress struct {
 // Plan works out what a request would do. It changes nothing. An error is a
 // refusal, and says why and what to do.
 func (m *Migrator) Plan(ctx context.Context, request Request) (*Plan, error) {
+	return m.preview(ctx, request, nil)
+}
+
+// Replan makes a saved plan again as [Migrator.Apply] would, and changes nothing. It keeps the
+// saved verdicts on which columns hold IDs, so new rows alone do not change the fingerprint through those.
+func (m *Migrator) Replan(ctx context.Context, saved *Plan) (*Plan, error) {
+	return m.preview(ctx, saved.Request, saved)
+}
+
+func (m *Migrator) preview(ctx context.Context, request Request, saved *Plan) (*Plan, error) {
 	r, err := m.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer r.Close()
-	plan, _, err := m.plan(ctx, r, request, false)
+	plan, _, err := m.plan(ctx, r, request, saved, false)
 	return plan, err
 }
 
@@ -97,18 +107,18 @@ func (m *Migrator) Apply(ctx context.Context, plan *Plan) error {
 	if plan.Format != planFormat || plan.Fingerprint == "" {
 		return fmt.Errorf("this is no plan of format %d: make it again with this release of gormflake", planFormat)
 	}
-	return m.run(ctx, plan.Request, plan.Fingerprint, time.Since(plan.watchedAt) < watchLasts)
+	return m.run(ctx, plan.Request, plan, time.Since(plan.watchedAt) < watchLasts)
 }
 
 // Run plans a request and carries it out, for programs with nobody to show a plan to.
 func (m *Migrator) Run(ctx context.Context, request Request) error {
-	return m.run(ctx, request, "", false)
+	return m.run(ctx, request, nil, false)
 }
 
 // watchLasts is how long after a plan its look at the writers is not repeated.
 const watchLasts = 5 * time.Second
 
-func (m *Migrator) run(ctx context.Context, request Request, fingerprint string, watched bool) error {
+func (m *Migrator) run(ctx context.Context, request Request, saved *Plan, watched bool) error {
 	r, err := m.connect(ctx)
 	if err != nil {
 		return err
@@ -117,11 +127,11 @@ func (m *Migrator) run(ctx context.Context, request Request, fingerprint string,
 	if err := r.Lock(ctx); err != nil {
 		return err
 	}
-	plan, steps, err := m.plan(ctx, r, request, watched)
+	plan, steps, err := m.plan(ctx, r, request, saved, watched)
 	if err != nil {
 		return err
 	}
-	if fingerprint != "" && fingerprint != plan.Fingerprint {
+	if saved != nil && saved.Fingerprint != plan.Fingerprint {
 		return fmt.Errorf("%w, so nothing was done: plan again", ErrStale)
 	}
 	if err := plan.Ready(); err != nil {
@@ -131,7 +141,7 @@ func (m *Migrator) run(ctx context.Context, request Request, fingerprint string,
 }
 
 // plan returns a plan as data, and its steps as they can be run.
-func (m *Migrator) plan(ctx context.Context, r *runner.Runner, request Request, watched bool) (
+func (m *Migrator) plan(ctx context.Context, r *runner.Runner, request Request, saved *Plan, watched bool) (
 	*Plan, []engine.Step, error,
 ) {
 	if err := request.Validate(); err != nil {
@@ -141,7 +151,9 @@ func (m *Migrator) plan(ctx context.Context, r *runner.Runner, request Request, 
 	if m.Store != nil {
 		store = &space.Node{Name: cmp.Or(m.StoreName, "the given store"), Store: m.Store}
 	}
-	planned, err := planner.Make(ctx, r.Sessions, store, request.forPlanner(), watched)
+	asked := request.forPlanner()
+	asked.Verdicts = saved.verdicts()
+	planned, err := planner.Make(ctx, r.Sessions, store, asked, watched)
 	if err != nil {
 		return nil, nil, err
 	}

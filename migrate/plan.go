@@ -91,7 +91,9 @@ type Reference struct {
 	Widen bool `json:"widen"`
 	// Question means that it might hold them, and stays narrow. Request.Refs or Request.SkipRefs
 	// settles that. A column is a question under each of its likeliest tables.
-	Question bool   `json:"question,omitempty"`
+	Question bool `json:"question,omitempty"`
+	// Rank orders those tables, from 0 for the likeliest.
+	Rank     int    `json:"rank,omitempty"`
 	Evidence string `json:"evidence"`
 }
 
@@ -144,6 +146,26 @@ func (p *Plan) Ready() error {
 	return nil
 }
 
+// verdicts returns what the plan says of each column, or nothing if there is no plan.
+func (p *Plan) verdicts() (all []planner.Verdicts) {
+	if p == nil {
+		return nil
+	}
+	for _, d := range p.Databases {
+		verdicts := planner.Verdicts{}
+		for _, t := range d.Tables {
+			verdicts[t.Table] = nil
+			for _, r := range t.References {
+				verdicts[t.Table] = append(verdicts[t.Table], planner.Verdict{
+					Column: r.Column, Evidence: r.Evidence, Holds: r.Holds, Question: r.Question, Rank: r.Rank,
+				})
+			}
+		}
+		all = append(all, verdicts)
+	}
+	return all
+}
+
 // newPlan returns the planner's result as plain data.
 func newPlan(request Request, planned *planner.Plan) *Plan {
 	p := &Plan{
@@ -180,7 +202,8 @@ func newDatabasePlan(planned *planner.Plan, s *planner.Script) DatabasePlan {
 		for _, r := range k.Refs {
 			table.References = append(table.References, Reference{
 				Column: r.Column.String(), Type: r.Column.Type,
-				Holds: r.Holds, Widen: r.Holds && !r.Column.Wide, Question: r.Question, Evidence: r.Evidence,
+				Holds: r.Holds, Widen: r.Holds && !r.Column.Wide, Evidence: r.Evidence,
+				Question: r.Question, Rank: r.Rank,
 			})
 		}
 		if w, found := planned.Writers[k.Column]; found {

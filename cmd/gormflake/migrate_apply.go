@@ -52,11 +52,11 @@ func newChangeCommand(action migrate.Action, cmd *cobra.Command) *cobra.Command 
 			a := applier{cmd: cmd, migrator: m, reporter: r, flags: f, yes: *yes}
 			a.input = bufio.NewReader(cmd.InOrStdin())
 			if saved != nil {
-				return a.apply(saved.Request, saved.Fingerprint)
+				return a.apply(saved.Request, saved)
 			}
 			// A run that had to wait for another finds the schema changed.
 			for try := 1; ; try++ {
-				err := a.apply(f.request, "")
+				err := a.apply(f.request, nil)
 				if !errors.Is(err, migrate.ErrStale) || try == 3 || f.json {
 					return err
 				}
@@ -96,9 +96,11 @@ type applier struct {
 	yes      bool
 }
 
-// apply plans a request, and insists on the fingerprint if one is given.
-func (a applier) apply(request migrate.Request, fingerprint string) error {
-	ctx := a.cmd.Context()
+// plan plans a request, and on a terminal asks what that leaves open.
+func (a applier) plan(ctx context.Context, request migrate.Request, saved *migrate.Plan) (*migrate.Plan, error) {
+	if saved != nil {
+		return a.migrator.Replan(ctx, saved)
+	}
 	plan, err := a.migrator.Plan(ctx, request)
 	if errors.Is(err, migrate.ErrNoLayout) && isTerminal(a.cmd.InOrStdin()) {
 		request.Layout, err = a.askLayout(ctx)
@@ -106,10 +108,22 @@ func (a applier) apply(request migrate.Request, fingerprint string) error {
 			plan, err = a.migrator.Plan(ctx, request)
 		}
 	}
+	if err == nil && !a.yes && isTerminal(a.cmd.InOrStdin()) && plan.Ready() == nil {
+		if request, answered := a.askQuestions(ctx, plan); answered {
+			return a.migrator.Plan(ctx, request)
+		}
+	}
+	return plan, err
+}
+
+// apply plans a request, and insists on the fingerprint of a saved plan.
+func (a applier) apply(request migrate.Request, saved *migrate.Plan) error {
+	ctx := a.cmd.Context()
+	plan, err := a.plan(ctx, request, saved)
 	if err != nil {
 		return err
 	}
-	if fingerprint != "" && fingerprint != plan.Fingerprint && !plan.Empty() {
+	if saved != nil && saved.Fingerprint != plan.Fingerprint && !plan.Empty() {
 		return fmt.Errorf("%w, so nothing was done: plan again", migrate.ErrStale)
 	}
 	if err := plan.Ready(); err != nil {

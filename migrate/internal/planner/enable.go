@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
@@ -50,15 +51,16 @@ func selectForWidening(ctx context.Context, j job, sel selection, h hints) (sele
 		}
 		k, err := withReferences(ctx, inv, k, h)
 		if err == nil {
-			err = obstacle(k)
+			err = checkHolders(ctx, inv, k)
 		}
-		if r, ok := inv.Engine.(engine.Rehearser); ok && err == nil {
-			if why := r.Rehearse(ctx, k.holders()); why != "" {
-				err = ineligible(why)
-			}
-		}
-		return withOriginals(inv, k), err
+		return k, err
 	})
+	if err == nil && len(sel.Keys) > 0 && h.verdicts == nil && j.Action != Switch {
+		sel, err = withSurvey(ctx, sel, h)
+	}
+	if err == nil {
+		sel, err = sel.refine(func(k Key) (Key, error) { return withOriginals(inv, k), nil })
+	}
 	for parent, columns := range h.added {
 		if err == nil && !sel.has(parent) {
 			err = fmt.Errorf("--ref %s=%s: that is not one of the tables being migrated", columns[0], parent.Name)
@@ -70,10 +72,24 @@ func selectForWidening(ctx context.Context, j job, sel selection, h hints) (sele
 	return sel, err
 }
 
+// checkHolders returns why the key or a column that holds it cannot be widened, if so.
+func checkHolders(ctx context.Context, inv *inventory, k Key) error {
+	err := obstacle(k)
+	if r, ok := inv.Engine.(engine.Rehearser); ok && err == nil {
+		if why := r.Rehearse(ctx, k.holders()); why != "" {
+			err = ineligible(why)
+		}
+	}
+	return err
+}
+
 // writeWidening selects the keys, records their original definitions, and widens what holds them.
 // Under --all it selects from the candidates. check, if set, rules further keys out.
 func writeWidening(ctx context.Context, j job, s *Script, candidates []*schema.Table, check func(Key) error) error {
 	h, err := readHints(s.inventory, j.Request)
+	if i := slices.Index(s.plan.Scripts, s); i < len(j.Verdicts) {
+		h.verdicts = j.Verdicts[i].resolve(s.catalog)
+	}
 	if err == nil {
 		s.selection, err = selectKeys(s.inventory, j.Request, candidates)
 	}
@@ -113,6 +129,7 @@ func writeWidening(ctx context.Context, j job, s *Script, candidates []*schema.T
 	}
 	s.addJournalStep("Record the original definitions, for rollback", puts...)
 	s.plan.warn(findHazards(s.selection, h)...)
+	s.plan.warn(questionHazards(s.selection)...)
 	return writeRetypes(ctx, s, j.Request, s.journal.Works, want)
 }
 

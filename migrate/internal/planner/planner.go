@@ -4,6 +4,7 @@
 //	inspect.go     a session          -> an inventory: the catalog and the journal
 //	select.go      an inventory       -> a selection: the keys that the request concerns
 //	references.go  a key              -> the key with the columns that hold its IDs
+//	questions.go   a selection        -> the references that only the rows show, and those left open
 //	group.go       the wanted types   -> the groups of tables that change together
 //	hazards.go     a selection        -> warnings
 //	space.go       all selections     -> the ID space that they will share
@@ -54,6 +55,8 @@ type Request struct {
 	Mode              Mode
 	Layout            *snowflake.Layout
 	Force             bool
+	// Verdicts, one for each database, are those of a plan that is being made again. No sample is taken then.
+	Verdicts []Verdicts
 }
 
 // RefForm splits one of Request.Refs into its column and its parent.

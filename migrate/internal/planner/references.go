@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,6 +15,8 @@ import (
 type hints struct {
 	added   map[*schema.Table][]*schema.Column // by parent
 	skipped []*schema.Column
+	// verdicts are those of the plan that is being applied, by parent, or nil.
+	verdicts map[*schema.Table][]refs.Ref
 }
 
 func readHints(inv *inventory, request Request) (h hints, err error) {
@@ -55,9 +58,28 @@ func readHints(inv *inventory, request Request) (h hints, err error) {
 func withReferences(ctx context.Context, inv *inventory, k Key, h hints) (_ Key, err error) {
 	added := append(findColumns(inv.catalog, k.record.Refs, h.skipped), h.added[k.Table]...)
 	skipped := append(findColumns(inv.catalog, k.record.SkipRefs, h.added[k.Table]), h.skipped...)
-	k.Refs, err = inv.finder.Find(ctx, k.Column, added, skipped)
-	k.record.Refs, k.record.SkipRefs = nil, nil
+	given := refs.Given{
+		Added: added, Skipped: skipped, Verdicts: h.verdicts[k.Table],
+		Sampled: findColumns(inv.catalog, k.record.Sampled, slices.Concat(added, skipped)),
+	}
+	for _, c := range widenedColumns(inv, k) {
+		if !slices.Contains(given.Sampled, c) {
+			given.Widened = append(given.Widened, c)
+		}
+	}
+	k.Refs, err = inv.finder.Find(ctx, k.Column, given)
+	for _, c := range skipped { // an answer is kept, although no name leads to its column
+		listed := slices.ContainsFunc(k.Refs, func(r refs.Ref) bool { return r.Column == c })
+		wasTaken := slices.Contains(k.record.Sampled, c.FullName())
+		if !listed && (wasTaken || slices.Contains(k.record.SkipRefs, c.FullName())) {
+			k.Refs = append(k.Refs, refs.RuledOut(c))
+		}
+	}
+	k.record.Refs, k.record.SkipRefs, k.record.Sampled = nil, nil, nil
 	for _, r := range k.Refs {
+		if r.Sampled || slices.Contains(given.Sampled, r.Column) {
+			k.record.Sampled = append(k.record.Sampled, r.Column.FullName())
+		}
 		switch {
 		case r.Declared && slices.Contains(h.skipped, r.Column):
 			return k, fmt.Errorf("--skip-ref %s: it cannot stay narrow (%s)", r.Column, r.Evidence)
@@ -67,6 +89,9 @@ func withReferences(ctx context.Context, inv *inventory, k Key, h hints) (_ Key,
 			k.record.SkipRefs = append(k.record.SkipRefs, r.Column.FullName())
 		}
 	}
+	slices.SortFunc(k.record.Sampled, func(a, b schema.ColumnName) int {
+		return cmp.Or(a.Compare(b.Name), cmp.Compare(a.Column, b.Column))
+	})
 	return k, err
 }
 

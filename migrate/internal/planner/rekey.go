@@ -56,7 +56,11 @@ func selectFenced(ctx context.Context, j job, s *Script) error {
 		if len(drift) > 0 {
 			return k, ineligiblef("it has drifted: %s, and then rekey", drift[0])
 		}
-		return withReferences(ctx, s.inventory, k, hints{})
+		k, err = withReferences(ctx, s.inventory, k, hints{})
+		for i, r := range k.Refs {
+			k.Refs[i].Holds = r.Holds && !r.Sampled
+		}
+		return k, err
 	})
 	return err
 }

@@ -16,8 +16,9 @@ import (
 // withBandHolders adds the columns that a sample has ruled out, if they hold band IDs and there is another
 // sign: the name, an earlier widening, or another shard's verdict. A sample sees only this shard's rows of today.
 func withBandHolders(ctx context.Context, s *Script, k Key, inShards []*Key) (Key, error) {
-	var names []schema.ColumnName
+	var names, sampled []schema.ColumnName
 	for _, other := range inShards {
+		sampled = append(sampled, other.record.Sampled...)
 		for _, r := range other.Refs {
 			names = append(names, r.Column.FullName())
 		}
@@ -35,6 +36,11 @@ func withBandHolders(ctx context.Context, s *Script, k Key, inShards []*Key) (Ke
 		highest, err := s.rows().highest(ctx, c, lo, hi)
 		if err != nil {
 			return k, err
+		}
+		if highest != 0 && slices.Contains(sampled, c.FullName()) {
+			return k, fmt.Errorf("%[1]s holds band IDs, and only its values suggest that they are those of %[2]s: "+
+				"settle that with `gormflake migrate prepare %[2]s --ref %[1]s=%[2]s` or `--skip-ref %[1]s`, "+
+				"and then rekey", c, k.name())
 		}
 		for _, held := range tied {
 			if highest != 0 && !slices.Contains(k.holders(), held) {

@@ -1,10 +1,9 @@
 // Package refs finds everything that holds a table's IDs: through foreign keys,
-// inheritance and generated columns, and by name where nothing is declared.
+// inheritance and generated columns, and by names and rows where nothing is declared.
 package refs
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -47,7 +46,24 @@ type Ref struct {
 	Doubtful bool
 	// Question means that neither the name nor the rows settle it. The column stays as it is.
 	Question bool
+	// Rank is 0 for the likeliest of the keys for which the column is a question.
+	Rank int
+	// Sampled means that Holds rests on a survey of the rows, which is too little to rewrite them.
+	Sampled  bool
 	Evidence string
+}
+
+// RuledOut is the verdict on a column that the user has ruled out.
+func RuledOut(c *schema.Column) Ref { return Ref{Column: c, Evidence: "ruled out with --skip-ref"} }
+
+// Given is what is known of a key's references before any row is read.
+type Given struct {
+	// The user has named Added, and ruled out Skipped, which counts for nothing that the schema declares.
+	Added, Skipped []*schema.Column
+	// An earlier run has taken Sampled after a survey, and Widened for any other reason.
+	Sampled, Widened []*schema.Column
+	// Verdicts, unless nil, are those of a plan that is being applied. They stand in for every sample.
+	Verdicts []Ref
 }
 
 // tie says that two columns must both fit an ID if one must.
@@ -62,7 +78,10 @@ type Finder struct {
 	sample  Sampler
 	ties    map[*schema.Column][]tie
 	parents map[*schema.Column][]*schema.Column
+	index   *index
 	guesses map[*schema.Column][]guess // by key
+	// guessed has, for each column, the keys that its name as a whole suggests.
+	guessed map[*schema.Column][]*schema.Column
 	// unplaced are the columns that are named like a reference to no known table, or to any.
 	unplaced []*schema.Column
 	routines []routine
@@ -73,7 +92,8 @@ func NewFinder(c *schema.Catalog, sample Sampler) *Finder {
 	f := &Finder{
 		catalog: c, sample: sample, routines: parseRoutines(c),
 		ties: map[*schema.Column][]tie{}, parents: map[*schema.Column][]*schema.Column{},
-		guesses: map[*schema.Column][]guess{},
+		index: newIndex(c.Tables), guesses: map[*schema.Column][]guess{},
+		guessed: map[*schema.Column][]*schema.Column{},
 	}
 	for _, fk := range c.ForeignKeys {
 		for _, p := range c.Pairs(fk) {
@@ -85,10 +105,9 @@ func NewFinder(c *schema.Catalog, sample Sampler) *Finder {
 			f.tieDerived(column)
 		}
 	}
-	x := newIndex(c.Tables)
 	for _, t := range c.Tables {
 		for _, column := range t.Columns {
-			f.guess(x, column)
+			f.guess(f.index, column)
 		}
 	}
 	return f
@@ -127,14 +146,16 @@ func (f *Finder) guess(x *index, c *schema.Column) {
 		f.guesses[key] = append(f.guesses[key], guess{column: c, strength: likely})
 		return
 	}
-	if autoNumbered(c) {
+	keys, strength := x.candidates(c)
+	if autoNumbered(c) { // the name is too little then, and a survey decides
+		f.guessed[c] = keys
 		return
 	}
-	keys, strength := x.candidates(c)
 	keys = slices.DeleteFunc(keys, func(key *schema.Column) bool {
 		return key == c || strength <= weak && key.Table == c.Table && !namesSelf(c) ||
 			strength < strong && isFlag(c, key)
 	})
+	f.guessed[c] = keys
 	for _, key := range keys {
 		f.guesses[key] = append(f.guesses[key], guess{column: c, strength: strength, rivals: len(keys) - 1})
 	}
@@ -149,9 +170,10 @@ func (f *Finder) guess(x *index, c *schema.Column) {
 // isFlag reports whether c is more likely a boolean or a code than a reference. Its
 // values are keys of any table, and to widen it does harm: drivers read tinyint(1) as a boolean.
 func isFlag(c, key *schema.Column) bool {
-	return c.Kind == schema.Integer && c.Max <= math.MaxUint8 &&
-		(key.Max > math.MaxUint8 || strings.HasPrefix(c.Type, "tinyint(1)"))
+	return c.Kind == schema.Integer && c.Max <= math.MaxUint8 && (key.Max > math.MaxUint8 || isBoolean(c))
 }
+
+func isBoolean(c *schema.Column) bool { return strings.HasPrefix(c.Type, "tinyint(1)") }
 
 func narrow(c *schema.Column) bool { return c.Kind == schema.Integer && !c.Wide }
 
@@ -176,102 +198,4 @@ func (f *Finder) Tied(c *schema.Column) []*schema.Column {
 		}
 	}
 	return all
-}
-
-// Find returns the references to a key. The user has named those in added, and
-// ruled out those in skipped, which counts for nothing that the schema declares.
-func (f *Finder) Find(ctx context.Context, key *schema.Column, added, skipped []*schema.Column) ([]Ref, error) {
-	found := []Ref{{Column: key, Holds: true}}
-	seen := map[*schema.Column]bool{key: true}
-	add := func(r Ref) {
-		if !seen[r.Column] {
-			found, seen[r.Column] = append(found, r), r.Holds
-		}
-	}
-	for _, c := range added {
-		if !slices.Contains(f.Tied(key), c) {
-			add(Ref{Column: c, Holds: true, Evidence: "named with --ref"})
-		}
-	}
-	// What is declared goes first, so that no column is sampled needlessly.
-	for tied, guessed := 0, 0; guessed < len(found); guessed++ {
-		for ; tied < len(found); tied++ {
-			for _, t := range f.ties[found[tied].Column] {
-				if found[tied].Holds {
-					add(Ref{Column: t.to, Holds: true, Declared: true, Evidence: t.why})
-				}
-			}
-		}
-		target := found[guessed]
-		for _, g := range f.guesses[target.Column] {
-			if seen[g.column] || !target.Holds || !f.carries(target.Column, key) {
-				continue
-			}
-			r, err := f.weigh(ctx, g, target.Column, slices.Contains(skipped, g.column))
-			if err != nil {
-				return nil, fmt.Errorf("cannot sample %s, which is named like a reference to %s: %w; "+
-					"let this user read it, or rule it out with --skip-ref %[1]s",
-					g.column, key.Table.Name, err)
-			}
-			if r.Evidence != "" {
-				add(r)
-			}
-		}
-	}
-	// A column that was left alone for one reason may have been taken for another.
-	return slices.DeleteFunc(found[1:], func(r Ref) bool { return !r.Holds && seen[r.Column] }), nil
-}
-
-// carries reports whether a key that must fit another's IDs also receives them.
-// One that only shares a child column with it numbers its own rows.
-func (f *Finder) carries(c, key *schema.Column) bool {
-	return c == key || !autoNumbered(c) || f.Source(c) != nil
-}
-
-// minMatches is how many values must match before a vague name counts, since a few small numbers fit any key.
-const minMatches = 10
-
-// maxRivals bounds the samples of a name that fits many tables.
-const maxRivals = 3
-
-// weigh decides a guess. A Ref without evidence is not worth a mention.
-func (f *Finder) weigh(ctx context.Context, g guess, key *schema.Column, skipped bool) (Ref, error) {
-	r := Ref{Column: g.column, Doubtful: g.strength != strong}
-	switch c := g.column; {
-	case skipped:
-		r.Evidence = "ruled out with --skip-ref"
-	case c.Kind != schema.Integer && g.strength <= weak:
-	case c.Kind != schema.Integer && c.Wide:
-		r.Evidence = fmt.Sprintf("named like a reference, and kept as %s, in which an ID fits", c.Type)
-	case c.Kind != schema.Integer:
-		r.Evidence = fmt.Sprintf("named like a reference, and kept as %s, in which an ID may NOT fit", c.Type)
-	case g.rivals > maxRivals && g.strength <= weak:
-	case g.rivals > maxRivals:
-		r.Holds, r.Evidence = true, fmt.Sprintf("named like a reference to this table, or to %d others", g.rivals)
-	default:
-		s, err := f.sample(ctx, c, key)
-		if err != nil {
-			return r, err
-		}
-		r.Holds, r.Evidence = judge(g.strength, s, key)
-	}
-	return r, nil
-}
-
-// judge weighs a name against a sample. A needless widening is harmless and a
-// missed one is not, so a doubtful column is widened.
-func judge(name strength, s Sample, key *schema.Column) (holds bool, evidence string) {
-	agrees := s.Found*10 >= s.Values*9
-	switch {
-	case name <= weak && !agrees:
-		return false, ""
-	case name == vague && s.Values < minMatches:
-		return false, "perhaps named like a reference, with too few values to tell; --ref adds it"
-	case name == likely && s.Values > 0 && s.Above == s.Values:
-		return false, fmt.Sprintf("named like a reference, but all %d sampled values are above %s; --ref adds it",
-			s.Values, key)
-	case s.Values == 0:
-		return true, "named like a reference; no values to compare yet"
-	}
-	return true, fmt.Sprintf("named like a reference; %d of %d sampled values are in %s", s.Found, s.Values, key)
 }

@@ -75,7 +75,7 @@ func TestNamingHabits(t *testing.T) {
 	} {
 		catalog := catalogOf(c.schema)
 		f := NewFinder(catalog, func(context.Context, *schema.Column, *schema.Column) (Sample, error) { return c.sample, nil })
-		found, err := f.Find(t.Context(), KeyOf(catalog.Tables[0]), nil, nil)
+		found, err := f.Find(t.Context(), KeyOf(catalog.Tables[0]), Given{})
 		require.NoError(t, err)
 		var got []string
 		for _, r := range found {

@@ -34,6 +34,8 @@ type Record struct {
 
 	Refs     []schema.ColumnName `json:"refs,omitempty"`
 	SkipRefs []schema.ColumnName `json:"skipRefs,omitempty"`
+	// Sampled are the columns that were taken for references because of their values.
+	Sampled []schema.ColumnName `json:"sampled,omitempty"`
 }
 
 func parseRecord(row journal.Row) (Record, error) {
