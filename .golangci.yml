@@ -33,3 +33,4 @@ run:
   allow-serial-runners: true
   build-tags:
     - matrix
+    - galera

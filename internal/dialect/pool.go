@@ -5,6 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/gormflake/gormflake/internal/await"
 )
 
 // Pool runs statements on connections of its own, so that a read reaches the
@@ -87,6 +91,7 @@ func (p *Pool) QueryRow(ctx context.Context, query string, args []any, into ...a
 
 // Write runs one statement and returns how many rows it changed. It opens a
 // transaction only if it must, because a frozen process would keep its locks.
+// It tries again after a deadlock, which is how Galera undoes the later of two nodes' writes to a row.
 func (p *Pool) Write(ctx context.Context, statement string, args ...any) (changed int64, err error) {
 	write := func(q Querier) error {
 		result, err := q.ExecContext(ctx, statement, args...)
@@ -95,12 +100,16 @@ func (p *Pool) Write(ctx context.Context, statement string, args ...any) (change
 		}
 		return err
 	}
-	if p.ManualCommit {
-		err = p.transact(ctx, write)
-	} else {
-		err = write(p.DB)
+	for delay := time.Millisecond; ; delay *= 2 {
+		if p.ManualCommit {
+			err = p.transact(ctx, write)
+		} else {
+			err = write(p.DB)
+		}
+		if !Is(err, Deadlock) || delay > time.Second || await.Sleep(ctx, rand.N(delay)) != nil {
+			return changed, err
+		}
 	}
-	return changed, err
 }
 
 func (p *Pool) transact(ctx context.Context, f func(Querier) error) error {

@@ -1,11 +1,5 @@
 package dialect
 
-// The tables of the lease store.
-const (
-	SpaceTable   = "gormflake_space"
-	WorkersTable = "gormflake_workers"
-)
-
 // Storage is what the lease store and the sources of IDs need to know of an engine.
 type Storage struct {
 	// Embedded means that there is no server: the database is a file, or in memory.

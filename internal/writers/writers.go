@@ -126,8 +126,13 @@ func Create(ctx context.Context, db *sql.DB) error {
 		return err
 	}
 	defer b.close()
-	text, options := b.Engine.ExactText()
-	_, err = b.Write(ctx, fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (process VARCHAR(64) NOT NULL PRIMARY KEY, "+
-		"worker INTEGER NOT NULL, question BIGINT NOT NULL, detail %s NOT NULL)%s", b.name(), text, options))
+	_, err = b.Write(ctx, Define(b.Engine, b.schema).Create(b.Engine))
 	return err
+}
+
+// Define returns the table's definition.
+func Define(engine dialect.Engine, schema string) dialect.NewTable {
+	text, options := engine.ExactText()
+	return dialect.NewTable{Schema: schema, Name: Table, Definition: fmt.Sprintf("(process VARCHAR(64) NOT NULL "+
+		"PRIMARY KEY, worker INTEGER NOT NULL, question BIGINT NOT NULL, detail %s NOT NULL)%s", text, options)}
 }

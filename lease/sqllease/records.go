@@ -12,9 +12,7 @@ import (
 type workerTable struct{ table *table }
 
 func newWorkerTable(d *database) *workerTable {
-	return &workerTable{&table{database: d, name: dialect.WorkersTable, columns: []column{
-		{"worker", "INTEGER"}, {"ceiling_ms", "BIGINT"}, {"holder", "VARCHAR(200)"}, {"version", "BIGINT"},
-	}}}
+	return &workerTable{&table{database: d, name: dialect.WorkersTable}}
 }
 
 func (t *workerTable) list(ctx context.Context, clause string) ([]lease.Worker, error) {
@@ -51,12 +49,7 @@ func (t *workerTable) SwapWorker(ctx context.Context, old int64, w lease.Worker)
 type spaceTable struct{ table *table }
 
 func newSpaceTable(d *database) *spaceTable {
-	return &spaceTable{&table{database: d, name: dialect.SpaceTable, columns: []column{
-		{"id", "INTEGER"}, {"format_version", "INTEGER"}, {"space_id", "VARCHAR(64)"}, {"merged", "TEXT"},
-		{"layout", "VARCHAR(255)"}, {"floor_id", "BIGINT"}, {"sealed", "INTEGER"},
-		{"store_role", "VARCHAR(16)"}, {"home", "TEXT"},
-		{"slice", "INTEGER"}, {"slices", "INTEGER"}, {"version", "BIGINT"},
-	}}}
+	return &spaceTable{&table{database: d, name: dialect.SpaceTable}}
 }
 
 func (t *spaceTable) Space(ctx context.Context) (lease.Space, error) {

@@ -24,25 +24,15 @@ func (d *database) explain(action string, err error) error {
 	return fmt.Errorf("sqllease: cannot %s: %w", action, err)
 }
 
-// column is a name and a type that all four engines accept.
-type column struct{ name, sqlType string }
-
 // table is a set of versioned records. Its first column is the key and its
 // last the version. It is created by the first write, and reads as empty before.
 type table struct {
 	*database
-	name    string
-	columns []column
-	found   atomic.Bool
+	name  string
+	found atomic.Bool
 }
 
-func (t *table) names() []string {
-	names := make([]string, len(t.columns))
-	for i, c := range t.columns {
-		names[i] = c.name
-	}
-	return names
-}
+func (t *table) names() []string { return dialect.LeaseColumns(t.name) }
 
 func (t *table) quoted() string { return t.Engine.Quote(t.schema, t.name) }
 
@@ -66,13 +56,16 @@ func (t *table) create(ctx context.Context) error {
 	if found, err := t.exists(ctx); found || err != nil {
 		return err
 	}
-	definitions := make([]string, len(t.columns))
-	for i, c := range t.columns {
-		definitions[i] = c.name + " " + c.sqlType + " NOT NULL"
+	var both []dialect.NewTable
+	for _, name := range []string{dialect.SpaceTable, dialect.WorkersTable} {
+		definition := t.Engine.LeaseTable(t.schema, name)
+		definition.Later = name != t.name
+		both = append(both, definition)
 	}
-	ddl := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s, PRIMARY KEY (%s))%s",
-		t.quoted(), strings.Join(definitions, ", "), t.columns[0].name, t.Engine.Storage().TableOptions)
-	if _, err := t.DB.ExecContext(ctx, ddl); err != nil {
+	if err := t.Engine.CheckCreate(ctx, t.DB, both...); err != nil {
+		return err
+	}
+	if _, err := t.DB.ExecContext(ctx, t.Engine.LeaseTable(t.schema, t.name).Create(t.Engine)); err != nil {
 		// On PostgreSQL, IF NOT EXISTS fails when it loses a race.
 		if found, _ := t.exists(ctx); !found {
 			return fmt.Errorf("creating it failed (run `gormflake next` once as a user who may create tables, "+

@@ -117,12 +117,16 @@ func (t *tag) raiseFloor(ctx context.Context, table, column string) error {
 func (t *tag) create(ctx context.Context, step int) error {
 	insert := t.statement("INSERT INTO", "(biz_tag, max_id, step) VALUES (?, 1, ?)"+t.pool.Engine.KeepExisting("step"))
 	storage := t.pool.Engine.Storage()
+	table := dialect.NewTable{Schema: t.schema, Name: t.table,
+		Definition: "(biz_tag varchar(128) NOT NULL DEFAULT '', max_id bigint NOT NULL DEFAULT 1, step int NOT NULL, " +
+			"description varchar(256), update_time timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP" +
+			storage.OnUpdateNow + ", PRIMARY KEY (biz_tag))" + storage.TableOptions}
 	found, err := t.pool.HasTable(ctx, t.schema, t.table)
 	if !found && err == nil {
-		_, err = t.pool.Write(ctx, t.statement("CREATE TABLE IF NOT EXISTS",
-			"(biz_tag varchar(128) NOT NULL DEFAULT '', max_id bigint NOT NULL DEFAULT 1, step int NOT NULL, "+
-				"description varchar(256), update_time timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP"+
-				storage.OnUpdateNow+", PRIMARY KEY (biz_tag))"+storage.TableOptions))
+		err = t.pool.Engine.CheckCreate(ctx, t.pool.DB, table)
+	}
+	if !found && err == nil {
+		_, err = t.pool.Write(ctx, table.Create(t.pool.Engine))
 		// On PostgreSQL, IF NOT EXISTS fails when it loses a race.
 		found, _ = t.pool.HasTable(ctx, t.schema, t.table)
 	}

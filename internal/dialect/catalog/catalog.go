@@ -149,9 +149,6 @@ func (t Table) Extreme(ctx context.Context, function, column string, limit int64
 	return extreme.Int64, err
 }
 
-// The table's options follow its columns, on a line that starts with a bracket.
-var mysqlCounter = regexp.MustCompile(`(?m)^\) (?:ENGINE=\w+ )?AUTO_INCREMENT=(\d+)`)
-
 // Counter returns the next auto-increment key on MySQL, MariaDB or SQLite, or 0
 // if the table has no counter. key is its key column.
 func (t Table) Counter(ctx context.Context, key Column) (int64, error) {
@@ -161,14 +158,7 @@ func (t Table) Counter(ctx context.Context, key Column) (int64, error) {
 	if !key.AutoIncrement {
 		return 0, nil
 	}
-	records, err := t.query(ctx, "SHOW CREATE TABLE "+t.SQL) // information_schema may be a day old
-	for _, r := range records {
-		if found := mysqlCounter.FindStringSubmatch(r["create table"]); found != nil {
-			next, _ := strconv.ParseInt(found[1], 10, 64) // an unsigned counter is clamped
-			return next, nil
-		}
-	}
-	return 1, err
+	return t.mysqlCounter(ctx)
 }
 
 func (t Table) sqliteCounter(ctx context.Context) (int64, error) {

@@ -234,6 +234,8 @@ type Step struct {
 	Atomic bool
 	// Tables are where to look for a blocker.
 	Tables []schema.Name
+	// ByHand, if set, refuses the plan. It says why the user must run SQL, and leads up to that.
+	ByHand string
 	// Run, if set, runs in place of SQL, which is then only shown.
 	Run func(ctx context.Context) error
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -38,6 +39,8 @@ type Session struct {
 	Conn Conn
 	// Setup is the SQL that Engine.Connect ran on Conn.
 	Setup []string
+	// Hazards are what connecting has shown of the server. Every plan with steps there has them.
+	Hazards []hazard.Hazard
 	// LockWait is how long Retry goes on.
 	LockWait time.Duration
 	// RowsPerSecond limits a copy: see Throttle. 0 is no limit.

@@ -65,6 +65,10 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 		first, locks = neighbours, []string{ddl.LockTables(neighbours), locks[0]}
 	}
 	checksOff, checksOn := setChecks(e.OnMariaDB()) // rows that were loaded without the checks must come through too
+	if e.galera {
+		p.Steps = byHand(g, checksOff, e.forAllNodes(slices.Concat(drops, changes, adds)), checksOn)
+		return p, nil
+	}
 	underLock := slices.Concat(drops, changes, adds, []string{"UNLOCK TABLES", checksOn})
 	run := func(ctx context.Context) error {
 		// If this host goes silent, the server should soon give the application its tables back.

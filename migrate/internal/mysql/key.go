@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
@@ -53,9 +54,14 @@ func (e *Engine) PlanKey(ctx context.Context, change engine.KeyChange) (engine.S
 		clauses = append(clauses, "LOCK = EXCLUSIVE") // or else it lets transactions in, and has to queue again
 	}
 	statements := slices.Concat(trigger.create, ddl.AlterTable(name, clauses...), trigger.drop)
-	step.SQL = slices.Concat(before, statements, after)
+	step.SQL = slices.Concat(before, e.forAllNodes(statements), after)
 	switch {
 	case len(statements) == 0:
+	case e.galera && copies:
+		step.Locks = "all writes in the cluster, while the server copies " + name.String()
+		step.Warning = hazard.LongLock.On(name.String(), "This step stops "+step.Locks+", so choose a quiet time.")
+	case e.galera:
+		step.Locks = "all writes in the cluster, for a moment"
 	case copies:
 		step.Locks = "writes of " + name.String() + ", while the server copies it"
 	case gated:

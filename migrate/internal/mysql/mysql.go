@@ -24,6 +24,7 @@ type Engine struct {
 	fences      map[schema.Name]fence   // likewise
 	rehearsed   map[*schema.Column]bool // what Rehearse has accepted since the latest Inspect
 	grants      grants                  // read once
+	galera      bool                    // the server is a node of such a cluster
 }
 
 // New returns the engine of a session.

@@ -86,6 +86,9 @@ func (e *Engine) PlanNext(ctx context.Context, want engine.NextFunction) (engine
 func (e *Engine) planNextObjects(ctx context.Context, fresh bool) (
 	statements []string, warning hazard.Hazard, err error,
 ) {
+	if e.galera {
+		return nil, warning, errGaleraNext
+	}
 	counter := mySQLCounter
 	if e.OnMariaDB() {
 		counter = mariaDBCounter

@@ -104,5 +104,5 @@ func (j job) plan(ctx context.Context, sessions []*engine.Session) (*Plan, error
 	if err := actions[cmp.Or(j.Action, Enable)](ctx, j, p); err != nil {
 		return nil, err
 	}
-	return p, p.complete(ctx)
+	return p, p.complete(ctx, j.Action)
 }

@@ -75,8 +75,8 @@ func (p *Plan) warn(warnings ...hazard.Hazard) {
 	}
 }
 
-// complete finds the privileges that the steps lack, and records the stages in the fingerprint.
-func (p *Plan) complete(ctx context.Context) error {
+// complete checks the steps against the deployment and the privileges, and records the stages in the fingerprint.
+func (p *Plan) complete(ctx context.Context, action Action) error {
 	return p.each(func(s *Script) error {
 		for _, k := range s.Keys {
 			p.decide(k.name(), k.From, s.StageAfter(k))
@@ -84,6 +84,10 @@ func (p *Plan) complete(ctx context.Context) error {
 		concerns := func(step engine.Step) bool { return step.Session == s.Session || step.Session == nil }
 		if !slices.ContainsFunc(p.Steps, concerns) {
 			return nil
+		}
+		p.warn(s.Hazards...)
+		if err := checkDeployment(ctx, action, s); err != nil {
+			return err
 		}
 		missing, err := s.Engine.Missing(ctx, s.altered)
 		s.Missing = slices.Compact(slices.Sorted(slices.Values(append(missing, s.Missing...))))

@@ -109,6 +109,9 @@ func (e *Engine) PlanNext(ctx context.Context, want engine.NextFunction) (engine
 	case have.forbidden != "":
 		return step, engine.Unsupported(have.forbidden)
 	}
+	if err := e.checkFencesTable(ctx); err != nil {
+		return step, err
+	}
 	next, key := e.own(nextFunction)+"()", e.own(pgcatalog.KeyFunction)+"(regclass)"
 	ticks, lastval, fences := e.own(ticksSequence), e.own(lastvalSequence), e.own(pgcatalog.FencesTable)
 	const attributes = " RETURNS bigint LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE " +

@@ -13,6 +13,9 @@ import (
 // Traits implements engine.Rewriter. In tgtype, 16 means UPDATE. A row that changes
 // its partition is deleted and inserted, so there the triggers for those (4 and 8) count too.
 func (e *Engine) Traits(ctx context.Context, t *schema.Table) (engine.Traits, error) {
+	if err := e.checkReplicaIdentity(ctx, t); err != nil {
+		return nil, err
+	}
 	return engine.ReadTraits(ctx, e.Conn, fmt.Sprintf(`
 		SELECT 'indexed', attname::text FROM pg_catalog.pg_index JOIN pg_catalog.pg_attribute
 			ON attrelid = indrelid AND attnum = indkey[0] WHERE indrelid = %[1]d AND indisvalid

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/mysql"
 	"github.com/gormflake/gormflake/migrate/internal/postgres"
 	"github.com/gormflake/gormflake/migrate/internal/sqlite"
@@ -65,6 +66,17 @@ func (r *Runner) open(ctx context.Context, s *engine.Session) (err error) {
 	s.Dialect, err = dialect.Detect(ctx, s.Pool)
 	if err != nil {
 		return err
+	}
+	release, err := s.Dialect.Release(ctx, s.Pool)
+	if err != nil {
+		return err
+	}
+	untested, err := release.CheckMigrates()
+	if err != nil {
+		return err
+	}
+	if untested != "" {
+		s.Hazards = append(s.Hazards, hazard.UntestedVersion.On("", untested))
 	}
 	chosen := engines[s.Dialect]
 	if limit := s.Pool.Stats().MaxOpenConnections; 0 < limit && limit < chosen.connections {

@@ -27,11 +27,19 @@ const (
 	stoppedAfter = 5 * time.Second
 )
 
+func defineHeartbeat(e dialect.Engine) dialect.NewTable {
+	const columns = "(id INTEGER NOT NULL PRIMARY KEY, beat BIGINT NOT NULL)"
+	return dialect.NewTable{Name: heartbeatTable, Definition: columns + e.Storage().TableOptions}
+}
+
 // CheckReplicas refuses a replica that is a source's own server, where it would never seem to lag.
 // A server that does not say who it is, is left to the heartbeat.
 func (r *Runner) CheckReplicas(ctx context.Context) error {
 	for _, replica := range r.Replicas {
 		for _, s := range r.Sessions {
+			if err := s.Dialect.CheckCreate(ctx, s.Pool, defineHeartbeat(s.Dialect)); err != nil {
+				return s.Wrap(err)
+			}
 			source, err := s.Dialect.Server(ctx, s.Conn)
 			if err != nil {
 				continue
@@ -102,8 +110,7 @@ func (h *heartbeat) beat(ctx context.Context) error {
 	for _, s := range h.sources {
 		var err error
 		if now == h.first {
-			_, err = s.Conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+heartbeatTable+
-				" (id INTEGER NOT NULL PRIMARY KEY, beat BIGINT NOT NULL)"+s.Dialect.Storage().TableOptions)
+			_, err = s.Conn.ExecContext(ctx, defineHeartbeat(s.Dialect).Create(s.Dialect))
 		}
 		if err == nil {
 			_, err = s.Conn.ExecContext(ctx,
