@@ -121,6 +121,13 @@ func TestPostgres18ReadsNoVirtualColumn(t *testing.T) {
 	assert.EqualValues(t, 3, db.Int(t, "SELECT count(*) FROM orders"))
 }
 
+func TestPostgres18SeesNoLimitInACheckThatIsNotEnforced(t *testing.T) {
+	t.Parallel()
+	db := pgDatabase(t, "", pg18Orders+"\nALTER TABLE orders ADD CHECK (id < 1000) NOT ENFORCED;")
+	assert.NotContains(t, warningsOf(apply(t, orders, db)), "upper limit")
+	insertSnowflake(t, db)
+}
+
 func TestPostgres18KeepsWhatInheritedConstraintsHadOfTheirOwn(t *testing.T) {
 	t.Parallel()
 	db := pgDatabase(t, "", pg18Orders+`

@@ -113,6 +113,9 @@ var upperLimit = regexp.MustCompile(`^(?i)\W?\s*(?:<=?|between)[\s(']*\d`)
 
 // hasUpperLimit reports whether a check compares the column with a number that it must stay below.
 func hasUpperLimit(check, column string) bool {
+	if strings.HasSuffix(check, " NOT ENFORCED") {
+		return false
+	}
 	return slices.ContainsFunc(sqlscan.Rules{}.Scan(check), func(t sqlscan.Token) bool {
 		return t.Is(column) && upperLimit.MatchString(check[t.End():])
 	})
