@@ -201,6 +201,10 @@ SET ROLE pg_monitor;
 GRANT UPDATE ON orders TO pg_read_all_stats;
 GRANT UPDATE (note) ON orders TO PUBLIC;
 RESET ROLE;
+CREATE PUBLICATION feed FOR TABLE orders;`,
+
+	"a row filter and a column list": shop + `
+ALTER TABLE orders ADD number smallint, REPLICA IDENTITY FULL;
 CREATE PUBLICATION feed FOR TABLE orders;
 CREATE PUBLICATION part FOR TABLE orders (number, note) WHERE (note <> 'b') WITH (publish = 'insert');`,
 
