@@ -103,6 +103,8 @@ type Group struct {
 	// Resume is the journal's record of an online change that was cut off, or nil.
 	// Retypes is then the recorded list, whatever types the columns have by now.
 	Resume *Work
+
+	byTable map[schema.Name][]Retype // from the first RetypesOf on, when Retypes must be complete
 }
 
 // Name is the group's name in the journal.
@@ -124,23 +126,24 @@ func (g *Group) Names() []schema.Name {
 
 // RetypesOf returns the changes to one table.
 func (g *Group) RetypesOf(t *schema.Table) []Retype {
-	return slices.DeleteFunc(slices.Clone(g.Retypes), func(r Retype) bool { return r.Name != t.Name })
+	if g.byTable == nil {
+		g.byTable = map[schema.Name][]Retype{}
+		for _, r := range g.Retypes {
+			g.byTable[r.Name] = append(g.byTable[r.Name], r)
+		}
+	}
+	return slices.Clone(g.byTable[t.Name])
 }
 
 // Changes reports whether the column is among the Retypes.
 func (g *Group) Changes(c *schema.Column) bool {
-	name := c.FullName()
-	return slices.ContainsFunc(g.Retypes, func(r Retype) bool { return r.ColumnName == name })
+	return slices.ContainsFunc(g.RetypesOf(c.Table), func(r Retype) bool { return r.Column == c.Name })
 }
 
 // ForeignKeys returns the keys that have a changing column at either end, and
 // those that an interrupted run owes the group.
 func (g *Group) ForeignKeys() (keys []*schema.ForeignKey) {
-	names := g.Names()
-	for _, fk := range g.Catalog.ForeignKeys {
-		if !slices.Contains(names, fk.Table) && !slices.Contains(names, fk.Parent) {
-			continue
-		}
+	for _, fk := range g.Catalog.ForeignKeysAt(g.Names()...) {
 		changes := func(p [2]*schema.Column) bool { return g.Changes(p[0]) || g.Changes(p[1]) }
 		if fk.Dropped || slices.ContainsFunc(g.Catalog.Pairs(fk), changes) {
 			keys = append(keys, fk)
@@ -232,6 +235,8 @@ type Step struct {
 	Journal []string
 	// Atomic runs SQL and Journal in one transaction, which is retried as a whole.
 	Atomic bool
+	// Together lets an Atomic step of quick statements go to the server at once: see Session.ExecTogether.
+	Together bool
 	// Tables are where to look for a blocker.
 	Tables []schema.Name
 	// ByHand, if set, refuses the plan. It says why the user must run SQL, and leads up to that.

@@ -41,6 +41,8 @@ type Session struct {
 	Setup []string
 	// Hazards are what connecting has shown of the server. Every plan with steps there has them.
 	Hazards []hazard.Hazard
+	// Batches means that Conn takes several statements in one string. Engine.Connect sets it.
+	Batches bool
 	// LockWait is how long Retry goes on.
 	LockWait time.Duration
 	// RowsPerSecond limits a copy: see Throttle. 0 is no limit.
@@ -98,6 +100,23 @@ func Exec(ctx context.Context, q dialect.Querier, statements ...string) error {
 		if _, err := q.ExecContext(ctx, statement); err != nil {
 			return fmt.Errorf("%w (in: %s)", err, Abridge(statement))
 		}
+	}
+	return nil
+}
+
+// ExecTogether is Exec in one round trip, where the connection allows that. It is for a
+// transaction, in which a cut before any of the statements comes to the same as one before all.
+func (s *Session) ExecTogether(ctx context.Context, tx *sql.Tx, statements ...string) error {
+	if !s.Batches || len(statements) < 2 {
+		return Exec(ctx, tx, statements...)
+	}
+	for _, statement := range statements {
+		if err := Checkpoint(ctx, statement); err != nil {
+			return err
+		}
+	}
+	if _, err := tx.ExecContext(ctx, strings.Join(statements, "\n;")); err != nil {
+		return fmt.Errorf("%w (in or before: %s)", err, Abridge(statements[len(statements)-1]))
 	}
 	return nil
 }
@@ -224,7 +243,12 @@ func (s *Session) Run(ctx context.Context, step Step) error {
 		return s.ExecRetrying(ctx, step.Tables, statements...)
 	}
 	return s.Retry(ctx, step.Tables, func() error {
-		return s.Transact(ctx, func(tx *sql.Tx) error { return Exec(ctx, tx, statements...) })
+		return s.Transact(ctx, func(tx *sql.Tx) error {
+			if step.Together {
+				return s.ExecTogether(ctx, tx, statements...)
+			}
+			return Exec(ctx, tx, statements...)
+		})
 	})
 }
 

@@ -18,18 +18,16 @@ import (
 // alone, so the keys are dropped and added again, under a lock that keeps orphans out.
 func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Proposal, error) {
 	p := new(engine.Proposal)
-	locked, keys := g.Names(), g.ForeignKeys()
+	keys := g.ForeignKeys()
+	locked, keysOf := g.Catalog.WithEnds(g.Names(), keys), map[schema.Name][]*schema.ForeignKey{}
 	for _, fk := range keys {
-		locked = withEnds(g.Catalog, locked, fk)
+		keysOf[fk.Table] = append(keysOf[fk.Table], fk)
 	}
 	var drops, changes, adds []string
 	for _, name := range locked {
 		t := g.Catalog.Table(name)
 		var drop, add []string
-		for _, fk := range keys {
-			if fk.Table != name {
-				continue
-			}
+		for _, fk := range keysOf[name] {
 			defined := *fk
 			if !fk.Dropped { // or else the journal has its definition
 				constraint, keepIndexes, err := e.definitions.ForeignKey(ctx, fk)
@@ -52,12 +50,7 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 		changes = append(changes, ddl.AlterTable(name, change...)...)
 		adds = append(adds, ddl.AlterTable(name, add...)...)
 	}
-	neighbours := slices.Clone(locked)
-	for _, fk := range g.Catalog.ForeignKeys {
-		if slices.Contains(locked, fk.Table) || slices.Contains(locked, fk.Parent) {
-			neighbours = withEnds(g.Catalog, neighbours, fk)
-		}
-	}
+	neighbours := g.Catalog.WithEnds(locked, g.Catalog.ForeignKeysAt(locked...))
 	// MySQL's ALTER also locks the tables at the far end of any foreign key. So those are locked once
 	// at the start, when a wait for them does not yet keep the application from the other tables.
 	first, locks := locked, []string{ddl.LockTables(locked)}
@@ -84,8 +77,8 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 		if err := e.definitions.CheckUnchanged(ctx, g.Names()); err != nil {
 			return err
 		}
-		for _, statement := range underLock {
-			if slices.Contains(changes, statement) {
+		for i, statement := range underLock {
+			if len(drops) <= i && i < len(drops)+len(changes) {
 				e.Note("copying: " + engine.Abridge(statement))
 			}
 			if err := e.ExecRetrying(ctx, neighbours, statement); err != nil {
@@ -126,16 +119,6 @@ func setChecks(constraintsToo bool) (off, on string) {
 		statement += ", check_constraint_checks = %[1]d"
 	}
 	return fmt.Sprintf(statement, 0), fmt.Sprintf(statement, 1)
-}
-
-// withEnds adds both ends of a foreign key to the tables, as far as they exist.
-func withEnds(c *schema.Catalog, tables []schema.Name, fk *schema.ForeignKey) []schema.Name {
-	for _, name := range []schema.Name{fk.Table, fk.Parent} {
-		if c.Table(name) != nil {
-			tables = ddl.AppendNew(tables, name)
-		}
-	}
-	return tables
 }
 
 // restoreAfterFailure puts back the foreign keys whose ends still match, and names the others in the error.

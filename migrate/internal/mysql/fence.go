@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
@@ -62,11 +63,9 @@ func (e *Engine) exhausted(key *schema.Column) uint64 {
 func (e *Engine) runBetweenTransactions(ctx context.Context, step *engine.Step, key *schema.Column, insist bool,
 	before, statements, after []string) error {
 	table := step.Tables[0]
-	for _, fk := range e.catalog.ForeignKeys {
-		if fk.Parent == table { // the ALTER locks the table's children too
-			step.Tables = withEnds(e.catalog, step.Tables, fk)
-		}
-	}
+	// The ALTER locks the table's children too.
+	toParent := func(fk *schema.ForeignKey) bool { return fk.Parent != table }
+	step.Tables = e.catalog.WithEnds(step.Tables, slices.DeleteFunc(e.catalog.ForeignKeysAt(table), toParent))
 	if !e.SeesTransactions(ctx) {
 		step.Warning = hazard.Unprivileged.On("",
 			"This user cannot see open transactions, so one that writes a table just as its counter "+

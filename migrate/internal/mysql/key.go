@@ -68,7 +68,7 @@ func (e *Engine) PlanKey(ctx context.Context, change engine.KeyChange) (engine.S
 		err = e.runBetweenTransactions(ctx, &step, key, !concernsFence, before, statements, after)
 	case len(before) == 0 && name.Schema == "":
 		step.Run = func(ctx context.Context) error {
-			return e.WithMonitor(ctx, func() error { return e.ExecDDL(ctx, statements[0], name) })
+			return e.WithKeptMonitor(ctx, func() error { return e.ExecDDL(ctx, statements[0], name) })
 		}
 	}
 	return step, err

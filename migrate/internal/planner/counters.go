@@ -23,7 +23,7 @@ func writeCounters(ctx context.Context, j job, s *Script, shared sharedSpace) er
 	for _, t := range s.recorded() {
 		k, err := keyOf(s.inventory, t)
 		if err == nil && k.From == journal.Enabled && misplaced(k, shared.layout, slice) && !s.has(t) {
-			s.Keys = append(s.Keys, k)
+			s.addKey(k)
 		}
 	}
 	var changes []keyChange
@@ -200,15 +200,11 @@ func placeSequence(ctx context.Context, s *Script, change *keyChange, k Key, sha
 
 // checkSharers refuses to move a sequence out of the reach of another column that it fills.
 func checkSharers(sel selection, k Key) error {
-	for _, t := range sel.catalog.Tables {
-		for _, c := range t.Columns {
-			if c.Counter == nil || c.Counter.Name != k.Counter.Name || c.Wide {
-				continue
-			}
-			if !slices.ContainsFunc(sel.Keys, func(o Key) bool { return slices.Contains(o.holders(), c) }) {
-				return fmt.Errorf("%s shares its sequence with %s, which could not hold the new range: "+
-					"migrate both, or add --ref %[2]s=%s", k, c, k.name())
-			}
+	for _, c := range sel.catalog.FilledBy(k.Counter.Name) {
+		holds := func(o Key) bool { return slices.Contains(o.holders(), c) }
+		if !c.Wide && c != k.Column && !slices.ContainsFunc(sel.Keys, holds) {
+			return fmt.Errorf("%s shares its sequence with %s, which could not hold the new range: "+
+				"migrate both, or add --ref %[2]s=%s", k, c, k.name())
 		}
 	}
 	return nil

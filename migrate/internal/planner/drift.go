@@ -20,8 +20,8 @@ var repairs = map[journal.Stage]string{
 	journal.NoBand: "apply --no-band", journal.Enabled: "apply", journal.Finished: "apply",
 }
 
-// findDrift compares a table with its record. home is nil unless this database holds the leases.
-func findDrift(ctx context.Context, inv *inventory, k Key, own lease.Space, home lease.Store) ([]string, error) {
+// findDrift compares a table with its record.
+func findDrift(ctx context.Context, inv *inventory, k Key, own ownSpace) ([]string, error) {
 	drift := []string{}
 	if k.From == journal.Legacy {
 		return drift, nil
@@ -44,7 +44,7 @@ func findDrift(ctx context.Context, inv *inventory, k Key, own lease.Space, home
 			drift = append(drift, fmt.Sprintf("%s is %s, too narrow for an ID", c, c.Type))
 		}
 	}
-	problem, err := counterDrift(ctx, inv, k, own)
+	problem, err := counterDrift(ctx, inv, k, own.Space)
 	if problem != "" {
 		drift = append(drift, problem)
 	}
@@ -54,12 +54,12 @@ func findDrift(ctx context.Context, inv *inventory, k Key, own lease.Space, home
 	if err != nil {
 		return nil, err
 	}
-	if installer, ok := inv.Engine.(engine.NextInstaller); ok && k.From == journal.Switched {
-		have, valid, err := readNextFunction(ctx, installer, home, own)
-		if err != nil && !dialect.Is(err, dialect.MissingPrivilege) {
+	if k.From == journal.Switched {
+		lacks, err := own.nextLacksWorker()
+		if err != nil {
 			return nil, err
 		}
-		if have != nil && !valid {
+		if lacks {
 			drift = append(drift, "gormflake_next() has no worker of its own, so its IDs can repeat: run switch")
 		}
 	}
@@ -70,6 +70,19 @@ func findDrift(ctx context.Context, inv *inventory, k Key, own lease.Space, home
 			"`gormflake migrate %s`", stray, lastSmall(k), repairs[k.From], onward[k.From]))
 	}
 	return drift, err
+}
+
+// nextLacksWorker reports whether gormflake_next() is installed without a worker of its own.
+func nextLacksWorker(ctx context.Context, e engine.Engine, own ownSpace) (bool, error) {
+	installer, ok := e.(engine.NextInstaller)
+	if !ok {
+		return false, nil
+	}
+	have, valid, err := readNextFunction(ctx, installer, own.home, own.Space)
+	if err != nil && !dialect.Is(err, dialect.MissingPrivilege) {
+		return false, err
+	}
+	return have != nil && !valid, nil
 }
 
 // counterDrift says how what fills the key differs from what the stage promises, if it does.

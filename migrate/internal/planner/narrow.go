@@ -49,8 +49,12 @@ func widenedColumns(inv *inventory, k Key) (columns []*schema.Column) {
 // go back together or not at all, and none goes back while its key stays wide.
 func keptWide(ctx context.Context, inv *inventory, keys []Key) (map[*schema.Column]string, error) {
 	kept := map[*schema.Column]string{}
+	var undone selection
+	for _, k := range keys {
+		undone.addKey(k)
+	}
 	for _, t := range inv.recorded() {
-		if k, err := keyOf(inv, t); err == nil && !(selection{Keys: keys}).has(t) {
+		if k, err := keyOf(inv, t); err == nil && !undone.has(t) {
 			for _, o := range k.record.Originals {
 				kept[inv.catalog.Column(o.ColumnName)] = "the migration of " + t.Name.String() + " needs " + o.String()
 			}

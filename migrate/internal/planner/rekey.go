@@ -49,7 +49,7 @@ func selectFenced(ctx context.Context, j job, s *Script) error {
 			return k, ineligiblef("it is at the stage %s, where old writers can still add rows: "+
 				"once all writers use gormflake, run `gormflake migrate switch` or `finish`, and then rekey", k.From)
 		}
-		drift, err := findDrift(ctx, s.inventory, k, own.Space, own.home)
+		drift, err := findDrift(ctx, s.inventory, k, own)
 		if err != nil {
 			return k, err
 		}

@@ -161,7 +161,7 @@ func (s *Script) addJournalStep(summary string, statements ...string) {
 	if !s.hasJournal {
 		statements, s.hasJournal = append([]string{journal.Create(s.Dialect)}, statements...), true
 	}
-	s.add(engine.Step{Summary: summary, Locks: "nothing", Journal: statements, Atomic: true})
+	s.add(engine.Step{Summary: summary, Locks: "nothing", Journal: statements, Atomic: true, Together: true})
 }
 
 // keyChange is what should fill a key that is wide by then, with the record that says so.

@@ -97,6 +97,7 @@ type selection struct {
 	*inventory
 	Keys []Key
 
+	keyed   map[*schema.Table]bool // the tables of Keys
 	tables  []*schema.Table
 	reasons map[*schema.Table]string
 	all     bool
@@ -115,8 +116,13 @@ func (sel selection) Skipped() (skipped []Skipped) {
 	return skipped
 }
 
-func (sel selection) has(t *schema.Table) bool {
-	return slices.ContainsFunc(sel.Keys, func(k Key) bool { return k.Table == t })
+func (sel selection) has(t *schema.Table) bool { return sel.keyed[t] }
+
+func (sel *selection) addKey(k Key) {
+	if sel.keyed == nil {
+		sel.keyed = map[*schema.Table]bool{}
+	}
+	sel.Keys, sel.keyed[k.Table] = append(sel.Keys, k), true
 }
 
 // selectKeys finds the keys of the named tables or, under --all, of the candidates.
@@ -140,7 +146,7 @@ func selectKeys(inv *inventory, request Request, candidates []*schema.Table) (se
 // The phase rules a table out with an ineligible error.
 func (sel selection) refine(phase func(Key) (Key, error)) (selection, error) {
 	keys := sel.Keys
-	sel.Keys, sel.reasons = nil, maps.Clone(sel.reasons)
+	sel.Keys, sel.keyed, sel.reasons = nil, nil, maps.Clone(sel.reasons)
 	for _, k := range keys {
 		next, why := phase(k)
 		if err := sel.admit(k.Table, next, why); err != nil {
@@ -155,7 +161,7 @@ func (sel *selection) admit(t *schema.Table, k Key, err error) error {
 	var why ineligible
 	switch c := refs.KeyOf(t); {
 	case err == nil:
-		sel.Keys = append(sel.Keys, k)
+		sel.addKey(k)
 	case !errors.As(err, &why):
 		return err
 	case sel.all, c != nil && sel.finder.Source(c) != nil && slices.Contains(sel.tables, sel.finder.Source(c).Table):

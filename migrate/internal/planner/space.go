@@ -148,8 +148,9 @@ func raiseAboveKeys(ctx context.Context, j job, p *Plan, shared sharedSpace) (sh
 	var top Key
 	var highest int64
 	err := p.each(func(s *Script) (err error) {
+		rows := readTops(ctx, s.rows(), s.Keys)
 		s.selection, err = s.refine(func(k Key) (Key, error) {
-			n, err := highestKey(ctx, s.rows(), k, shared)
+			n, err := highestKey(ctx, rows, k, shared)
 			// The space's own IDs need no floor, or every run would raise it.
 			if j.isNewcomer(k) || k.takesSnowflakes() && n > shared.reach && !shared.sealed {
 				k.record.Floor = n
@@ -189,7 +190,7 @@ func raiseAboveKeys(ctx context.Context, j job, p *Plan, shared sharedSpace) (sh
 }
 
 // highestKey returns the highest key that a table has had, outside the legacy band.
-func highestKey(ctx context.Context, rows rowReader, k Key, shared sharedSpace) (int64, error) {
+func highestKey(ctx context.Context, rows tops, k Key, shared sharedSpace) (int64, error) {
 	lo, hi := shared.layout.Band()
 	if k.takesSnowflakes() {
 		return rows.highestOutside(ctx, k.Column, lo, hi)
@@ -209,11 +210,10 @@ func highestKey(ctx context.Context, rows rowReader, k Key, shared sharedSpace) 
 func recordSpace(ctx context.Context, j job, p *Plan, shared sharedSpace, planned, reslice []int) error {
 	shared.floors = maps.Clone(shared.floors)
 	err := p.each(func(s *Script) error {
-		for _, k := range s.Keys {
-			if !j.isNewcomer(k) {
-				continue
-			}
-			highest, err := highestKey(ctx, s.rows(), k, shared)
+		newcomers := slices.DeleteFunc(slices.Clone(s.Keys), func(k Key) bool { return !j.isNewcomer(k) })
+		rows := readTops(ctx, s.rows(), newcomers)
+		for _, k := range newcomers {
+			highest, err := highestKey(ctx, rows, k, shared)
 			if err != nil {
 				return err
 			}

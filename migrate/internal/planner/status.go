@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/space"
@@ -81,10 +82,13 @@ type ownSpace struct {
 	layout snowflake.Layout
 	// home is the database's store if that holds the leases, and otherwise nil.
 	home lease.Store
+	// nextLacksWorker asks once for all of the database's tables.
+	nextLacksWorker func() (bool, error)
 }
 
 func readOwnSpace(ctx context.Context, s *engine.Session) (own ownSpace, err error) {
 	own.layout = snowflake.Default()
+	own.nextLacksWorker = sync.OnceValues(func() (bool, error) { return nextLacksWorker(ctx, s.Engine, own) })
 	store, err := sqllease.New(ctx, s.Pool)
 	if err == nil {
 		own.Space, err = store.Space(ctx)
@@ -197,6 +201,6 @@ func tableStatus(ctx context.Context, inv *inventory, k Key, own ownSpace) (s Ta
 		s.Used = max(s.Used, float64(c.Next-1)/float64(cmp.Or(c.Limit, own)))
 	}
 	s.Used = min(s.Used, 1)
-	s.Drift, err = findDrift(ctx, inv, k, own.Space, own.home)
+	s.Drift, err = findDrift(ctx, inv, k, own)
 	return s, err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/hazard"
+	"github.com/gormflake/gormflake/migrate/internal/refs"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
@@ -105,31 +106,19 @@ func switched(k Key) keyChange {
 // checkSequenceIsFree refuses to fence a sequence that another column would go on needing,
 // or beside which a partition would go on counting by itself.
 func checkSequenceIsFree(sel selection, k Key) error {
-	for _, t := range sel.catalog.Tables {
-		if descends(sel.catalog, t, k.name()) && !t.Fenced && !sel.has(t) {
-			if c := t.Column(k.Name); c.Counter != nil && c.Counter.Name != k.Counter.Name {
-				return fmt.Errorf("%s has a sequence of its own, so rows inserted straight into it would stay small: "+
-					"give it the default of %s", c, k)
-			}
+	for _, t := range sel.catalog.Descendants(k.name()) {
+		if c := t.Column(k.Name); !t.Fenced && !sel.has(t) && c.Counter != nil && c.Counter.Name != k.Counter.Name {
+			return fmt.Errorf("%s has a sequence of its own, so rows inserted straight into it would stay small: "+
+				"give it the default of %s", c, k)
 		}
-		for _, c := range t.Columns {
-			if c.Counter == nil || c.Counter.Name != k.Counter.Name || t.Fenced || c.Inherited {
-				continue
-			}
-			if !slices.ContainsFunc(sel.Keys, func(o Key) bool { return o.Column == c }) {
-				return fmt.Errorf("%s shares its sequence with %s, whose inserts would fail after the switch: "+
-					"prepare and switch both tables together, or give %[2]s a sequence of its own", k, c)
-			}
+	}
+	for _, c := range sel.catalog.FilledBy(k.Counter.Name) {
+		if !c.Table.Fenced && !c.Inherited && (!sel.has(c.Table) || c != refs.KeyOf(c.Table)) {
+			return fmt.Errorf("%s shares its sequence with %s, whose inserts would fail after the switch: "+
+				"prepare and switch both tables together, or give %[2]s a sequence of its own", k, c)
 		}
 	}
 	return nil
-}
-
-// descends reports whether a table inherits from another, however indirectly.
-func descends(catalog *schema.Catalog, t *schema.Table, ancestor schema.Name) bool {
-	return t != nil && slices.ContainsFunc(t.Parents, func(parent schema.Name) bool {
-		return parent == ancestor || descends(catalog, catalog.Table(parent), ancestor)
-	})
 }
 
 // checkFenceIsOwn refuses to reopen a sequence that another switched table would go on sharing.
@@ -137,12 +126,11 @@ func checkFenceIsOwn(sel selection, change engine.KeyChange) error {
 	if change.Fence || change.Counter == nil || change.Counter.Kind != schema.Sequence {
 		return nil
 	}
-	shares := func(c *schema.Column) bool { return c.Counter != nil && c.Counter.Name == change.Counter.Name }
-	for _, t := range sel.catalog.Tables {
-		if !t.Fenced || !slices.ContainsFunc(t.Columns, shares) || sel.has(t) {
+	for _, c := range sel.catalog.FilledBy(change.Counter.Name) {
+		if !c.Table.Fenced || sel.has(c.Table) {
 			continue
 		}
-		if k, err := keyOf(sel.inventory, t); err == nil && k.From == journal.Switched {
+		if k, err := keyOf(sel.inventory, c.Table); err == nil && k.From == journal.Switched {
 			return fmt.Errorf("%s shares its sequence with %s, which is switched and would get small IDs again: "+
 				"name both tables, or give %[1]s a sequence of its own", change.Column, k)
 		}

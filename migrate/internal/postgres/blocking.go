@@ -40,7 +40,7 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 	// The steps before may take long, and a view must come back as it is by then.
 	p.Steps[0].Run = func(ctx context.Context) error {
 		now := *e
-		if _, err := now.Inspect(ctx); err != nil {
+		if err := now.Refresh(ctx, g); err != nil {
 			return err
 		}
 		fresh, err := now.planTransaction(ctx, g)
@@ -54,14 +54,7 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 
 func (e *Engine) planTransaction(ctx context.Context, g *engine.Group) (*engine.Proposal, error) {
 	p := new(engine.Proposal)
-	locked := g.Names()
-	for _, fk := range g.ForeignKeys() {
-		for _, name := range []schema.Name{fk.Table, fk.Parent} {
-			if !slices.Contains(locked, name) {
-				locked = append(locked, name)
-			}
-		}
-	}
+	locked := g.Catalog.WithEnds(g.Names(), g.ForeignKeys())
 	r, dependants := rewrite{locks: e.lockingSQL(locked)}, e.DependantsOf(g)
 	var drops, recreated []string
 	for _, d := range dependants {

@@ -129,14 +129,15 @@ func (e *Engine) record(s *pgcatalog.Sequence, from string, users []*pgcatalog.U
 	if len(rows) == 0 {
 		return nil
 	}
-	return []string{
-		// In a dump, a dropped table is a bare number, which another table could have after the reload.
-		"DELETE FROM " + fences +
-			" WHERE (SELECT count(*) FROM pg_catalog.pg_class WHERE oid IN (relation, sequence)) < 2",
-		"INSERT INTO " + fences + " VALUES " + strings.Join(rows, ", ") + " ON CONFLICT (relation, key) " +
-			"DO UPDATE SET (sequence, counter, options, next, finished) = " +
-			"(excluded.sequence, excluded.counter, excluded.options, excluded.next, false)",
+	var statements []string
+	// In a dump, a dropped table is a bare number, which another table could have after the reload.
+	if e.StaleFences {
+		statements = append(statements, "DELETE FROM "+fences+" WHERE "+pgcatalog.StaleFence)
 	}
+	return append(statements,
+		"INSERT INTO "+fences+" VALUES "+strings.Join(rows, ", ")+" ON CONFLICT (relation, key) "+
+			"DO UPDATE SET (sequence, counter, options, next, finished) = "+
+			"(excluded.sequence, excluded.counter, excluded.options, excluded.next, false)")
 }
 
 // closeSQL makes nextval fail. After a RESTART it would give the START once, so that is an unused snowflake.
@@ -169,9 +170,9 @@ func (e *Engine) once(s *pgcatalog.Sequence, test string, statements []string) [
 
 // descendants returns the column in the tables that inherit it, however indirectly.
 func (e *Engine) descendants(c *schema.Column) (all []*schema.Column) {
-	for _, t := range e.Tables {
-		if child := t.Column(c.Name); child != nil && slices.Contains(t.Parents, c.Table.Name) {
-			all = append(append(all, child), e.descendants(child)...)
+	for _, t := range e.Inspected.Descendants(c.Table.Name) {
+		if child := t.Column(c.Name); child != nil {
+			all = append(all, child)
 		}
 	}
 	return all

@@ -28,6 +28,7 @@ func (e *Engine) PlanKey(ctx context.Context, change engine.KeyChange) (step eng
 		step.SQL, err = e.fenceAnew(ctx, change)
 	case user == nil || !user.Recorded && !user.Switched:
 		step.SQL, step.Locks = e.alterCounter(have, change), pgcatalog.BriefLock(c.Table.Name)
+		step.Together = true
 		if len(step.SQL) > 0 {
 			step.SQL = append([]string{pgcatalog.ShortWait}, step.SQL...)
 		}

@@ -39,7 +39,7 @@ func (e *Engine) Connect(ctx context.Context) (setup []string, err error) {
 	if e.Conn, err = pgcatalog.Open(ctx, e.s.Pool); err != nil {
 		return nil, err
 	}
-	e.s.Conn = e.Conn
+	e.s.Conn, e.s.Batches = e.Conn, true
 	err = e.Conn.QueryRowContext(ctx,
 		`SELECT current_setting('server_version_num')::int >= 140000 AND version() LIKE '%linux%', COALESCE(
 		(SELECT n.nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace

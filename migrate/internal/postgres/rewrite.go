@@ -37,7 +37,7 @@ func (e *Engine) runRewrite(ctx context.Context, g *engine.Group, locked []schem
 	var invalid []string
 	err := e.s.Retry(ctx, locked, func() error {
 		return e.s.Transact(ctx, func(tx *sql.Tx) error {
-			if err := engine.Exec(ctx, tx, r.locks...); err != nil {
+			if err := e.s.ExecTogether(ctx, tx, r.locks...); err != nil {
 				return err
 			}
 			keys, err := e.movableKeys(ctx, tx, g)
@@ -90,7 +90,7 @@ func (e *Engine) changeWithout(ctx context.Context, tx *sql.Tx, keys []foreignKe
 	}
 	for _, k := range keys {
 		table, name := e.Quote(k.Table), quote(k.Name)
-		err := engine.Exec(ctx, tx, "SAVEPOINT adding",
+		err := e.s.ExecTogether(ctx, tx, "SAVEPOINT adding",
 			"ALTER TABLE "+table+" ADD CONSTRAINT "+name+" "+k.definition, "RELEASE SAVEPOINT adding")
 		// Before PostgreSQL 18, a partitioned table's key cannot be NOT VALID.
 		if dialect.Is(err, dialect.ForeignKeyViolation) && !k.partitioned {
@@ -98,7 +98,7 @@ func (e *Engine) changeWithout(ctx context.Context, tx *sql.Tx, keys []foreignKe
 			err = engine.Exec(ctx, tx, "ROLLBACK TO SAVEPOINT adding",
 				pgcatalog.AddNotValid(table, k.Name, k.definition))
 		}
-		if err == nil {
+		if err == nil && k.comment != "NULL" {
 			err = engine.Exec(ctx, tx, fmt.Sprintf("COMMENT ON CONSTRAINT %s ON %s IS %s", name, table, k.comment))
 		}
 		if err != nil {

@@ -20,6 +20,7 @@ type Catalog struct {
 	Others []string `json:"Others"`
 
 	byName map[Name]*Table
+	index  *index
 }
 
 // Name returns the Name of a table in a schema that is given by its real name.

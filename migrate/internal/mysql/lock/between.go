@@ -42,16 +42,18 @@ type Change struct {
 func (l *Locker) ExecBetweenTransactions(ctx context.Context, c Change) error {
 	l.changingCounter = true
 	defer func() { l.changingCounter = ctx.Err() != nil }()
-	return l.WithMonitor(ctx, func() error {
+	return l.WithKeptMonitor(ctx, func() (err error) {
 		b := &between{Locker: l, Change: c, start: time.Now()}
 		// try reports whether it has asked for a lock, and so may have held the application up.
 		try := (&mariaDBSearch{between: b, exposedAt: b.start, lastingAt: b.start}).try
 		if !l.OnMariaDB() {
 			gate := l.monitor // which will do if the pool has no more, but then holds up no inserts
 			for _, gate = range l.OpenSpares(ctx, 1) {
-				defer engine.Discard(gate.Conn)
+				defer func() { l.keep(gate, err) }()
 			}
-			try = (&mySQLSearch{between: b, gate: gate, blind: !l.SeesTransactions(ctx)}).try
+			search := &mySQLSearch{between: b, gate: gate, blind: !l.SeesTransactions(ctx)}
+			search.wasIdle = !search.blind && l.longIdle(ctx, c.Tables)
+			try = search.try
 		}
 		return l.Retry(ctx, c.Tables, func() error {
 			// A search that finds nothing holds nobody up, so it goes on for longer than Retry's pauses.

@@ -29,6 +29,10 @@ type mySQLSearch struct {
 	gate   Connection   // see execGated
 	spares []Connection // see carefulQueue
 	blind  bool
+	// wasIdle means that the looks of earlier changes stand in for those before the first try.
+	wasIdle bool
+	// opened means that the gate has let the running statement through, so that no look could change its fate.
+	opened bool
 	// These count the looks: all, and those since the last that showed a reader or a neighbour.
 	looks, sinceReader, sinceNeighbour int
 	sawAny                             bool
@@ -48,6 +52,10 @@ func (h holders) exposed() bool { return h.reader || h.neighbour }
 func (b *mySQLSearch) idle() bool { return b.looks >= idleLooks && !b.sawAny && !b.blind }
 
 func (b *mySQLSearch) try(ctx context.Context) (asked bool, err error) {
+	if b.wasIdle {
+		b.wasIdle = false
+		return true, b.queue(ctx)
+	}
 	h, err := b.look(ctx, b.Conn)
 	if err != nil {
 		return false, err
@@ -140,13 +148,13 @@ func (b *mySQLSearch) execGated(ctx context.Context, statement string) error {
 	if h, err := b.look(ctx, b.Conn); err != nil || h.exposed() { // the last look comes right before the request
 		return cmp.Or(err, ErrBackedOff)
 	}
-	queued, opened := false, false
+	queued := false
+	defer func() { b.opened = false }()
 	return b.execWatched(ctx, statement, func(h holders, impatient bool) bool {
 		switch {
-		case opened:
 		case queued && !h.busy:
 			open()
-			opened = true
+			b.opened = true
 		case h.exposed(), queued && impatient:
 			return true
 		case !queued:
@@ -163,7 +171,7 @@ func (b *mySQLSearch) execWatched(ctx context.Context, statement string,
 	giveWay func(h holders, impatient bool) bool) error {
 	result, deadline, killed := make(chan error, 1), time.Now().Add(b.patience()), false
 	go func() { result <- b.ExecTransient(ctx, statement) }()
-	for ; len(result) == 0; time.Sleep(50 * time.Microsecond) {
+	for ; len(result) == 0 && !b.opened; time.Sleep(50 * time.Microsecond) {
 		h, _ := b.look(ctx, b.monitor.Conn) // if the monitor fails, lock_wait_timeout ends the wait
 		if killed = killed || giveWay(h, b.blind || time.Now().After(deadline)); killed {
 			_, _ = b.monitor.ExecContext(ctx, fmt.Sprint("KILL QUERY ", b.main.id))

@@ -36,6 +36,7 @@ type Locker struct {
 	// main runs the steps. monitor is open during WithMonitor.
 	main, monitor Connection
 	holdsTables   bool
+	series        series
 	// showsLocks means that performance_schema.metadata_locks is safe to read. Before MySQL 8.0.26,
 	// a read during DDL on a table with a foreign key or a CHECK can crash the server (bug 103532).
 	showsLocks bool
@@ -65,8 +66,11 @@ func (l *Locker) Setup() []string {
 	}
 }
 
-// Open returns a new connection with the settings of Setup. End it with engine.Discard.
+// Open returns a connection with the settings of Setup. End it with engine.Discard.
 func (l *Locker) Open(ctx context.Context) (c Connection, err error) {
+	if c, found := l.series.reuse(ctx); found {
+		return c, nil
+	}
 	c.Conn, err = l.Pool.Conn(ctx)
 	const noLimits = LongWaitTimeout + ", sql_select_limit = 18446744073709551615, sql_big_selects = 1"
 	for _, statement := range append(l.Setup(), noLimits) {
@@ -142,7 +146,12 @@ func (l *Locker) Interrupt(ctx context.Context) {
 }
 
 // Close implements engine.Engine.
-func (l *Locker) Close() { engine.Discard(l.main.Conn) }
+func (l *Locker) Close() {
+	for _, c := range append(l.series.kept, l.main) {
+		engine.Discard(c.Conn)
+	}
+	l.series = series{}
+}
 
 // IsLockWait implements engine.Engine.
 func (*Locker) IsLockWait(err error) bool {

@@ -39,7 +39,8 @@ func (db *Database) Inspect(ctx context.Context) (*schema.Catalog, error) {
 			return nil, err
 		}
 	}
-	db.Tables, db.Sequences, db.Relations, db.Graph = r.Tables, r.Sequences, r.Relations, r.Graph
+	db.Inspected, db.Sequences, db.Relations, db.Graph = r.Catalog, r.Sequences, r.Relations, r.Graph
+	db.StaleFences = r.staleFences
 	return r.Catalog, nil
 }
 
@@ -50,6 +51,8 @@ type reader struct {
 	Relations map[schema.Name]Relation
 	Sequences map[string]*Sequence
 	Graph     *Graph
+
+	staleFences bool
 }
 
 // List scans a JSON array, which every driver can deliver.

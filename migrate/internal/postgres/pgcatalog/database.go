@@ -20,10 +20,12 @@ type Database struct {
 	// ChecksClient means that the server can notice a dead client during a statement.
 	ChecksClient bool
 	// The rest is as of the latest Inspect. Sequences has Counter.Name as its key.
-	Tables    []*schema.Table
+	Inspected *schema.Catalog
 	Sequences map[string]*Sequence
 	Relations map[schema.Name]Relation
 	Graph     *Graph
+	// StaleFences means that FencesTable has rows that meet StaleFence.
+	StaleFences bool
 }
 
 // Relation is what PostgreSQL alone knows of a table.

@@ -53,7 +53,7 @@ func ColumnKey(rel Relation, column string) string {
 // DependantsOfTables returns what has to be dropped before tables can be replaced, in an order in which it can
 // be. That leaves out their indexes, constraints, statistics and sequences. The search path of tx must be pg_catalog.
 func DependantsOfTables(ctx context.Context, tx *sql.Tx, tables []int64) ([]*Dependant, error) {
-	g, _, err := readGraph(ctx, tx, tables)
+	g, _, err := readGraph(ctx, tx, tables, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -67,15 +67,17 @@ func DependantsOfTables(ctx context.Context, tx *sql.Tx, tables []int64) ([]*Dep
 	return g.DependantsOf("replaced"), nil
 }
 
-// readGraph also returns the statements that create the objects.
-func readGraph(ctx context.Context, tx *sql.Tx, replaced []int64) (g *Graph, definitions []string, err error) {
+// readGraph also returns the statements that create the objects. only, if set, is an array of the OIDs to read.
+func readGraph(ctx context.Context, tx *sql.Tx, replaced []int64, only *string) (
+	g *Graph, definitions []string, err error,
+) {
 	argument, _ := json.Marshal(append([]int64{}, replaced...)) // plain data
 	g = &Graph{Objects: map[string]*Dependant{}, users: map[string][]string{}}
 	var user, used, label string
 	err = engine.Query(ctx, tx, dependenciesQuery, []any{&user, &used, &label}, func() {
 		g.users[used] = append(g.users[used], user)
 		g.Objects[user] = &Dependant{Label: label}
-	}, string(argument))
+	}, string(argument), only)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -91,7 +93,7 @@ func readGraph(ctx context.Context, tx *sql.Tx, replaced []int64) (g *Graph, def
 		} else {
 			delete(g.Objects, user)
 		}
-	})
+	}, only)
 	return g, definitions, err
 }
 
@@ -109,7 +111,7 @@ func fingerprinted(create []string) (statements []string) {
 
 // findObstacles marks the narrow columns on which something depends that gormflake cannot recreate.
 func (r *reader) findObstacles(ctx context.Context) error {
-	g, definitions, err := readGraph(ctx, r.tx, nil)
+	g, definitions, err := readGraph(ctx, r.tx, nil, nil)
 	if err != nil {
 		return err
 	}

@@ -146,4 +146,5 @@ SELECT CASE WHEN o.number > 0 THEN 'column:' || o.oid || ':' || o.number ELSE o.
     NULL))::text
 FROM object o LEFT JOIN secured s ON s.catalog = o.catalog AND s.oid = o.oid
 WHERE NOT EXISTS (SELECT FROM pg_depend WHERE classid = o.catalog::regclass AND objid = o.oid AND deptype = 'e')
+  AND ($1::oid[] IS NULL OR o.oid = ANY ($1::oid[]))  -- if given, only these
 ORDER BY o.target

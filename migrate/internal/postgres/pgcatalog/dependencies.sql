@@ -40,6 +40,7 @@ WITH replaced (oid) AS (
   LEFT JOIN pg_attribute g ON g.attrelid = COALESCE(f.adrelid, o.oid) AND g.attnum = COALESCE(f.adnum, d.objsubid)
   LEFT JOIN pg_trigger tg ON d.classid = 'pg_trigger'::regclass AND tg.oid = d.objid
   WHERE d.objid >= 16384 AND d.refobjid >= 16384 AND d.deptype IN ('n', 'a')
+    AND ($2::oid[] IS NULL OR d.refobjid = ANY ($2::oid[]))  -- if given, only what rests on these
     AND (used.relkind IN ('r', 'p', 'v', 'm') OR d.refclassid = 'pg_proc'::regclass
       OR used.oid IN (TABLE identity) AND (f.oid IS NULL
         OR (SELECT relkind NOT IN ('r', 'p') FROM pg_class WHERE oid = f.adrelid)))

@@ -22,6 +22,8 @@ const (
 	PlainOptions = "START WITH 1 INCREMENT BY 1 MINVALUE 1 CACHE 1"
 	// FencesTable has a row for each fenced column, with its counter as it was before.
 	FencesTable = "gormflake_fences"
+	// StaleFence is the condition on its rows whose table or sequence has been dropped.
+	StaleFence = "(SELECT count(*) FROM pg_catalog.pg_class WHERE oid IN (relation, sequence)) < 2"
 	// FencesColumns defines that table. A regclass follows a rename, and is dumped as a name.
 	FencesColumns = "(relation regclass, key name, sequence regclass NOT NULL, counter text NOT NULL, " +
 		"options text NOT NULL, next bigint NOT NULL, finished boolean NOT NULL DEFAULT false, " +
@@ -99,6 +101,10 @@ func (r *reader) fences(ctx context.Context) error {
 	err := r.tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = $2)`,
 		r.Schema, FencesTable).Scan(&exists)
 	if err != nil || !exists {
+		return err
+	}
+	err = r.tx.QueryRowContext(ctx, "SELECT EXISTS (SELECT FROM "+table+" WHERE "+StaleFence+")").Scan(&r.staleFences)
+	if err != nil {
 		return err
 	}
 	var oid int64
