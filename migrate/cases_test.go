@@ -117,14 +117,17 @@ INSERT INTO items VALUES (0), (-1), (7), (999);`,
 		name: "column attributes", engines: mysqls,
 		schema: `
 CREATE TABLE orders (id {int}(8) unsigned zerofill NOT NULL AUTO_INCREMENT COMMENT '订单 it''s AUTO_INCREMENT, (int\\ \n', PRIMARY KEY (id)) COMMENT 'x) y';
-CREATE TABLE items (n int, order_id {int} unsigned NOT NULL DEFAULT 0 COMMENT 'a' CHECK (order_id <> 5), old_order_id {int} DEFAULT (1 + 1) INVISIBLE,
+CREATE TABLE items (n int, order_id {int} unsigned NOT NULL DEFAULT 0 COMMENT 'a' CHECK (order_id <> 5), old_order_id {int} DEFAULT (1 + 1) /*!80023 INVISIBLE */ /*M! INVISIBLE */,
 	copied {int} unsigned AS (order_id) STORED, shown {int} AS (order_id + 1) VIRTUAL, flag tinyint AS (order_id > 0) VIRTUAL, KEY (shown), KEY (order_id DESC, n));
-CREATE TABLE notes (order_id {int}) ENGINE = MyISAM;
+CREATE TABLE notes (order_id {int});
+CREATE TABLE old_notes (order_id {int}) ENGINE = MyISAM;
 CREATE VIEW totals AS SELECT order_id, COUNT(*) AS n FROM items GROUP BY order_id;
 CREATE TRIGGER noted AFTER INSERT ON orders FOR EACH ROW INSERT INTO notes VALUES (NEW.id);
 INSERT INTO orders VALUES (1), (2);
+INSERT INTO old_notes VALUES (1), (2);
 INSERT INTO items (n, order_id) VALUES (1, 2);`,
-		inserts: "INSERT INTO orders VALUES ({id});\nINSERT INTO items (order_id, old_order_id) VALUES ({id}, {id});",
+		inserts: "INSERT INTO orders VALUES ({id});\nINSERT INTO old_notes VALUES ({id});\n" +
+			"INSERT INTO items (order_id, old_order_id) VALUES ({id}, {id});",
 	},
 	{
 		name: "functional index", engines: []dialect.Engine{dialect.MySQL},
