@@ -91,7 +91,10 @@ CREATE TABLE order_status (id {key});
 CREATE TABLE order_total (id {key});
 CREATE TABLE clients (id {key});
 CREATE TABLE shops (id {key});
-CREATE TABLE drafts (id {key}, bearbeiter int, quantity int, is_open int, shop_id int);
+CREATE TABLE drafts (id {key}, bearbeiter int, quantity int, is_open int, shop_id int, client_seq int);
+CREATE TABLE client_photos (id int PRIMARY KEY);
+CREATE TABLE vips (nr int PRIMARY KEY);
+INSERT INTO vips VALUES (1), (5);
 INSERT INTO order_status VALUES (1), (2);
 INSERT INTO order_total VALUES (1), (2);
 INSERT INTO shops VALUES (1), (2), (3);
@@ -100,13 +103,15 @@ INSERT INTO orders VALUES (1, 1, 700, 1, 5, 1), (2, 2, 900, 2, 3, 2);`)
 		request := migrate.Request{Tables: []string{"clients", "order_status", "order_total"}}
 		expectVerdicts(t, db, planOf(t, request, db), map[string]string{
 			"orders.status": "?order_status", "orders.kunde": "?clients",
-			"drafts.bearbeiter": "?clients?order_status?order_total",
+			"drafts.bearbeiter": "?clients?order_status?order_total", "drafts.client_seq": "?clients",
+			"client_photos.id": "?clients", "vips.nr": "?clients",
 		})
 		if db.Engine == dialect.SQLite {
 			return
 		}
 		answered := request
-		answered.Refs, answered.SkipRefs = []string{"orders.kunde=clients"}, []string{"drafts.bearbeiter"}
+		answered.Refs = []string{"orders.kunde=clients"}
+		answered.SkipRefs = []string{"drafts.bearbeiter", "drafts.client_seq", "client_photos.id", "vips.nr"}
 		apply(t, answered, db)
 		remembered := planOf(t, request, db)
 		assert.True(t, remembered.Empty(), remembered)

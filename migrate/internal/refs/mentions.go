@@ -9,12 +9,13 @@ import (
 )
 
 var (
-	// measureWords end the names of quantities, flags and codes, and measurePrefixes begin them.
-	measureWords = strings.Fields(`status state type kind level priority mode flag active enabled disabled deleted
-		visible hidden total subtotal count cnt qty quantity amount sum price cost fee cent balance stock discount
-		weight height width length depth size byte duration age year month day hour minute second millisecond ms
-		time timestamp date at score rating point rank position sort seq sequence version percent percentage rate
-		view hit click like attempt retry limit port`)
+	// codeWords end the names of codes, which may be the keys of a small table.
+	codeWords = strings.Fields("status state type kind level priority mode")
+	// measureWords end those names and the names of quantities and flags, and measurePrefixes begin them.
+	measureWords = append(strings.Fields(`flag active enabled disabled deleted visible hidden total subtotal count cnt
+		qty quantity amount sum price cost fee cent balance stock discount weight height width length depth size byte
+		duration age year month day hour minute second millisecond ms time timestamp date at score rating points rank
+		position sort version percent percentage rate views hits clicks likes attempts retries limit`), codeWords...)
 	measurePrefixes = strings.Fields("is has can num total max min")
 )
 
@@ -28,6 +29,17 @@ func (x *index) namesMeasure(c *schema.Column) bool {
 	return slices.Contains(measureWords, last[0]) || slices.Contains(measureWords, x.join(last)) ||
 		len(words) > 1 && slices.Contains(measurePrefixes, words[0]) ||
 		marked == vague && slices.Contains([]string{"sort", "display"}, words[0])
+}
+
+func namesCode(c *schema.Column) bool {
+	words := split(c.Name)
+	return len(words) > 0 && slices.Contains(codeWords, words[len(words)-1])
+}
+
+// extends reports whether a table's name begins with another's, as user_profiles does with users.
+func (x *index) extends(t, other *schema.Table) bool {
+	words, n := x.words[t], len(x.words[other])
+	return len(words) > n && x.join(words[:n]) == x.join(x.words[other])
 }
 
 // namesPart reports whether c has only the end of the name of a table that belongs to another,

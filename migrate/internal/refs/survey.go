@@ -46,6 +46,8 @@ type suspect struct {
 	*schema.Column
 	values   []int64
 	readable bool
+	// skips means that the values are not just 1, 2, 3 and so on.
+	skips bool
 	// fits are best first.
 	fits []fit
 }
@@ -122,7 +124,10 @@ func (s *survey) read(ctx context.Context, rows Rows) error {
 		for _, c := range columns {
 			values, readable := e.Values[c]
 			if inDoubt(c) {
-				s.suspects = append(s.suspects, &suspect{Column: c, values: thin(values), readable: readable})
+				n := min(len(values), maxValues) // an extract of a large table has gaps of its own further on
+				s.suspects = append(s.suspects, &suspect{
+					Column: c, values: thin(values), readable: readable, skips: n > 0 && values[n-1] != int64(n),
+				})
 			}
 			if c == key {
 				k := newKeySet(key, e)

@@ -102,12 +102,19 @@ func (s *survey) mayHold(c *suspect, f fit) bool {
 		return empty || c.values[0] <= f.key.hi
 	case !f.plausible() || s.explained(c, f):
 		return false
+	case empty && slices.ContainsFunc(c.fits, func(o fit) bool { return o.named && s.migrated(o.key.Column) }):
+		return false // the question names that table, and any other would be arbitrary
 	case f.holes >= proofBits-2:
 		return true
-	case numbersRows(c.Column): // without a counter, a key that is not 1, 2, 3 has come from somewhere
-		return !autoNumbered(c.Column) && !empty && f.agrees() && c.values[0] > 1
+	case c.Column == KeyOf(c.Table): // without a counter, a key that is not 1, 2, 3 has come from somewhere
+		return !autoNumbered(c.Column) && f.agrees() && (s.index.extends(c.Table, key.Table) || c.skips)
+	case autoNumbered(c.Column):
+		return !empty && f.agrees()
+	case s.index.namesMeasure(c.Column) && !namesCode(c.Column):
+		return false
 	case s.index.namesMeasure(c.Column) || marked != strong && isFlag(c.Column, key):
-		return f.Found >= 3 && f.Found == f.Values && f.Found == len(f.key.known) // as a table of codes is used
+		usesAll := f.Found == f.Values && f.Found == len(f.key.known) // as with a table of codes
+		return usesAll && f.Found >= 3 && key.Table != c.Table
 	}
 	return !empty || marked == strong || hasRoom(c.Column, key)
 }
