@@ -17,7 +17,9 @@ import (
 // Extract implements refs.Rows. It reads the oldest rows and, if there are more, the newest and some
 // between: a column that was added late is empty in the oldest. What cannot be read, be it for a privilege
 // or a lock, is left out and becomes a question, since no table that a migration leaves alone may stop it.
-func (r rowReader) Extract(ctx context.Context, t *schema.Table, columns []*schema.Column) (refs.Extract, error) {
+func (r rowReader) Extract(ctx context.Context, t *schema.Table, columns []*schema.Column, migrated bool) (
+	refs.Extract, error,
+) {
 	e := refs.Extract{Values: map[*schema.Column][]int64{}}
 	if len(t.PrimaryKey) > 0 { // any other order could take a sort of the whole table
 		if first := t.Column(t.PrimaryKey[0]); first != nil && first.Kind == schema.Integer {
@@ -25,6 +27,12 @@ func (r rowReader) Extract(ctx context.Context, t *schema.Table, columns []*sche
 		}
 	}
 	err := r.readStretches(ctx, &e, columns)
+	if err != nil && migrated { // without its keys, no column would seem to hold them
+		err = r.Retry(ctx, []schema.Name{t.Name}, func() error { return r.readStretches(ctx, &e, columns) })
+		if err != nil && !dialect.Is(err, dialect.MissingPrivilege) {
+			return e, fmt.Errorf("cannot read %s: %w", t.Name, err)
+		}
+	}
 	if err != nil {
 		e = refs.Extract{Values: map[*schema.Column][]int64{}}
 	}

@@ -21,7 +21,8 @@ type Extract struct {
 
 // Rows reads a database in bounded pieces.
 type Rows interface {
-	Extract(ctx context.Context, t *schema.Table, columns []*schema.Column) (Extract, error)
+	// Extract gives up on a table that it cannot read at once, unless that is being migrated.
+	Extract(ctx context.Context, t *schema.Table, columns []*schema.Column, migrated bool) (Extract, error)
 	// Present returns those of the values that are keys.
 	Present(ctx context.Context, key *schema.Column, values []int64) ([]int64, error)
 }
@@ -117,7 +118,7 @@ func (s *survey) read(ctx context.Context, rows Rows) error {
 		if len(columns) == 0 {
 			continue
 		}
-		e, err := rows.Extract(ctx, t, columns)
+		e, err := rows.Extract(ctx, t, columns, s.migrated(key))
 		if err != nil {
 			return err
 		}
