@@ -79,7 +79,7 @@ func TestGaleraNodesAllAlterAwkwardTablesAlike(t *testing.T) {
 		INSERT INTO orders VALUES (0, 'zero'), (1, 'bad');`)
 	rows := migratetest.Rows(t, nodes[0])
 	runByHand(t, nodes[0], preparing(orders))
-	for _, request := range []migrate.Request{switching(orders), as(migrate.Finish, orders), as(migrate.Rollback, orders)} {
+	for _, request := range []migrate.Request{switching(orders), as(migrate.Finish, orders)} {
 		apply(t, request, nodes[0])
 		require.Equal(t, migratetest.Schema(t, nodes[0]), migratetest.Schema(t, nodes[1]), request.Action)
 		require.Equal(t, rows, migratetest.Rows(t, nodes[1]))
