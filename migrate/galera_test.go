@@ -4,6 +4,7 @@ package migrate_test
 
 import (
 	"log/slog"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -30,8 +31,8 @@ func galeraNodes(t *testing.T) (nodes []*testdb.DB) {
 	require.Greater(t, len(addresses), 1)
 	for _, address := range addresses {
 		node := *first
-		node.Source = first.Source[:strings.Index(first.Source, "(")+1] + address +
-			first.Source[strings.Index(first.Source, ")"):] + "&wsrep_sync_wait=15"
+		node.Source = regexp.MustCompile(`\(.*?\)`).ReplaceAllString(first.Source, "("+address+")") +
+			"&wsrep_sync_wait=15"
 		node.DB = node.Connect(t, "")
 		require.Eventually(t, func() bool { return node.Ping() == nil }, time.Minute, 10*time.Millisecond)
 		nodes = append(nodes, &node)

@@ -119,7 +119,8 @@ func TestNoTableOfOursStopsASubscriber(t *testing.T) {
 			db.Run(t, "INSERT INTO orders VALUES (77, 'last')")
 			const arrived = `SELECT (SELECT count(*) FROM orders WHERE id = 77)
 				- (SELECT count(*) FROM pg_subscription_rel WHERE srsubstate NOT IN ('r', 's'))`
-			require.Eventually(t, func() bool { return subscriber.Int(t, arrived) == 1 }, time.Minute, 20*time.Millisecond)
+			require.Eventually(t, func() bool { return subscriber.Int(t, arrived) == 1 },
+				time.Minute, 20*time.Millisecond)
 			const leases = "SELECT count(*) FROM gormflake_workers"
 			require.Equal(t, db.Int(t, leases), subscriber.Int(t, leases))
 		})

@@ -64,10 +64,14 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 // hanging begins the further lines of a message that had to be wrapped.
 const hanging = "    "
 
-// printWrapped keeps the message's own lines.
+// printWrapped keeps the message's own lines. It leaves indented SQL whole, since a break could fall in a string.
 func printWrapped(out io.Writer, message string) {
 	for line := range strings.SplitSeq(strings.ReplaceAll(message, "\t", "  "), "\n") {
-		fmt.Fprint(out, prose.Wrap("", hanging, line))
+		if strings.HasPrefix(line, "  ") && strings.HasSuffix(line, ";") {
+			fmt.Fprintln(out, prose.Printable(line))
+		} else {
+			fmt.Fprint(out, prose.Wrap("", hanging, line))
+		}
 	}
 }
 

@@ -34,7 +34,8 @@ func checkDeployment(ctx context.Context, action Action, s *Script) error {
 func ownTables(ctx context.Context, action Action, s *Script) ([]dialect.NewTable, error) {
 	pool := dialect.Pool{DB: s.Pool, Engine: s.Dialect}
 	define := func(name, create string) dialect.NewTable {
-		return dialect.NewTable{Name: name, Definition: create[strings.Index(create, "("):]}
+		_, definition, _ := strings.Cut(create, name+" ")
+		return dialect.NewTable{Name: name, Definition: definition}
 	}
 	tables := []dialect.NewTable{define(journal.Table, journal.Create(s.Dialect))}
 	if action == Rekey {

@@ -30,7 +30,8 @@ func (e *Engine) checkReplicaIdentity(ctx context.Context, t *schema.Table) erro
 			AND EXISTS (SELECT FROM pg_catalog.pg_publication_tables JOIN pg_catalog.pg_publication USING (pubname)
 				JOIN pg_catalog.pg_namespace n ON nspname = schemaname
 				JOIN pg_catalog.pg_class listed ON listed.relnamespace = n.oid AND listed.relname = tablename
-				WHERE pubupdate AND listed.oid IN (SELECT relid::oid FROM pg_partition_ancestors(c.oid) UNION SELECT c.oid))
+				WHERE pubupdate
+					AND listed.oid IN (SELECT relid::oid FROM pg_partition_ancestors(c.oid) UNION SELECT c.oid))
 		ORDER BY 1`, e.Relations[t.Name].OID))
 	if len(lacking) > 0 {
 		return fmt.Errorf("%s is published without a replica identity, so the server refuses to update it: "+
