@@ -1,12 +1,10 @@
 package migrate
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/prose"
-	"github.com/gormflake/gormflake/migrate/internal/engine"
 )
 
 // TextOptions say how [Plan.Text] shows a plan.
@@ -187,28 +185,4 @@ func (p *Plan) skippedText() string {
 		b.WriteString(prose.Wrap("  ", "    ", strings.Join(reasons.values[reason], ", ")+": "+reason+"."))
 	}
 	return b.String()
-}
-
-// QuestionsText returns the columns that may hold IDs and that the plan leaves alone, each with
-// the flags that settle it. It is empty if there are none, and otherwise begins with a blank line.
-func (p *Plan) QuestionsText() string {
-	var flags, evidence grouped
-	for _, t := range p.tables() {
-		for _, r := range t.References {
-			if r.Question {
-				flags.add(r.Column, "--ref "+prose.ShellWord(r.Column+"="+t.Table))
-				evidence.add(r.Column, r.Evidence)
-			}
-		}
-	}
-	var b strings.Builder
-	for _, column := range flags.keys {
-		b.WriteString(prose.Wrap("  ? ", "    ", column+": "+evidence.values[column][0]+"."))
-		for _, flag := range append(flags.values[column], "--skip-ref "+prose.ShellWord(column)) {
-			b.WriteString("      " + flag + "\n")
-		}
-	}
-	return section(fmt.Sprintf("Open questions: %s may hold IDs, and would have no room for a large one. "+
-		"Before one arrives, run prepare or apply with --ref if the column holds them, or else with --skip-ref.",
-		engine.Count(len(flags.keys), "column")), b.String())
 }

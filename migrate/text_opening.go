@@ -174,7 +174,7 @@ func (p *Plan) changes() string {
 		sentences = append(sentences, "Every row keeps its ID.")
 	}
 	if tables := skipped.values[""]; len(tables) > 0 {
-		sentences = append(sentences, "No snowflakes for "+some(tables, "table")+": see below.")
+		sentences = append(sentences, "No snowflakes for "+some(tables, "table")+".")
 	}
 	return strings.Join(sentences, " ")
 }

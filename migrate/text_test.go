@@ -50,12 +50,12 @@ func TestEveryPlanOpensInAFewLinesAndHidesNoColumn(t *testing.T) {
 			assert.Regexp(t, `(?s)^  ! Large tables will be LOCKED.*jssafe.*Changes:.*Time:.*Waits:.*Undo:.*Decide:`, opening)
 			assert.Less(t, strings.LastIndex(rest, "DANGER:"), strings.Index(rest, "note:"))
 			for line := range strings.Lines(text) {
-				if !strings.HasPrefix(line, "      --ref '") { // which is pasted
+				if !strings.HasPrefix(line, "    --ref '") { // which is pasted
 					require.LessOrEqual(t, len(line), 101, line)
 				}
 			}
 			for _, i := range []int{0, c.tables / 2, c.tables - 1} {
-				for _, format := range []string{"%s.ref", "%s.checked", "keyless_%s", "--ref '%s.maybe so=%[1]s'\n"} {
+				for _, format := range []string{"%s.ref", "%s.checked", "keyless_%s", "--ref '%s.maybe so=%[1]s'"} {
 					assert.Contains(t, rest, fmt.Sprintf(format, fmt.Sprint(stem, i)))
 				}
 			}

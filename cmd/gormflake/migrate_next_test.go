@@ -43,3 +43,15 @@ func TestNoLineOfProseIsTooLong(t *testing.T) {
 		}
 	}
 }
+
+func TestUnderYesTheQuestionsArePrintedLast(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
+		fillShop(t, db, 0)
+		const last = `(?s)Open questions.*--ref orders.n=orders\s+or\s+--skip-ref orders.n\n$`
+		assert.Regexp(t, last, runMigrate(t, db, 0, "plan", "orders").stdout)
+		printed := runMigrate(t, db, 0, "apply", "orders", "--yes").stdout
+		assert.Regexp(t, "(?s)Done in .*"+last, printed)
+		assert.Equal(t, 1, strings.Count(printed, "Open questions"))
+		assert.Regexp(t, last, runMigrate(t, db, 0, "apply", "orders", "--yes", "--json").stderr)
+	}, dialect.MariaDB)
+}

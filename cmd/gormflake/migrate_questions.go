@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
 
+	"github.com/gormflake/gormflake/internal/prose"
 	"github.com/gormflake/gormflake/migrate"
 )
 
@@ -55,7 +55,7 @@ func (a applier) askQuestions(ctx context.Context, plan *migrate.Plan) (request 
 // askTable returns the table that the user chooses, or else the answer: n, q or none.
 func (a applier) askTable(ctx context.Context, candidates []candidate, tables []string) (table, answer string) {
 	for _, c := range candidates {
-		fmt.Fprintf(a.cmd.ErrOrStderr(), "  %q: %s\n", c.table, strings.Map(shown, c.Evidence))
+		fmt.Fprint(a.cmd.ErrOrStderr(), prose.Wrap("  ", hanging, fmt.Sprintf("%q: %s", c.table, c.Evidence)))
 	}
 	for {
 		answer := a.ask(ctx, fmt.Sprintf(
@@ -71,12 +71,4 @@ func (a applier) askTable(ctx context.Context, candidates []candidate, tables []
 		}
 		fmt.Fprintf(a.cmd.ErrOrStderr(), "%q is not one of the tables being migrated.\n", answer)
 	}
-}
-
-// shown keeps a name from steering the terminal.
-func shown(r rune) rune {
-	if !unicode.IsPrint(r) {
-		return unicode.ReplacementChar
-	}
-	return r
 }

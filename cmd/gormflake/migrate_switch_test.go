@@ -24,7 +24,7 @@ func TestMigrateFromPrepareToFinish(t *testing.T) {
 			runMigrate(t, db, 1, "prepare", "orders", "--yes").stderr)
 		assert.Contains(t, runMigrate(t, db, 0, "prepare", "orders", "--layout", "jssafe", "--sql").stdout,
 			"run `gormflake migrate prepare`")
-		assert.Regexp(t, `\n  gormflake migrate switch --dsn \S+ orders\n$`,
+		assert.Regexp(t, `(?s)Done in .*\n  gormflake migrate switch --dsn \S+ orders\n`,
 			runMigrate(t, db, 0, "prepare", "orders", "--layout", "jssafe", "--yes").stdout)
 		assert.Regexp(t, `(?s)prepared .*WRITERS orders: No process runs gormflake`, runMigrate(t, db, 0, "status").stdout)
 

@@ -54,6 +54,7 @@ func TestMigrateFromPlanToRollback(t *testing.T) {
 
 		applied := runMigrate(t, db, 0, "apply", "orders", "--yes", "--verbose")
 		next := regexp.MustCompile(`(?s)  Next: .*?\n\n`)
+		plan, _, _ = strings.Cut(plan, "\nOpen questions") // which follow the run
 		assert.Regexp(t, `^`+regexp.QuoteMeta(next.ReplaceAllString(plan, ""))+`Done in `,
 			next.ReplaceAllString(applied.stdout, ""))
 		assert.Regexp(t, `^(\n|\[\d/\d\] [^\r\x1b]*?\n| +[^\r\x1b]*?\n)+$`, applied.stderr, "plain lines")

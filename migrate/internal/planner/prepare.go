@@ -19,7 +19,7 @@ import (
 
 // ErrNoLayout is migrate.ErrNoLayout.
 var ErrNoLayout = errors.New(`the ID space is new, and its layout is for ever, so choose one:
-  --layout jssafe   if IDs reach browsers as numbers: no API changes with int64 keys, at most 64 processes
+  --layout jssafe   if IDs reach browsers as numbers: int64 keys need no API change; 64 processes
   --layout default  otherwise: IDs travel as strings, and 1,024 processes can write`)
 
 // planPrepare does everything that takes time, and leaves the IDs small.
