@@ -29,7 +29,8 @@ const (
 	MissingPrivilege     ErrorKind = "missing privilege"
 	AmbiguousFunction    ErrorKind = "ambiguous function"
 	TypeMismatch         ErrorKind = "type mismatch"
-	NotInstant           ErrorKind = "not instant" // an ALTER cannot be made with the algorithm that it asks for
+	WrongObjectType      ErrorKind = "wrong object type" // such as a procedure where a function must stand
+	NotInstant           ErrorKind = "not instant"       // an ALTER cannot be made with the algorithm that it asks for
 	KeyTooLong           ErrorKind = "key too long"
 	DiskFull             ErrorKind = "disk full"
 	RowTooLarge          ErrorKind = "row too large"
@@ -46,7 +47,7 @@ var (
 		"42P01": MissingTable, "42704": MissingObject, "42883": MissingFunction, "42501": MissingPrivilege,
 		"42725": AmbiguousFunction, "42804": TypeMismatch, "23502": MissingValue,
 		"42703": MissingColumn, "23P01": ExclusionViolation, "40001": SerializationFailure,
-		"55000": NotReady, "53100": DiskFull,
+		"55000": NotReady, "53100": DiskFull, "42809": WrongObjectType,
 	}
 	mysqlNumbers = map[uint64]ErrorKind{
 		1213: Deadlock, 1205: LockTimeout, 1317: QueryCanceled,

@@ -31,6 +31,32 @@ var (
 		"narrow-routine", Danger,
 		"A routine or trigger may take IDs in 32 bits", "Change those parameters, variables and results to BIGINT.",
 	}
+	TextReference = Kind{
+		"text-reference", Danger,
+		"IDs in a text column are compared as DOUBLE, and match their neighbours",
+		"Change it to BIGINT, or compare it with strings only.",
+	}
+	ShortList = Kind{
+		"short-list", Danger,
+		"A list of IDs in text has room for few snowflakes", "Lengthen the column.",
+	}
+	BrokenCall = Kind{
+		"broken-call", Danger,
+		"A routine makes a call that does not take a bigint", "Change the function or the call first.",
+	}
+	RecomputedIndex = Kind{
+		"recomputed-index", Warning,
+		"An index is built again under this session's settings", "Put the application's settings in the DSN.",
+	}
+	Orphans = Kind{
+		"orphans", Warning,
+		"Some rows have no parent, and stay so", "Mend them when you like: the warning has the query.",
+	}
+	UncountedOrphans = Kind{
+		"uncounted-orphans", Note,
+		"Only the start of a large table was checked for rows without a parent",
+		"The warning has the query for the rest.",
+	}
 	Subscriber = Kind{
 		"subscriber", Danger,
 		"Subscribers keep their 32-bit columns", "Widen those first.",

@@ -17,7 +17,7 @@ import (
 // those that foreign keys tie to it.
 func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
 	e.definitions.Forget()
-	e.rehearsed = map[*schema.Column]bool{}
+	e.rehearsed, e.recomputed = map[*schema.Column]bool{}, map[*schema.Table]bool{}
 	c, err := e.readCatalog(ctx)
 	// MariaDB lists tables by their files, and so misses one at the moment when an ALTER, such as a killed
 	// run's last, puts its copy in place. So it is read until two readings agree, or the tries run out.

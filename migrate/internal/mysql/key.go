@@ -64,6 +64,7 @@ func (e *Engine) PlanKey(ctx context.Context, change engine.KeyChange) (engine.S
 		step.Locks = "all writes in the cluster, for a moment"
 	case copies:
 		step.Locks = "writes of " + name.String() + ", while the server copies it"
+		err = engine.CheckRecomputed(ctx, e, []*schema.Column{key}, false)
 	case gated:
 		err = e.runBetweenTransactions(ctx, &step, key, !concernsFence, before, statements, after)
 	case len(before) == 0 && name.Schema == "":

@@ -23,6 +23,7 @@ type Engine struct {
 	catalog     *schema.Catalog         // likewise
 	fences      map[schema.Name]fence   // likewise
 	rehearsed   map[*schema.Column]bool // what Rehearse has accepted since the latest Inspect
+	recomputed  map[*schema.Table]bool  // likewise for Recomputes
 	grants      grants                  // read once
 	galera      bool                    // the server is a node of such a cluster
 }

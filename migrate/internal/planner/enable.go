@@ -80,6 +80,9 @@ func checkHolders(ctx context.Context, inv *inventory, k Key) error {
 			err = ineligible(why)
 		}
 	}
+	if err == nil {
+		err = checkStoredValues(ctx, inv, k)
+	}
 	return err
 }
 
@@ -128,7 +131,11 @@ func writeWidening(ctx context.Context, j job, s *Script, candidates []*schema.T
 		puts = append(puts, s.put(k.record)...)
 	}
 	s.addJournalStep("Record the original definitions, for rollback", puts...)
-	s.plan.warn(findHazards(s.selection, h)...)
+	warnings, err := findHazards(ctx, s.selection, h)
+	if err != nil {
+		return err
+	}
+	s.plan.warn(warnings...)
 	s.plan.warn(questionHazards(s.selection)...)
 	return writeRetypes(ctx, s, j.Request, s.journal.Works, want)
 }

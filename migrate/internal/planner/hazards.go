@@ -1,6 +1,8 @@
 package planner
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -31,14 +33,15 @@ func obstacle(k Key) error {
 }
 
 // findHazards warns of what a large ID could break around the tables that take none yet.
-func findHazards(sel selection, h hints) (warnings []hazard.Hazard) {
+func findHazards(ctx context.Context, sel selection, h hints) (warnings []hazard.Hazard, err error) {
+	var keys []Key
 	var holders []*schema.Column
 	skipped := slices.Clone(h.skipped)
 	for _, k := range sel.Keys {
 		if k.takesSnowflakes() {
 			continue
 		}
-		holders = append(holders, k.holders()...)
+		keys, holders = append(keys, k), append(holders, k.holders()...)
 		skipped = append(skipped, findColumns(sel.catalog, k.record.SkipRefs, nil)...)
 		for _, r := range k.Refs {
 			if c := r.Column; c.Kind != schema.Integer && !c.Wide && !slices.Contains(k.record.SkipRefs, c.FullName()) {
@@ -50,9 +53,30 @@ func findHazards(sel selection, h hints) (warnings []hazard.Hazard) {
 		}
 	}
 	if len(holders) == 0 {
-		return nil
+		return nil, nil
 	}
-	return append(warnings, sel.finder.Hazards(holders, skipped)...)
+	orphans, err := orphanHazards(ctx, sel.inventory, holders)
+	var own []hazard.Hazard
+	if w, ok := sel.Engine.(engine.Warner); ok && err == nil {
+		own, err = w.Hazards(ctx, narrowOf(holders))
+	}
+	texts := textHazards(ctx, sel.inventory, keys, skipped)
+	return slices.Concat(warnings, texts, own, sel.finder.Hazards(holders, skipped), orphans), err
+}
+
+func narrowOf(columns []*schema.Column) []*schema.Column {
+	return slices.DeleteFunc(slices.Clone(columns), func(c *schema.Column) bool {
+		return c.Kind != schema.Integer || c.Wide
+	})
+}
+
+// checkStoredValues rules a key out if widening its holders would change a value that the server has computed.
+func checkStoredValues(ctx context.Context, inv *inventory, k Key) error {
+	err := engine.CheckRecomputed(ctx, inv.Engine, narrowOf(k.holders()), false)
+	if why, ok := errors.AsType[engine.Recomputed](err); ok {
+		return ineligible(why)
+	}
+	return err
 }
 
 // about returns a warning that lists tables at its %s, or none if there are no tables.

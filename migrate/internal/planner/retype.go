@@ -121,6 +121,11 @@ func propose(ctx context.Context, e engine.Engine, request Request, g *engine.Gr
 		return nil, chosen, fmt.Errorf("an online widening of %s has not finished: "+
 			"leave --mode out to go on with it, or roll it back first", tables)
 	}
+	if request.Action == Rollback { // a widening has checked this for each key
+		if err := engine.CheckRecomputed(ctx, e, g.Columns(), false); err != nil {
+			return nil, chosen, err
+		}
+	}
 	if chosen.Mode == Blocking {
 		p, err = e.PlanBlocking(ctx, g)
 		return p, chosen, err
@@ -128,6 +133,12 @@ func propose(ctx context.Context, e engine.Engine, request Request, g *engine.Gr
 	err = errNoOnlinePath
 	if online, ok := e.(engine.Online); ok {
 		p, err = online.PlanOnline(ctx, g)
+	}
+	if err == nil && g.Resume == nil {
+		err = engine.CheckRecomputed(ctx, e, g.Columns(), true)
+	}
+	if changed, ok := errors.AsType[engine.Recomputed](err); ok {
+		err = engine.Unsupported(changed)
 	}
 	var why engine.Unsupported
 	_, unprivileged := errors.AsType[engine.Unprivileged](err)

@@ -23,6 +23,7 @@ type Engine struct {
 	online.Planner
 	s    *engine.Session
 	lock *sql.Tx
+	code *code
 }
 
 // New returns the engine of a session.

@@ -18,6 +18,14 @@ import (
 // sense once that is a bigint. Empty temporary copies show it, in a transaction
 // that is rolled back. Where those cannot be made, the real change finds out.
 func (e *Engine) Rehearse(ctx context.Context, columns []*schema.Column) string {
+	broken, err := e.brokenCalls(ctx, columns, true)
+	if err != nil {
+		return err.Error()
+	}
+	if len(broken) > 0 {
+		return "triggers run code that would fail on every ID once it is a bigint: " +
+			strings.Join(broken, "; ") + ". First " + mendCalls
+	}
 	g, typed := new(engine.Group), false
 	for _, c := range columns {
 		if c.Kind == schema.Integer && !c.Wide {

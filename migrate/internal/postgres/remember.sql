@@ -1,6 +1,8 @@
--- A change of type rebuilds the indexes of partitions and the extended statistics,
--- and forgets their names, owners and settings. This notes those for restore.sql.
+-- A change of type rebuilds indexes and extended statistics. It forgets statistics targets and owners,
+-- and the names and settings of the indexes of partitions. This notes those for restore.sql.
 SELECT set_config('gormflake.rebuilt', COALESCE(json_agg(kept)::text, '[]'), true) FROM (
+  WITH indexes AS (SELECT *, ARRAY(SELECT format('ALTER INDEX %s ALTER COLUMN %s SET STATISTICS %s', indexrelid::regclass, attnum, attstattarget)
+      FROM pg_attribute WHERE attrelid = indexrelid AND attstattarget >= 0) AS targets FROM pg_index WHERE indrelid = ANY ($1))
   SELECT x.oid AS was, pg_partition_root(x.oid)::text AS root, i.indrelid AS rel, ARRAY[
       format('ALTER INDEX %s.gormflake_index_%s RENAME TO %I', x.relnamespace::regnamespace, x.oid, x.relname),
       format('COMMENT ON INDEX %s IS %L', x.oid::regclass, obj_description(x.oid, 'pg_class')),
@@ -9,8 +11,10 @@ SELECT set_config('gormflake.rebuilt', COALESCE(json_agg(kept)::text, '[]'), tru
       'ALTER INDEX ' || x.oid::regclass || ' SET (' || CASE x.relkind WHEN 'i' THEN array_to_string(x.reloptions, ', ') END || ')',
       (SELECT format('ALTER INDEX %s SET TABLESPACE %I', x.oid::regclass, spcname) FROM pg_tablespace WHERE oid = x.reltablespace),
       CASE WHEN i.indisclustered THEN format('ALTER TABLE %s CLUSTER ON %I', i.indrelid::regclass, x.relname) END,
-      CASE WHEN i.indisreplident THEN format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', i.indrelid::regclass, x.relname) END] AS fixes
-  FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid WHERE x.relispartition AND i.indrelid = ANY ($1)
+      CASE WHEN i.indisreplident THEN format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', i.indrelid::regclass, x.relname) END] || targets AS fixes
+  FROM indexes i JOIN pg_class x ON x.oid = i.indexrelid WHERE x.relispartition
+  UNION ALL
+  SELECT x.oid, NULL, NULL, targets FROM indexes i JOIN pg_class x ON x.oid = i.indexrelid WHERE NOT x.relispartition
   UNION ALL
   SELECT s.oid, NULL, NULL, ARRAY[
       format('ALTER STATISTICS %s.%I SET STATISTICS ', s.stxnamespace::regnamespace, s.stxname) || (to_json(s) ->> 'stxstattarget'),

@@ -116,9 +116,11 @@ var (
 )
 
 // keepRebuilt surrounds a group's change with statements that save and restore what the
-// server forgets when it rebuilds extended statistics or the indexes of partitions.
+// server forgets when it rebuilds extended statistics, indexes on expressions or the indexes of partitions.
 func (e *Engine) keepRebuilt(g *engine.Group, change []string) []string {
-	rebuilds := func(t *schema.Table) bool { return t.Partitioned || e.Relations[t.Name].HasStatistics }
+	rebuilds := func(t *schema.Table) bool {
+		return t.Partitioned || e.Relations[t.Name].HasStatistics || e.Relations[t.Name].TypedIndexes != ""
+	}
 	if !slices.ContainsFunc(g.Tables, rebuilds) {
 		return change
 	}

@@ -135,6 +135,8 @@ func (s Server) describe(ctx context.Context, l *layout, c *schema.Catalog, g *e
 	for _, column := range table.Columns {
 		if column.Generated == "" {
 			t.Columns, t.Terms = append(t.Columns, column.Name), append(t.Terms, checksumTerm(column))
+		} else if _, stored := d.Generation(column.Name); stored { // a writer's settings may give it another value
+			t.Terms = append(t.Terms, checksumTerm(column))
 		}
 	}
 	second, err := s.Definitions.Retype(ctx, g, table)

@@ -3,6 +3,13 @@
 WITH relation AS (
   SELECT c.*, c.oid::regclass::text AS name, pg_has_role(c.relowner, 'USAGE') AS owned
   FROM pg_class c WHERE c.oid >= 16384 AND c.relpersistence <> 't'
+), column_setting AS NOT MATERIALIZED (
+  SELECT attrelid, attnum, format('ALTER TABLE %s ALTER COLUMN %I SET %s', attrelid::regclass, attname, setting) AS statement
+  FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid, unnest(ARRAY['(' || array_to_string(attoptions, ', ') || ')',
+    'COMPRESSION ' || CASE to_json(a) ->> 'attcompression' WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END,
+    'STORAGE ' || CASE NULLIF(attstorage, typstorage)
+      WHEN 'p' THEN 'PLAIN' WHEN 'e' THEN 'EXTERNAL' WHEN 'm' THEN 'MAIN' WHEN 'x' THEN 'EXTENDED' END]) setting
+  WHERE attnum > 0 AND setting IS NOT NULL
 ), object (catalog, oid, number, name, kind, owned, target, removal, creation) AS (
   SELECT 'pg_class', c.oid, 0, c.relname, CASE c.relkind WHEN 'v' THEN 'view' ELSE 'matview' END,
     c.owned AND has_schema_privilege(c.relnamespace, 'CREATE'), k.word || c.name, NULL,
@@ -17,6 +24,7 @@ WITH relation AS (
                WHERE d.adrelid = c.oid ORDER BY a.attnum)
     || ARRAY(SELECT format('ALTER TABLE %s ALTER COLUMN %I SET STATISTICS %s', c.name, attname, attstattarget)
              FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND attstattarget >= 0 ORDER BY attnum)
+    || ARRAY(SELECT statement FROM column_setting WHERE attrelid = c.oid AND c.relkind = 'm' ORDER BY attnum, 1)
     || ARRAY(SELECT format('COMMENT ON COLUMN %s.%I IS %L', c.name, attname, col_description(c.oid, attnum))
              FROM pg_attribute WHERE attrelid = c.oid AND col_description(c.oid, attnum) IS NOT NULL ORDER BY attnum)
   FROM relation c, LATERAL (SELECT CASE c.relkind WHEN 'v' THEN 'VIEW ' ELSE 'MATERIALIZED VIEW ' END AS word) k
@@ -59,10 +67,13 @@ UNION ALL
           CASE WHEN i.indisclustered THEN format('ALTER TABLE %s CLUSTER ON %I', c.name, x.relname) END,
           CASE WHEN i.indisreplident
             THEN format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', c.name, x.relname) END]
+    || ARRAY(SELECT format('ALTER INDEX %s ALTER COLUMN %s SET STATISTICS %s', x.name, attnum, attstattarget)
+             FROM pg_attribute WHERE attrelid = x.oid AND attstattarget >= 0 ORDER BY attnum)
   FROM pg_index i JOIN relation x ON x.oid = i.indexrelid JOIN relation c ON c.oid = i.indrelid WHERE x.relkind = 'i'
 UNION ALL
   SELECT 'pg_statistic_ext', s.oid, 0, s.stxname, 'statistics', pg_has_role(s.stxowner, 'USAGE'), k.target, NULL,
-    ARRAY[pg_get_statisticsobjdef(s.oid), format('ALTER %s OWNER TO %s', k.target, s.stxowner::regrole)]
+    ARRAY[pg_get_statisticsobjdef(s.oid), format('ALTER %s OWNER TO %s', k.target, s.stxowner::regrole),
+          format('ALTER %s SET STATISTICS ', k.target) || NULLIF(to_json(s) ->> 'stxstattarget', '-1')]
   FROM pg_statistic_ext s,
     LATERAL (SELECT format('STATISTICS %s.%I', s.stxnamespace::regnamespace, s.stxname) AS target) k
 UNION ALL
@@ -89,6 +100,7 @@ UNION ALL
             || quote_literal(obj_description(k.oid, 'pg_constraint')),
           CASE WHEN a.attstattarget >= 0
             THEN format('ALTER TABLE %s ALTER COLUMN %I SET STATISTICS %s', c.name, a.attname, a.attstattarget) END]
+    || ARRAY(SELECT statement FROM column_setting WHERE attrelid = c.oid AND attnum = a.attnum)
   FROM pg_attribute a JOIN relation c ON c.oid = a.attrelid
     JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
     LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'n' AND k.conkey = ARRAY[a.attnum]
