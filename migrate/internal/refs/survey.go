@@ -174,7 +174,7 @@ func (s *survey) rank(c *suspect) {
 			best[migrated] = list[:min(len(list), shortlist)]
 		}
 	}
-	c.fits = append(best[true], best[false]...)
+	c.fits = slices.Concat(best[true], best[false])
 }
 
 // probe looks up, for all columns at once, the values of which a key's extract does not tell.
