@@ -18,7 +18,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/gormflake/gormflake/internal/dsn"
-	"github.com/gormflake/gormflake/internal/prose"
 )
 
 func main() {
@@ -53,26 +52,12 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if flagErr, ok := errors.AsType[*pflag.NotExistError](err); ok && flagErr.GetSpecifiedShortnames() != "" {
 		message = "unknown shorthand flag: -" + flagErr.GetSpecifiedName() // the rest may be mysql's -pPASSWORD
 	}
-	printWrapped(stderr, "gormflake: "+dsn.Redact(message, args...))
+	fmt.Fprint(stderr, wrapperFor(stderr).message("gormflake: "+dsn.Redact(message, args...)))
 	if !started || errors.As(err, new(usageError)) {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return 2
 	}
 	return 1
-}
-
-// hanging begins the further lines of a message that had to be wrapped.
-const hanging = "    "
-
-// printWrapped keeps the message's own lines. It leaves indented SQL whole, since a break could fall in a string.
-func printWrapped(out io.Writer, message string) {
-	for line := range strings.SplitSeq(strings.ReplaceAll(message, "\t", "  "), "\n") {
-		if strings.HasPrefix(line, "  ") && strings.HasSuffix(line, ";") {
-			fmt.Fprintln(out, prose.Printable(line))
-		} else {
-			fmt.Fprint(out, prose.Wrap("", hanging, line))
-		}
-	}
 }
 
 func newRootCommand() *cobra.Command {

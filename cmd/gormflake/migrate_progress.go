@@ -10,7 +10,6 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/gormflake/gormflake/internal/prose"
 	"github.com/gormflake/gormflake/migrate"
 )
 
@@ -49,7 +48,7 @@ func (r *reporter) report(p migrate.Progress) {
 		if r.sharded && p.Database != "" {
 			p.Summary += " (" + p.Database + ")"
 		}
-		fmt.Fprint(r.out, prose.Wrap(fmt.Sprintf("[%d/%d] ", p.Step, p.Steps), "        ", p.Summary))
+		fmt.Fprint(r.out, wrapperFor(r.out)(fmt.Sprintf("[%d/%d] ", p.Step, p.Steps), "        ", p.Summary))
 		r.timer = time.AfterFunc(heartbeat, r.printHeartbeat)
 	}
 	if p.Note != "" {
@@ -75,7 +74,7 @@ func (r *reporter) report(p migrate.Progress) {
 	}
 }
 
-func (r *reporter) note(text string) { fmt.Fprint(r.out, prose.Wrap("      ", "        ", text)) }
+func (r *reporter) note(text string) { fmt.Fprint(r.out, wrapperFor(r.out)("      ", "        ", text)) }
 
 // enter takes a long wait out of the rate. Short ones, as for a replica that only just keeps up, are part of the pace.
 func (r *reporter) enter(phase string) {

@@ -69,10 +69,10 @@ func printStatus(out io.Writer, all []migrate.TableStatus, sharded bool) error {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%.1f%%\t%d\n",
 			prose.Printable(s.Table), prose.Printable(s.Key+" "+s.Type), s.Stage, s.Highest, 100*s.Used, s.BandRows)
 		if s.Writers != nil {
-			notes.WriteString(prose.Wrap("WRITERS ", hanging, name+": "+s.Writers.String()))
+			notes.WriteString(wrapperFor(out)("WRITERS ", hanging, name+": "+s.Writers.String()))
 		}
 		for _, text := range s.Drift {
-			notes.WriteString(prose.Wrap("DRIFT ", hanging, name+": "+text))
+			notes.WriteString(wrapperFor(out)("DRIFT ", hanging, name+": "+text))
 		}
 	}
 	if err := table.Flush(); err != nil || notes.Len() == 0 {

@@ -5,11 +5,18 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/gormflake/gormflake/internal/prose"
 )
 
 func TestSQLInARefusalIsNotWrapped(t *testing.T) {
 	statement := "  ALTER TABLE orders MODIFY id bigint COMMENT '" + strings.Repeat("many words ", 20) + "';"
-	var out strings.Builder
-	printWrapped(&out, "Run this:\n"+statement+"\nThen try again")
-	require.Equal(t, "Run this:\n"+statement+"\nThen try again\n", out.String())
+	message := "Run this:\n" + statement + "\nThen try again"
+	require.Equal(t, message+"\n", wrapper(prose.Wrap).message(message))
+}
+
+func TestAMessageInALogStaysOnOneLine(t *testing.T) {
+	message := strings.Repeat("many words ", 20) + "end"
+	require.Equal(t, message+"\n", wrapperFor(new(strings.Builder)).message(message))
+	require.Equal(t, 3, strings.Count(wrapper(prose.Wrap).message(message), "\n"))
 }
