@@ -182,7 +182,7 @@ func (a applier) confirm(ctx context.Context) error {
 
 func (a applier) askLayout(ctx context.Context) (*snowflake.Layout, error) {
 	choices := strings.ReplaceAll(migrate.ErrNoLayout.Error(), "--layout ", "")
-	printWrapped(a.cmd.ErrOrStderr(), "T"+choices[1:])
+	fmt.Fprint(a.cmd.ErrOrStderr(), wrapperFor(a.cmd.ErrOrStderr()).message("T"+choices[1:]))
 	for {
 		answer := a.ask(ctx, "Layout? ")
 		if answer == "" {
