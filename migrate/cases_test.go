@@ -72,7 +72,7 @@ INSERT INTO order_logs VALUES (1, 1);`,
 	{
 		name: "foreign key to part of an index", engines: []dialect.Engine{dialect.MySQL},
 		schema: `
-SET restrict_fk_on_non_standard_key = OFF;
+SET @a = 0 /*!80400 , restrict_fk_on_non_standard_key = OFF */;
 CREATE TABLE orders (id {key});
 CREATE TABLE items (order_id {int}, n int, PRIMARY KEY (order_id, n), FOREIGN KEY (order_id) REFERENCES orders (id));
 CREATE TABLE picks (o {int}, FOREIGN KEY (o) REFERENCES items (order_id));`,

@@ -67,8 +67,11 @@ func execute(server, statement string) error {
 		return err
 	}
 	defer pool.Close()
-	_, err = pool.Exec(statement)
-	return err
+	for { // MySQL 8.0.19 can end a DROP DATABASE as a deadlock
+		if _, err = pool.Exec(statement); !dialect.Is(err, dialect.Deadlock) {
+			return err
+		}
+	}
 }
 
 // withDatabase puts a name into a URL or a MySQL driver DSN.
