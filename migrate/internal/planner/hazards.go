@@ -61,7 +61,12 @@ func findHazards(ctx context.Context, sel selection, h hints) (warnings []hazard
 		own, err = w.Hazards(ctx, narrowOf(holders))
 	}
 	texts := textHazards(ctx, sel.inventory, keys, skipped)
-	return slices.Concat(warnings, texts, own, sel.finder.Hazards(holders, skipped), orphans), err
+	// That an ID fits a text column is no comfort where it is compared wrongly.
+	others := slices.DeleteFunc(sel.finder.Hazards(holders, skipped), func(note hazard.Hazard) bool {
+		same := func(text hazard.Hazard) bool { return slices.Equal(text.Subjects, note.Subjects) }
+		return note.Kind == hazard.WideReference && slices.ContainsFunc(texts, same)
+	})
+	return slices.Concat(warnings, texts, own, others, orphans), err
 }
 
 func narrowOf(columns []*schema.Column) []*schema.Column {

@@ -157,8 +157,8 @@ var afterTable = strings.Fields("where join left right full inner cross natural 
 // Query returns a piece as a query. replace gives the SQL to put for a name, or "" to leave it.
 func (b *Body) Query(p Piece, replace func(Name) string) string {
 	var query strings.Builder
-	changes := p.statement && b.is(p.From, "insert", "update", "delete")
-	if !changes && !(p.statement && b.is(p.From, "select", "with")) {
+	complete := p.statement && b.is(p.From, "select", "with", "insert", "update", "delete")
+	if !complete {
 		query.WriteString("SELECT ")
 	}
 	for i := p.From; i < p.To; i++ {
