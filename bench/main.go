@@ -1,9 +1,9 @@
-// Command bench measures gormflake beside its peers, in the parts "generator", "create" and "function".
+// Command bench measures gormflake beside its peers, in the parts "generator", "create", "function" and "tables".
 // The contenders of each table take turns, so that a busy moment of the machine hits them all.
 //
 //	go run -C bench .
 //
-// It measures Create on SQLite. It measures Create and gormflake_next() on each server that
+// It measures Create and `apply --all` on SQLite. It measures those and gormflake_next() on each server that
 // a GORMFLAKE_TEST_* variable names; scripts/servers starts them.
 package main
 
@@ -13,6 +13,7 @@ var parts = []harness.Part{
 	{Name: "generator", Measure: measureGenerators},
 	{Name: "create", Measure: measureCreate},
 	{Name: "function", Measure: measureFunction},
+	{Name: "tables", Measure: measureTables},
 }
 
 func main() { harness.Main(7, parts...) }

@@ -18,6 +18,7 @@ func TestEveryTableIsPrinted(t *testing.T) {
 	require.NoError(t, b.Run(parts...))
 	for _, want := range []string{
 		"Sustained", "sonyflake", "burst", "16 goroutines", "Fill", "Create on sqlite", "dormant", "did not opt in",
+		"| sqlite | one hub | 4 |",
 	} {
 		assert.Contains(t, out.String(), want)
 	}
