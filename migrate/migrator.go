@@ -56,6 +56,9 @@ type Migrator struct {
 	PauseFile, HoldSwapFile string
 	// Progress, if set, is called as each step starts and advances.
 	Progress func(Progress)
+	// Approve, if set, is given the plan that Run or Apply is about to carry out, while the
+	// migration locks are held. If it returns an error, nothing is done and that error is returned.
+	Approve func(*Plan) error
 }
 
 // New returns a Migrator for one database.
@@ -136,6 +139,11 @@ func (m *Migrator) run(ctx context.Context, request Request, saved *Plan, watche
 	}
 	if err := plan.Ready(); err != nil {
 		return err
+	}
+	if m.Approve != nil {
+		if err := m.Approve(plan); err != nil {
+			return err
+		}
 	}
 	return r.Run(ctx, steps)
 }

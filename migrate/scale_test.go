@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/snowflake"
@@ -109,6 +110,23 @@ CREATE TABLE spoke# (id {key}, up {int}, FOREIGN KEY (up) REFERENCES hub (id));
 	require.Len(t, all, 1+4*n)
 	require.NoError(t, m.Run(t.Context(), migrate.Request{Action: migrate.Rollback, All: true}))
 	return counter.work
+}
+
+func TestApproveSeesTheOnlyPlanAndCanRefuseIt(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop)
+		counter := &workCounter{db: db}
+		pool := sql.OpenDB(counter)
+		defer pool.Close()
+		m, want := migrate.New(pool), planOf(t, orders, db).Fingerprint
+		m.Approve = func(plan *migrate.Plan) error {
+			assert.Equal(t, want, plan.Fingerprint)
+			return assert.AnError
+		}
+		require.ErrorIs(t, m.Run(t.Context(), orders), assert.AnError)
+		assert.Equal(t, 1, counter.inspections)
+		assert.Equal(t, migrate.StageLegacy, statusOf(t, db, "orders").Stage)
+	}, dialect.SQLite)
 }
 
 func TestWorkGrowsInStepWithTheTables(t *testing.T) {

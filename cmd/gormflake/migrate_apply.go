@@ -116,9 +116,17 @@ func (a applier) plan(ctx context.Context, request migrate.Request, saved *migra
 	return plan, err
 }
 
-// apply plans a request, and insists on the fingerprint of a saved plan.
-func (a applier) apply(request migrate.Request, saved *migrate.Plan) error {
-	ctx := a.cmd.Context()
+// run carries out a plan that approve has seen, and insists on the fingerprint of a saved plan.
+// Where nobody is asked anything it plans only once, under the migration locks.
+func (a applier) run(ctx context.Context, request migrate.Request, saved *migrate.Plan,
+	approve func(*migrate.Plan) error) error {
+	if a.yes && saved == nil {
+		m := *a.migrator
+		m.Approve = approve
+		if err := m.Run(ctx, request); !errors.Is(err, migrate.ErrNoLayout) || !isTerminal(a.cmd.InOrStdin()) {
+			return err
+		}
+	}
 	plan, err := a.plan(ctx, request, saved)
 	if err != nil {
 		return err
@@ -129,25 +137,42 @@ func (a applier) apply(request migrate.Request, saved *migrate.Plan) error {
 	if err := plan.Ready(); err != nil {
 		return err
 	}
+	if err := approve(plan); err != nil || plan.Empty() {
+		return err
+	}
+	return a.migrator.Apply(ctx, plan)
+}
+
+// present prints a plan and, if it has steps, asks whether to go on.
+func (a applier) present(ctx context.Context, plan *migrate.Plan) error {
 	if err := a.flags.printPlan(a.cmd, plan, a.yes || isTerminal(a.cmd.InOrStdin())); err != nil {
 		return err
 	}
-	if a.yes {
-		defer a.printQuestions(plan) // nobody is watching, so they go where a log is read first: at its end
-	} else if isTerminal(a.cmd.InOrStdin()) {
+	if !a.yes && isTerminal(a.cmd.InOrStdin()) {
 		a.printQuestions(plan)
 	}
 	if plan.Empty() {
 		return nil
 	}
 	fmt.Fprintln(a.cmd.ErrOrStderr())
-	if err := a.confirm(ctx); err != nil {
+	return a.confirm(ctx)
+}
+
+// apply plans a request, shows the plan, carries it out and says what comes next.
+func (a applier) apply(request migrate.Request, saved *migrate.Plan) error {
+	ctx := a.cmd.Context()
+	var plan *migrate.Plan
+	var start time.Time
+	err := a.run(ctx, request, saved, func(p *migrate.Plan) error {
+		err := a.present(ctx, p)
+		plan, start = p, time.Now()
 		return err
-	}
-	start := time.Now()
-	err = a.migrator.Apply(ctx, plan)
+	})
 	a.reporter.stop()
-	if err != nil || a.flags.json {
+	if a.yes && plan != nil {
+		defer a.printQuestions(plan) // nobody is watching, so they go where a log is read first: at its end
+	}
+	if err != nil || a.flags.json || plan.Empty() {
 		return err
 	}
 	next, command := a.flags.whatNext(a.cmd, plan, true)
