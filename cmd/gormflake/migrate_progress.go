@@ -74,7 +74,9 @@ func (r *reporter) report(p migrate.Progress) {
 	}
 }
 
-func (r *reporter) note(text string) { fmt.Fprint(r.out, wrapperFor(r.out)("      ", "        ", text)) }
+func (r *reporter) note(text string) {
+	fmt.Fprint(r.out, wrapperFor(r.out)("      ", "        ", text))
+}
 
 // enter takes a long wait out of the rate. Short ones, as for a replica that only just keeps up, are part of the pace.
 func (r *reporter) enter(phase string) {
