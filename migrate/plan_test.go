@@ -211,6 +211,7 @@ func TestPrivileges(t *testing.T) {
 		var enough []string
 		if db.Engine == dialect.Postgres {
 			db.Run(t, "CREATE ROLE "+user, "GRANT SELECT ON orders, items TO "+user)
+			db.Run(t, "REVOKE CREATE ON SCHEMA public FROM PUBLIC") // which everybody has before version 15
 			t.Cleanup(func() { _, _ = db.Exec("DROP OWNED BY " + user + " CASCADE; DROP ROLE " + user) })
 			asUser.DB = db.Connect(t, "role="+user)
 			enough = []string{"GRANT CREATE ON SCHEMA public TO " + user, "ALTER TABLE orders OWNER TO " + user, "ALTER TABLE items OWNER TO " + user}
