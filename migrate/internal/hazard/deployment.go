@@ -11,4 +11,9 @@ var (
 		"On a Galera cluster each ALTER holds up all nodes, and the migration lock holds only one",
 		"Run one migration at a time, and let the application retry deadlocks.",
 	}
+	MultiPrimary = Kind{
+		"multi-primary", Danger,
+		"An ALTER does not hold the writers on the group's other primaries",
+		"Send the tables' writes to this member while the command runs.",
+	}
 )

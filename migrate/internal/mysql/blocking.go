@@ -58,8 +58,8 @@ func (e *Engine) PlanBlocking(ctx context.Context, g *engine.Group) (*engine.Pro
 		first, locks = neighbours, []string{ddl.LockTables(neighbours), locks[0]}
 	}
 	checksOff, checksOn := setChecks(e.OnMariaDB()) // rows that were loaded without the checks must come through too
-	if e.galera {
-		p.Steps = byHand(g, checksOff, e.forAllNodes(slices.Concat(drops, changes, adds)), checksOn)
+	if e.primaries {
+		p.Steps = e.byHand(g, checksOff, e.forAllNodes(slices.Concat(drops, changes, adds)), checksOn)
 		return p, nil
 	}
 	underLock := slices.Concat(drops, changes, adds, []string{"UNLOCK TABLES", checksOn})

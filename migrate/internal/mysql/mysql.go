@@ -26,6 +26,7 @@ type Engine struct {
 	recomputed  map[*schema.Table]bool  // likewise for Recomputes
 	grants      grants                  // read once
 	galera      bool                    // the server is a node of such a cluster
+	primaries   bool                    // it is one of several that take writes, by Galera or group replication
 }
 
 // New returns the engine of a session.

@@ -86,8 +86,8 @@ func (e *Engine) PlanNext(ctx context.Context, want engine.NextFunction) (engine
 func (e *Engine) planNextObjects(ctx context.Context, fresh bool) (
 	statements []string, warning hazard.Hazard, err error,
 ) {
-	if e.galera {
-		return nil, warning, errGaleraNext
+	if e.primaries {
+		return nil, warning, errClusterNext
 	}
 	counter := mySQLCounter
 	if e.OnMariaDB() {

@@ -13,8 +13,8 @@ import (
 
 // Traits implements engine.Rewriter. The server hides triggers from a user who may not create them.
 func (e *Engine) Traits(ctx context.Context, t *schema.Table) (engine.Traits, error) {
-	if e.galera {
-		return nil, errGaleraRekey
+	if e.primaries {
+		return nil, errClusterRekey
 	}
 	missing, err := e.lacks(ctx, []schema.Name{t.Name}, "SELECT", "UPDATE", "TRIGGER")
 	if err != nil {
