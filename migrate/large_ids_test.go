@@ -45,6 +45,9 @@ INSERT INTO notes VALUES ('101', '102', '101', '["101", "102"]', '1', '2026-11-1
 		assert.Len(t, texts, 2)
 		assert.Contains(t, texts["notes.order_id"], "DOUBLE")
 		assert.Contains(t, texts, "notes.about")
+		for _, r := range plan.Databases[0].Tables[0].References {
+			assert.NotContains(t, r.Evidence, "an ID fits")
+		}
 	}, servers...)
 }
 
@@ -130,6 +133,33 @@ func TestValuesOfOtherSettingsAreNotRecomputed(t *testing.T) {
 	}
 }
 
+func TestIndexesThatCannotBeComparedAreNamed(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, `CREATE TABLE orders (id {key}, placed timestamp NOT NULL, n int, day date AS (DATE(placed)) VIRTUAL,
+  KEY unseen ((HOUR(placed))) INVISIBLE, KEY third ((n / 3)), KEY by_day (day) INVISIBLE, KEY steady ((n + 1)) INVISIBLE);`)
+		warnings := warningsOf(planOf(t, orders, db))
+		for _, name := range []string{"unseen", "third", "by_day"} {
+			assert.Contains(t, warnings, "computes the index "+name)
+		}
+		assert.NotContains(t, warnings, "steady")
+	}, dialect.MySQL)
+}
+
+func TestRollbackTakesRowsThatBreakACheck(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, `CREATE TABLE orders (id {key}, n int, CONSTRAINT positive CHECK (n > 0));
+SET check_constraint_checks = 0;
+INSERT INTO orders VALUES (1, -1);
+SET check_constraint_checks = 1;`)
+		apply(t, orders, db)
+		apply(t, as(migrate.Finish, orders), db)
+		apply(t, as(migrate.Rollback, orders), db)
+		assert.EqualValues(t, -1, db.Int(t, "SELECT n FROM orders"))
+		_, err := db.ExecContext(t.Context(), "INSERT INTO orders (n) VALUES (-2)")
+		assert.ErrorContains(t, err, "positive")
+	}, dialect.MariaDB)
+}
+
 func TestValuesThatComeOutTheSameAreNoObstacle(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		load(t, db, `CREATE TABLE orders (id {key}, n int, f double, at datetime(6), s varchar(20) CHARACTER SET latin1, j json,
@@ -138,6 +168,7 @@ func TestValuesThatComeOutTheSameAreNoObstacle(t *testing.T) {
   k char(30) AS (CONCAT(s, ' ''(')) STORED, l binary(20) AS (UNHEX(MD5(s))) STORED, m json AS (JSON_EXTRACT(j, '$.a')) STORED,
   o int AS (JSON_EXTRACT(j, '$.n')) STORED, p varchar(20) AS (JSON_UNQUOTE(JSON_EXTRACT(j, '$.s'))) STORED,
   q enum('x', 'y') AS (IF(n > 1, 'x', 'y')) STORED, r bit(1) AS (n > 1) STORED, t year AS (YEAR(at)) STORED,
+  z set('x', 'y''s') AS (IF(n > 1, 'y''s,x', 'x')) STORED, short_year year AS (n) STORED,
   u point AS (POINT(n, f)) STORED, w varchar(30) AS (n / 3) STORED, x decimal(9,2) AS (f / 3) STORED,
   v varchar(20) AS (UPPER(s)) VIRTUAL, y float AS (f / 3) VIRTUAL, KEY (v), KEY (v(2), n), KEY (y), KEY (a));
 /*!80000 ALTER TABLE orders ADD KEY ((n / 3)), ADD KEY ((f / 3)), ADD KEY ((LOWER(s))), ADD KEY ((CAST(j->>'$.s' AS CHAR(9)))) */;

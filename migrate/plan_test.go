@@ -112,14 +112,20 @@ CREATE TABLE early (order_id int CHECK (order_id BETWEEN 1 AND 999), last_order_
 		plan := planOf(t, orders, db)
 		for _, want := range []string{
 			`32-bit parameter, variable or result: \w+ cancel\.`, `trigger audited may copy an ID into audit.row_key,`,
-			`comments.target_id and comments.target_type look like a polymorphic`, `left at 32 bits: comments.shipment_id, comments.id_lang\.`,
+			`comments.target_id and comments.target_type look like a polymorphic`, `comments.shipment_id`, `comments.id_lang`,
 			`versions.item_id and versions.item_type look`, `versions.object_id and versions.content_type_id look`,
 			`upper limit on early.order_id`, `imports.order_id looks like a reference`, `imports.old_order_id looks like a reference`,
 		} {
 			assert.Regexp(t, want, warningsOf(plan))
 		}
 		assert.NotContains(t, warningsOf(plan), "last_order_id")
-		assert.Regexp(t, `imports.source_order_id .* in which an ID fits`,
+		assert.Contains(t, hazardsOfKind(plan, "open-question"), "comments.shipment_id")
+		assert.NotRegexp(t, `left at 32 bits: .*shipment_id`, warningsOf(plan), "a question is said once")
+		verdict := "which is not safe"
+		if db.Engine == dialect.Postgres {
+			verdict = "in which an ID fits"
+		}
+		assert.Regexp(t, `imports.source_order_id .* `+verdict,
 			strings.ReplaceAll(plan.Text(migrate.TextOptions{Verbose: true}), "\n        ", " "))
 	}, servers...)
 }

@@ -33,7 +33,7 @@ var (
 	}
 	TextReference = Kind{
 		"text-reference", Danger,
-		"IDs in a text column are compared as DOUBLE, and match their neighbours",
+		"An ID in a text column is compared as a DOUBLE, and matches its neighbours",
 		"Change it to BIGINT, or compare it with strings only.",
 	}
 	ShortList = Kind{

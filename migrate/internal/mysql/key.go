@@ -36,7 +36,8 @@ func (e *Engine) PlanKey(ctx context.Context, change engine.KeyChange) (engine.S
 	var before, after []string
 	if len(clauses) > 0 {
 		// With foreign key checks on, the server refuses to touch a column that a foreign key refers to.
-		checksOff, checksOn := setChecks(e.OnMariaDB() && change.Counter == nil)
+		// And a copy must take the rows that were loaded without their CHECKs.
+		checksOff, checksOn := setChecks(e.OnMariaDB())
 		before, after = []string{checksOff}, []string{checksOn}
 	}
 	switch {

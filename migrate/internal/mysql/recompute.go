@@ -10,11 +10,13 @@ import (
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/sqlscan"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
+	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
 // probe is a query that selects whether a copy of a table would compute something else than is stored.
+// It has no query where the server cannot be asked.
 type probe struct{ subject, query, otherwise string }
 
 // Recomputes implements engine.Recomputer. Either mode copies the whole table.
@@ -28,6 +30,9 @@ func (e *Engine) Recomputes(ctx context.Context, columns []*schema.Column, _ boo
 			return "", err
 		}
 		for _, p := range probes {
+			if p.query == "" {
+				continue
+			}
 			if why, err := e.runProbe(ctx, c.Table, p); why != "" || err != nil {
 				return why, err
 			}
@@ -35,6 +40,30 @@ func (e *Engine) Recomputes(ctx context.Context, columns []*schema.Column, _ boo
 		e.recomputed[c.Table] = true
 	}
 	return "", nil
+}
+
+// Hazards implements engine.Warner. It names the indexes that Recomputes cannot check.
+func (e *Engine) Hazards(ctx context.Context, columns []*schema.Column) (all []hazard.Hazard, err error) {
+	seen := map[*schema.Table]bool{}
+	for _, c := range columns {
+		if seen[c.Table] {
+			continue
+		}
+		seen[c.Table] = true
+		probes, err := e.probes(ctx, c.Table)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range probes {
+			if p.query == "" {
+				all = append(all, hazard.RecomputedIndex.On(c.Table.Name.String(), fmt.Sprintf(
+					"A copy of %s computes %s anew under this session's settings, and its present values cannot be "+
+						"read to compare. If the application sets time_zone, div_precision_increment, lc_time_names "+
+						"or default_week_format, put the same in the DSN.", c.Table.Name, p.subject)))
+			}
+		}
+	}
+	return all, nil
 }
 
 func (e *Engine) runProbe(ctx context.Context, t *schema.Table, p probe) (string, error) {
@@ -87,19 +116,25 @@ func (e *Engine) probes(ctx context.Context, t *schema.Table) (probes []probe, e
 			if !slices.ContainsFunc(index.Parts, func(p sqlscan.Tokens) bool { return p.String() == name }) {
 				continue
 			}
+			subject := "the index " + index.Name + " on " + c.String()
+			if index.Hidden {
+				probes = append(probes, probe{subject: subject})
+				continue
+			}
 			// Read from an index alone, a virtual column has the value that was stored there.
 			sum := "(SELECT SUM(CRC32(CONCAT_WS(',', " + ddl.Join(append([]string{c.Name}, t.PrimaryKey...), ", ",
 				func(name string) string { return "CRC32(" + ddl.Quote(name) + ")" }) + "))) FROM " + table
 			probes = append(probes, probe{
-				"the index " + index.Name + " on " + c.String(),
+				subject,
 				"SELECT NOT (" + sum + " FORCE INDEX (" + ddl.Quote(index.Name) + ")) <=> " + sum + " USE INDEX ()))",
 				dropIndex,
 			})
 		}
 	}
 	for _, index := range indexes {
-		if query := e.missesRow(ctx, t, index); query != "" {
-			probes = append(probes, probe{"the index " + index.Name, query, dropIndex})
+		unsteady := func(part sqlscan.Tokens) bool { return len(part) > 1 && readsSettings(t, part) }
+		if slices.ContainsFunc(index.Parts, unsteady) {
+			probes = append(probes, probe{"the index " + index.Name, e.missesRow(ctx, t, index), dropIndex})
 		}
 	}
 	for _, check := range d.Constraints("CHECK") {
@@ -136,6 +171,16 @@ func holds(c *schema.Column, expression string) string {
 		return both("CAST(%s AS " + base + size + ")")
 	case base == "datetime", base == "timestamp":
 		return both("CAST(%s AS DATETIME" + size + ")")
+	case base == "year": // two digits get a century
+		return both("%s") + " OR MOD(" + name + ", 100) <=> " + expression
+	case base == "set": // the members are stored in the type's order
+		members := slices.DeleteFunc(ddl.Scan(c.Type), func(t sqlscan.Token) bool { return t.Kind != sqlscan.String })
+		var same []string
+		for _, member := range members {
+			same = append(same, fmt.Sprintf("(FIND_IN_SET(%s, %s) > 0) <=> (FIND_IN_SET(%[1]s, %[3]s) > 0)",
+				member.Text, name, expression))
+		}
+		return both("%s") + " OR " + strings.Join(same, " AND ")
 	case c.Kind == schema.Text:
 		// A collation takes different texts for the same. A quotient is stored with more digits than it is shown with.
 		return both("CAST(RTRIM(CONVERT(%s USING utf8mb4)) AS BINARY)") +
@@ -151,18 +196,20 @@ func holds(c *schema.Column, expression string) string {
 // settingReaders are the functions that an index may use although their results depend on the session.
 var settingReaders = strings.Fields("week dayname monthname date_format from_unixtime unix_timestamp aes_encrypt")
 
-// missesRow returns a query that looks every row up in a functional index, whose values cannot be selected.
-// It returns "" for an index that reads no setting, and where the server would not go straight to the row.
-func (e *Engine) missesRow(ctx context.Context, t *schema.Table, index ddl.Index) string {
-	unsteady := func(token sqlscan.Token) bool {
+// readsSettings reports whether an expression may depend on the session.
+func readsSettings(t *schema.Table, expression sqlscan.Tokens) bool {
+	return slices.ContainsFunc(expression, func(token sqlscan.Token) bool {
 		c := t.Column(token.Value)
-		return slices.ContainsFunc(settingReaders, token.Is) || c != nil && strings.HasPrefix(c.Type, "timestamp")
-	}
-	expressions := slices.Concat(slices.DeleteFunc(slices.Clone(index.Parts), func(p sqlscan.Tokens) bool {
-		return len(p) == 1
-	})...)
+		return token.Is("/") || slices.ContainsFunc(settingReaders, token.Is) ||
+			c != nil && strings.HasPrefix(c.Type, "timestamp")
+	})
+}
+
+// missesRow returns a query that looks every row up in a functional index, whose values cannot be selected.
+// It returns "" where the server would not go straight to the row.
+func (e *Engine) missesRow(ctx context.Context, t *schema.Table, index ddl.Index) string {
 	// A quotient is rounded in the index, so a lookup would miss it under any settings.
-	if !slices.ContainsFunc(expressions, unsteady) || expressions.Index("/") >= 0 {
+	if index.Hidden || slices.Concat(index.Parts...).Index("/") >= 0 {
 		return ""
 	}
 	parts := slices.Clone(index.Parts)

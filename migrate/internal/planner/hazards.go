@@ -35,7 +35,7 @@ func obstacle(k Key) error {
 // findHazards warns of what a large ID could break around the tables that take none yet.
 func findHazards(ctx context.Context, sel selection, h hints) (warnings []hazard.Hazard, err error) {
 	var keys []Key
-	var holders []*schema.Column
+	var holders, asked []*schema.Column
 	skipped := slices.Clone(h.skipped)
 	for _, k := range sel.Keys {
 		if k.takesSnowflakes() {
@@ -44,6 +44,9 @@ func findHazards(ctx context.Context, sel selection, h hints) (warnings []hazard
 		keys, holders = append(keys, k), append(holders, k.holders()...)
 		skipped = append(skipped, findColumns(sel.catalog, k.record.SkipRefs, nil)...)
 		for _, r := range k.Refs {
+			if r.Question {
+				asked = append(asked, r.Column)
+			}
 			if c := r.Column; c.Kind != schema.Integer && !c.Wide && !slices.Contains(k.record.SkipRefs, c.FullName()) {
 				warnings = append(warnings, hazard.NarrowReference.On(c.String(),
 					fmt.Sprintf("%s looks like a reference to %s, and is a %s, "+
@@ -62,10 +65,18 @@ func findHazards(ctx context.Context, sel selection, h hints) (warnings []hazard
 	}
 	texts := textHazards(ctx, sel.inventory, keys, skipped)
 	// That an ID fits a text column is no comfort where it is compared wrongly.
-	others := slices.DeleteFunc(sel.finder.Hazards(holders, skipped), func(note hazard.Hazard) bool {
+	others := slices.DeleteFunc(sel.finder.Hazards(holders, skipped, asked), func(note hazard.Hazard) bool {
 		same := func(text hazard.Hazard) bool { return slices.Equal(text.Subjects, note.Subjects) }
 		return note.Kind == hazard.WideReference && slices.ContainsFunc(texts, same)
 	})
+	for _, k := range keys {
+		for i, r := range k.Refs {
+			warned := func(text hazard.Hazard) bool { return slices.Contains(text.Subjects, r.Column.String()) }
+			if !r.Holds && r.Column.Wide && slices.ContainsFunc(texts, warned) {
+				k.Refs[i].Evidence = "named like a reference, but kept as " + r.Column.Type + ", which is not safe"
+			}
+		}
+	}
 	return slices.Concat(warnings, texts, own, others, orphans), err
 }
 

@@ -27,8 +27,9 @@ func parseRoutines(c *schema.Catalog) []routine {
 var narrowTypes = []string{"int", "integer", "int4", "int2", "smallint", "mediumint"}
 
 // Hazards warns of the places that gormflake does not change, and where the IDs
-// in the given columns may not fit. skipped are columns that the user has ruled out.
-func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []hazard.Hazard) {
+// in the given columns may not fit. skipped are columns that the user has ruled out,
+// and asked those that the plan has a question about.
+func (f *Finder) Hazards(holders, skipped, asked []*schema.Column) (warnings []hazard.Hazard) {
 	handled := map[*schema.Column]bool{}
 	for _, c := range slices.Concat(holders, skipped) {
 		handled[c] = true
@@ -95,7 +96,7 @@ func (f *Finder) Hazards(holders, skipped []*schema.Column) (warnings []hazard.H
 				hazard.UnplacedReference.On(c.String(),
 					fmt.Sprintf("%s and %s look like a polymorphic reference, and an ID does not fit %s. "+
 						"If it can point at a migrated table, add --ref %[1]s=PARENT.", c, kind, c.Type)))
-		case narrow(c):
+		case narrow(c) && !slices.Contains(asked, c):
 			unplaced = append(unplaced, c.String())
 		}
 	}

@@ -26,19 +26,21 @@ func closing(tokens sqlscan.Tokens, depth int) int {
 type Index struct {
 	Name   string
 	Unique bool
+	// Hidden means that no query can be made to use it.
+	Hidden bool
 	Parts  []sqlscan.Tokens
 }
 
-// Indexes returns the secondary indexes that a query can be made to use.
+// Indexes returns the secondary indexes.
 func (d *Definition) Indexes() (all []Index) {
 	for _, item := range d.items {
 		key := item.Index("KEY")
 		hidden := item.Index("INVISIBLE") >= 0 || item.Index("IGNORED") >= 0
-		if hidden || key != 0 && (key < 0 || !item[0].Is("UNIQUE")) {
+		if key != 0 && (key < 0 || !item[0].Is("UNIQUE")) {
 			continue
 		}
 		end := closing(item, itemDepth)
-		index := Index{Name: item[key+2].Value, Unique: key > 0}
+		index := Index{Name: item[key+2].Value, Unique: key > 0, Hidden: hidden}
 		for _, part := range Split(item[item.Index("(")+1 : end]) {
 			last := 0 // which leaves out a prefix length and DESC
 			if part[0].Is("(") {
