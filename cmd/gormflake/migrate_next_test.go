@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"strings"
 	"testing"
 
@@ -33,7 +34,7 @@ func TestNoLineOfProseIsTooLong(t *testing.T) {
 	var out strings.Builder
 	for _, args := range []string{"plan orders", "apply orders --yes", "rekey orders", "prepare items --yes"} {
 		words := append([]string{"migrate", "--dsn", db.URL}, strings.Fields(args)...)
-		run(t.Context(), words, strings.NewReader(""), &out, &out)
+		run(t.Context(), words, strings.NewReader(""), &out, io.Discard) // a log keeps its long lines
 	}
 	assert.Contains(t, out.String(), "Done in")
 	assert.NotContains(t, out.String(), "CREATE TRIGGER")

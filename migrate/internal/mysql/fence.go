@@ -69,7 +69,8 @@ func (e *Engine) runBetweenTransactions(ctx context.Context, step *engine.Step, 
 	if !e.SeesTransactions(ctx) {
 		step.Warning = hazard.Unprivileged.On("",
 			"This user cannot see open transactions, so one that writes a table just as its counter "+
-				"changes can get a deadlock error: turn performance_schema on, and grant SELECT on it.")
+				"changes can get a deadlock error. To prevent that takes MySQL 8.0.26 or later, "+
+				"with performance_schema on and SELECT granted on it.")
 	}
 	missing, err := e.lacks(ctx, step.Tables, "LOCK TABLES", "SELECT")
 	change := lock.Change{
