@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"net"
@@ -59,7 +60,16 @@ func startService(t *testing.T, args ...string) *service {
 		s.url = regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(lines.Text())
 	}
 	require.NotEmpty(t, s.url, s.printed)
-	go func() { _, _ = io.Copy(io.Discard, log) }()
+	var later bytes.Buffer
+	copied := make(chan struct{})
+	go func() { _, _ = io.Copy(&later, log); close(copied) }()
+	t.Cleanup(func() {
+		if t.Failed() {
+			_ = s.stop(syscall.SIGKILL)
+			<-copied
+			t.Logf("the server at %s ended with %v, and printed:\n%s%s", s.url, s.ProcessState, s.printed, &later)
+		}
+	})
 	return s
 }
 

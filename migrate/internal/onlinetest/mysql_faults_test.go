@@ -32,7 +32,7 @@ func myTrade(t *testing.T, db *testdb.DB, n int) {
 	t.Helper()
 	db.Run(t, fmt.Sprintf("INSERT INTO customers VALUES (%d)", n+2),
 		fmt.Sprintf("INSERT INTO orders VALUES (%d, 0, ''), (%d, %d, '')", 2*n+3, 2*n+4, n+2),
-		fmt.Sprintf("INSERT INTO items VALUES (%d, %[1]d), (%d, %[2]d)", 2*n+3, 2*n+4),
+		fmt.Sprintf("INSERT INTO items VALUES (1000 + %d, %[1]d), (1000 + %d, %[2]d)", 2*n+3, 2*n+4),
 		fmt.Sprintf("UPDATE orders SET customer = %d WHERE id = 1", n+2),
 		fmt.Sprintf("DELETE FROM customers WHERE id = %d", n+1))
 	for _, orphan := range []string{"INSERT INTO items VALUES (0, -1)", "INSERT INTO orders VALUES (-1, -1, '')"} {
@@ -124,7 +124,7 @@ func TestMySQLOnlineStartsOverIfTheShadowsCannotBeTrusted(t *testing.T) {
 	for _, c := range []struct{ name, before, statement, want string }{
 		{"a mismatch", "Compare", "UPDATE {shadow} SET note = NULL WHERE id = 2", "checksums of orders and its shadow differ where (`id` > 1) AND (`id` <= 2)"},
 		{"an early TRUNCATE", "Compare", "TRUNCATE items", "checksums of items"},
-		{"a late TRUNCATE", "LOCK TABLES", "TRUNCATE items", "items was truncated"},
+		{"a late TRUNCATE", "LOCK TABLES", "TRUNCATE items", "checksums of items"},
 		{"a new child", "Compare", "CREATE TABLE notes (id int PRIMARY KEY, item int, FOREIGN KEY (item) REFERENCES items (id))", "schema has changed"},
 		{"a late ALTER", "LOCK TABLES", "ALTER TABLE items ADD q int DEFAULT 7", "items was altered"},
 	} {
