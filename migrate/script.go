@@ -19,7 +19,8 @@ func (p *Plan) SQL() (string, error) {
 		switches = switches || slices.ContainsFunc(d.Tables, passes)
 	}
 	if switches {
-		return "", errors.New("a switch cannot be written as a script, because the ID space must be ready before the fence")
+		return "", errors.New("a switch cannot be written as a script, " +
+			"because the ID space must be ready before the fence")
 	}
 	if p.Request.Action == Rekey {
 		return "", errors.New("a rekey cannot be written as a script, because it draws the new IDs as it goes")

@@ -121,7 +121,8 @@ func (p *Plan) waits() string {
 		}
 	}
 	if len(longest.Tables) > 0 {
-		text += " The longest wait is " + roughly(longest.copySeconds(0)) + ", for " + some(longest.Tables, "table") + "."
+		text += " The longest wait is " + roughly(longest.copySeconds(0)) +
+			", for " + some(longest.Tables, "table") + "."
 	}
 	return text
 }

@@ -11,7 +11,8 @@ import (
 func (d DatabasePlan) evidenceText() string {
 	var b strings.Builder
 	for _, t := range d.Tables {
-		b.WriteString(prose.Wrap("  ", "      ", fmt.Sprintf("%s (key %s, %s): %s", t.Table, t.Key, t.Type, t.passage())))
+		b.WriteString(prose.Wrap("  ", "      ",
+			fmt.Sprintf("%s (key %s, %s): %s", t.Table, t.Key, t.Type, t.passage())))
 		var column, kind, verdict int
 		for _, r := range t.References {
 			column, kind, verdict = max(column, len(r.Column)), max(kind, len(r.Type)), max(verdict, len(r.verdict()))

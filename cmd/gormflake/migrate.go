@@ -65,7 +65,8 @@ func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
 	flags.BoolVar(&f.request.All, "all", false, "take every eligible table")
 	flags.BoolVar(&f.json, "json", false, "print JSON")
 	if action != "" {
-		flags.BoolVarP(&f.verbose, "verbose", "v", false, "show each step with its SQL, and the evidence for each column")
+		flags.BoolVarP(&f.verbose, "verbose", "v", false,
+			"show each step with its SQL, and the evidence for each column")
 	}
 	flags.DurationVar(&f.lockWait, "lock-wait", time.Minute, "how long to keep trying for a lock")
 	flags.StringVar(&f.store, "store", "",
@@ -97,7 +98,8 @@ func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
 	flags.StringVar(&f.pause, "pause", "", "copy nothing while `FILE` exists")
 	flags.StringVar(&f.holdSwap, "hold-swap", "", "keep an online copy current, and do not swap, while `FILE` exists")
 	if action == migrate.Prepare {
-		f.layout = addLayoutFlag(cmd, "layout of a new ID space: jssafe if IDs reach browsers as numbers, or else default")
+		f.layout = addLayoutFlag(cmd,
+			"layout of a new ID space: jssafe if IDs reach browsers as numbers, or else default")
 		return f
 	}
 	flags.BoolVar(&f.request.WidenOnly, "widen-only", false, "widen the columns, and keep IDs small for now")

@@ -86,7 +86,8 @@ func (w *widening) swapOnceProven(ctx context.Context) error {
 			return err
 		}
 		if n == mostComparisons && errors.Is(err, errUnseen) {
-			return fmt.Errorf("nothing was swapped, because time and again %w: grant that, and run this again", errUnseen)
+			return fmt.Errorf("nothing was swapped, because time and again %w: grant that, and run this again",
+				errUnseen)
 		}
 		if n == mostComparisons {
 			return fmt.Errorf("nothing was swapped, because time and again %w: stop that, and run this again",
