@@ -50,7 +50,7 @@ var support = map[Engine]struct {
 	// Versions before oldest lack something. Those from first to last are tested.
 	oldest, lacks, first, last string
 }{
-	MySQL:    {"MySQL", "8.0.16", "information_schema.check_constraints", "8.0.19", "9.6"},
+	MySQL:    {"MySQL", "8.0.16", "information_schema.check_constraints", "8.0.32", "9.6"},
 	MariaDB:  {"MariaDB", "10.3.10", "information_schema.check_constraints", "10.11", "10.11"},
 	Postgres: {"PostgreSQL", "13", "the type regcollation", "14", "18"},
 	SQLite:   {"SQLite", "3.26", "PRAGMA table_xinfo", "3.26", "3"},

@@ -15,10 +15,10 @@ func TestWhichReleasesMigrate(t *testing.T) {
 		engine                             dialect.Engine
 		version, comment, refusal, warning string
 	}{
-		{engine: my, version: "8.0.19"},
+		{engine: my, version: "8.0.32"},
 		{engine: my, version: "8.0.36-28", comment: "Percona Server (GPL), Release 28, Revision 47601f19"},
 		{engine: my, version: "9.6.1-commercial"},
-		{engine: my, version: "8.0.18", warning: "MySQL 8.0.18 is not among the tested versions (MySQL 8.0.19 to 9.6)"},
+		{engine: my, version: "8.0.31", warning: "MySQL 8.0.31 is not among the tested versions (MySQL 8.0.32 to 9.6)"},
 		{engine: my, version: "9.10.0", warning: "MySQL 9.10.0"},
 		{engine: my, version: "8.0.9", refusal: "MySQL 8.0.9"},
 		{engine: my, version: "5.7.44-log", refusal: "check_constraints, which came with 8.0.16"},

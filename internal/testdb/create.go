@@ -67,7 +67,7 @@ func execute(server, statement string) error {
 		return err
 	}
 	defer pool.Close()
-	for { // MySQL 8.0.19 can end a DROP DATABASE as a deadlock
+	for { // MySQL 8.0 can end a DROP DATABASE as a deadlock
 		if _, err = pool.Exec(statement); !dialect.Is(err, dialect.Deadlock) {
 			return err
 		}

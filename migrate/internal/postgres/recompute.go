@@ -25,7 +25,14 @@ func (e *Engine) Recomputes(ctx context.Context, columns []*schema.Column, onlin
 		}
 		var probes [][2]string // what is computed, and the condition that it would change
 		for _, c := range t.Columns {
-			if computed(c.Generated) {
+			if !computed(c.Generated) {
+				continue
+			}
+			stored, err := e.isStored(ctx, c)
+			if err != nil {
+				return "", err
+			}
+			if stored {
 				probes = append(probes, [2]string{
 					"the generated column " + c.String(),
 					fmt.Sprintf(`%s::text COLLATE "C" IS DISTINCT FROM (%s)::%s::text`,
@@ -48,6 +55,13 @@ func (e *Engine) Recomputes(ctx context.Context, columns []*schema.Column, onlin
 		}
 	}
 	return "", nil
+}
+
+// isStored is false for a virtual column, which holds nothing, and whose expression may fail on a row.
+func (e *Engine) isStored(ctx context.Context, c *schema.Column) (stored bool, err error) {
+	err = e.Conn.QueryRowContext(ctx, `SELECT attgenerated = 's' FROM pg_catalog.pg_attribute
+		WHERE attrelid = $1::text::regclass AND attname = $2`, e.Quote(c.Table.Name), c.Name).Scan(&stored)
+	return stored, err
 }
 
 func (e *Engine) probe(ctx context.Context, t *schema.Table, subject, condition string) (string, error) {
