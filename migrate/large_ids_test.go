@@ -165,7 +165,7 @@ func TestValuesThatComeOutTheSameAreNoObstacle(t *testing.T) {
 		load(t, db, `CREATE TABLE orders (id {key}, n int, f double, at datetime(6), s varchar(20) CHARACTER SET latin1, j json,
   a int AS (n / 2) STORED, b int AS (f) STORED, c decimal(9,2) AS (n / 3) STORED, d float AS (f / 3) STORED,
   e double(8,2) AS (f / 7) STORED, g date AS (at) STORED, h datetime AS (/*M! DATE*/(at)) STORED, i time(2) AS (SEC_TO_TIME(n)) STORED,
-  k char(30) AS (CONCAT(s, ' ''(')) STORED, l binary(20) AS (UNHEX(MD5(s))) STORED, m json AS (JSON_EXTRACT(j, '$.a')) STORED,
+  k char(30) AS (CONCAT(s, ' ''(')) STORED, l binary(20) AS (UNHEX(HEX(s))) STORED, m json AS (JSON_EXTRACT(j, '$.a')) STORED,
   o int AS (JSON_EXTRACT(j, '$.n')) STORED, p varchar(20) AS (JSON_UNQUOTE(JSON_EXTRACT(j, '$.s'))) STORED,
   q enum('x', 'y') AS (IF(n > 1, 'x', 'y')) STORED, r bit(1) AS (n > 1) STORED, t year AS (YEAR(at)) STORED,
   z set('x', 'y''s') AS (IF(n > 1, 'y''s,x', 'x')) STORED, short_year year AS (n) STORED,

@@ -54,7 +54,7 @@ var (
 		1062: DuplicateKey, 167: OutOfRange, 1264: OutOfRange, 1467: OutOfRange, 1146: MissingTable,
 		1142: MissingPrivilege, 1143: MissingPrivilege,
 		1071: KeyTooLong, 1118: RowTooLarge, 3750: PrimaryKeyRequired, 1048: MissingValue, 1364: MissingValue,
-		1141: MissingAccount, 1054: MissingColumn,
+		1141: MissingAccount, 1054: MissingColumn, 3011: MissingObject,
 		1021: DiskFull, 1114: DiskFull, 3675: DiskFull,
 		1117: NotInstant, 1845: NotInstant, 1846: NotInstant, 4080: NotInstant, 4092: NotInstant,
 		1044: MissingPrivilege, 1370: MissingPrivilege, 1419: MissingPrivilege,

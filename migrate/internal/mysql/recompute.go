@@ -205,6 +205,8 @@ func readsSettings(t *schema.Table, expression sqlscan.Tokens) bool {
 	})
 }
 
+var oneRowLookup = regexp.MustCompile(`(?i)-> (single-row )?(?:covering )?index lookup on b `)
+
 // missesRow returns a query that looks every row up in a functional index, whose values cannot be selected.
 // It returns "" where the server would not go straight to the row.
 func (e *Engine) missesRow(ctx context.Context, t *schema.Table, index ddl.Index) string {
@@ -230,11 +232,9 @@ func (e *Engine) missesRow(ctx context.Context, t *schema.Table, index ddl.Index
 	query := fmt.Sprintf("SELECT EXISTS (SELECT 1 FROM %s a USE INDEX () WHERE %s AND "+
 		"(SELECT 1 FROM %[1]s b FORCE INDEX (%[3]s) WHERE %s LIMIT 1) IS NULL)",
 		e.Quote(t.Name), strings.Join(comparable, " AND "), ddl.Quote(index.Name), strings.Join(same, " AND "))
-	plan, err := engine.Strings(ctx, e.Conn, "EXPLAIN FORMAT=JSON "+query)
-	uses := func(access string) bool {
-		return strings.Contains(strings.Join(plan, ""), `"access_type": "`+access+`"`)
-	}
-	if err != nil || !uses("eq_ref") && (!index.Unique || !uses("ref")) {
+	plan, err := engine.Strings(ctx, e.Conn, "EXPLAIN FORMAT=TREE "+query)
+	lookup := oneRowLookup.FindStringSubmatch(strings.Join(plan, ""))
+	if err != nil || lookup == nil || lookup[1] == "" && !index.Unique {
 		return ""
 	}
 	return query

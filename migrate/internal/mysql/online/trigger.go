@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/sqlscan"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
@@ -158,7 +159,12 @@ func (w *widening) restoreTriggers(ctx context.Context, table shadowed) error {
 			if slices.ContainsFunc(table.Triggers, func(o userTrigger) bool { return o.When == t.When && o != t }) {
 				statement = t.Head + " PRECEDES " + quote(t.Interim) + " " + strings.TrimLeft(t.Body, " ")
 			}
-			if err := w.createTrigger(ctx, t, statement, table.Name); err != nil {
+			err := w.createTrigger(ctx, t, statement, table.Name)
+			// MySQL 9.6 does not see the triggers of a table that was locked after its parent, until this fails.
+			if dialect.Is(err, dialect.MissingObject) {
+				err = w.createTrigger(ctx, t, statement, table.Name)
+			}
+			if err != nil {
 				return err
 			}
 		}
