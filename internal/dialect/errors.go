@@ -31,6 +31,7 @@ const (
 	TypeMismatch         ErrorKind = "type mismatch"
 	WrongObjectType      ErrorKind = "wrong object type" // such as a procedure where a function must stand
 	NotInstant           ErrorKind = "not instant"       // an ALTER cannot be made with the algorithm that it asks for
+	UnconvertibleText    ErrorKind = "unconvertible text"
 	KeyTooLong           ErrorKind = "key too long"
 	DiskFull             ErrorKind = "disk full"
 	RowTooLarge          ErrorKind = "row too large"
@@ -54,7 +55,7 @@ var (
 		1062: DuplicateKey, 167: OutOfRange, 1264: OutOfRange, 1467: OutOfRange, 1146: MissingTable,
 		1142: MissingPrivilege, 1143: MissingPrivilege,
 		1071: KeyTooLong, 1118: RowTooLarge, 3750: PrimaryKeyRequired, 1048: MissingValue, 1364: MissingValue,
-		1141: MissingAccount, 1054: MissingColumn, 3011: MissingObject,
+		1141: MissingAccount, 1054: MissingColumn, 3011: MissingObject, 3854: UnconvertibleText,
 		1021: DiskFull, 1114: DiskFull, 3675: DiskFull,
 		1117: NotInstant, 1845: NotInstant, 1846: NotInstant, 4080: NotInstant, 4092: NotInstant,
 		1044: MissingPrivilege, 1370: MissingPrivilege, 1419: MissingPrivilege,

@@ -325,3 +325,18 @@ func TestMySQLOnlineTriggersAreHarmlessInADumpOfOneTable(t *testing.T) {
 		assert.Empty(t, migratetest.Select(t, restored, "SHOW TRIGGERS"))
 	}, mysqls...)
 }
+
+func TestMySQLOnlineSwapsBesideAStatementWithAnEmoji(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		load(t, db, shop)
+		ended := make(chan error, 1)
+		require.NoError(t, migratorOf(db).Run(myBefore(t.Context(), "Swap", func() error {
+			go func() {
+				_, err := db.Exec("DO SLEEP(1), '😀'")
+				ended <- err
+			}()
+			return nil
+		}), myOnline))
+		require.NoError(t, <-ended)
+	}, dialect.MySQL)
+}

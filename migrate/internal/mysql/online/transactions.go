@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/await"
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 )
 
@@ -91,7 +92,8 @@ func (o *oldTransactions) narrow(open []string, fresh bool) []string {
 			return *o != nil && !slices.ContainsFunc(*o, func(old string) bool { return strings.HasPrefix(tx, old) })
 		})
 	case *o == nil:
-		return []string{"a session that reads information_schema.innodb_trx too often for the server to refresh it"}
+		return []string{"a session that reads information_schema.innodb_trx too often for the server to refresh it, " +
+			"or whose statement has a character that the server cannot show there"}
 	}
 	return *o
 }
@@ -122,5 +124,9 @@ func (w *widening) openTransactions(ctx context.Context, all bool) (open []strin
 			}
 		})
 	})
+	// MySQL 9.6 gives no list while any session's statement has a character outside utf8mb3, such as an emoji.
+	if dialect.Is(err, dialect.UnconvertibleText) {
+		return nil, false, nil
+	}
 	return open, fresh, err
 }
