@@ -11,6 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/snowflake"
@@ -168,12 +169,12 @@ var createPaths = map[string]func(db *gorm.DB, n string) (*gorm.DB, int, []held)
 		return db, 2, []held{{r[0].ID, "remarks", r[0].Name}, {r[1].ID, "remarks", r[1].Name}}
 	},
 	"do nothing": func(db *gorm.DB, n string) (*gorm.DB, int, []held) {
-		p := []Post{{Name: n + "1"}, {Name: "first", Code: new("first")}, {Name: n + "2", Code: &n}, {Name: n + "3"}}
+		p := []Post{{Name: n + "1"}, {Name: "first", Code: ptr.To("first")}, {Name: n + "2", Code: &n}, {Name: n + "3"}}
 		db = db.Clauses(clause.OnConflict{DoNothing: true}).Create(&p)
 		return db, -1, heldBy(p...)
 	},
 	"ignore": func(db *gorm.DB, n string) (*gorm.DB, int, []held) {
-		p := []Post{{Name: "first", Code: new("first")}, {Name: n}}
+		p := []Post{{Name: "first", Code: ptr.To("first")}, {Name: n}}
 		modifier := map[string]string{"mysql": "IGNORE", "sqlite": "OR IGNORE"}[db.Name()]
 		if modifier == "" {
 			db = db.Clauses(clause.OnConflict{DoNothing: true})

@@ -7,6 +7,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/snowflake"
@@ -41,7 +42,7 @@ func TestTheBandAndTheFenceAreSeenInEverySQLMode(t *testing.T) {
 			}
 		}
 		createLegacy(t, raw, "bigint")
-		runMigration(t, raw, migrate.Request{Action: migrate.Prepare, Layout: new(snowflake.Default())})
+		runMigration(t, raw, migrate.Request{Action: migrate.Prepare, Layout: ptr.To(snowflake.Default())})
 		dormant := startOn(t, raw, raw.Connect(t, "sql_mode=ANSI"))
 		require.NoError(t, dormant.Create(&Shop{}).Error)
 		runMigration(t, raw, migrate.Request{Action: migrate.Switch, Force: true})

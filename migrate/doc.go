@@ -2,7 +2,8 @@
 // MariaDB, PostgreSQL and SQLite. It works on *sql.DB and imports no driver.
 //
 //	m := migrate.New(db)
-//	request := migrate.Request{Action: migrate.Prepare, Tables: []string{"orders"}, Layout: new(snowflake.JSSafe())}
+//	layout := snowflake.JSSafe()
+//	request := migrate.Request{Action: migrate.Prepare, Tables: []string{"orders"}, Layout: &layout}
 //	plan, err := m.Plan(ctx, request)
 //	fmt.Print(plan)
 //	err = m.Apply(ctx, plan)

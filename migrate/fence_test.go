@@ -10,6 +10,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/migrate/internal/migratetest"
@@ -38,7 +39,7 @@ func loadShapes(t *testing.T, db *testdb.DB) migrate.Request {
 }
 
 func preparing(r migrate.Request) migrate.Request {
-	return migrate.Request{Action: migrate.Prepare, Tables: r.Tables, Layout: new(snowflake.Default())}
+	return migrate.Request{Action: migrate.Prepare, Tables: r.Tables, Layout: ptr.To(snowflake.Default())}
 }
 
 func switching(r migrate.Request) migrate.Request {

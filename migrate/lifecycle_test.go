@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/migrate/internal/migratetest"
@@ -172,10 +173,10 @@ func TestDriftIsReportedAndRepaired(t *testing.T) {
 func TestANewLayoutMovesEveryBand(t *testing.T) {
 	db := testdb.New(t, dialect.SQLite)
 	load(t, db, shop)
-	apply(t, migrate.Request{Tables: orders.Tables, Layout: new(snowflake.JSSafe())}, db)
-	apply(t, migrate.Request{Tables: []string{"items"}, Layout: new(snowflake.Default())}, db)
+	apply(t, migrate.Request{Tables: orders.Tables, Layout: ptr.To(snowflake.JSSafe())}, db)
+	apply(t, migrate.Request{Tables: []string{"items"}, Layout: ptr.To(snowflake.Default())}, db)
 	assert.EqualValues(t, bandStart, legacyID(t, db))
-	refuses(t, db, migrate.Request{Tables: []string{"items"}, Layout: new(snowflake.JSSafe())}, "keep the layout")
+	refuses(t, db, migrate.Request{Tables: []string{"items"}, Layout: ptr.To(snowflake.JSSafe())}, "keep the layout")
 }
 
 func TestADroppedTableCanBeForgotten(t *testing.T) {

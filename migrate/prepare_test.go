@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/migrate/internal/migratetest"
@@ -20,7 +21,7 @@ import (
 )
 
 var (
-	prepareJSSafe = migrate.Request{Action: migrate.Prepare, Tables: orders.Tables, Layout: new(snowflake.JSSafe())}
+	prepareJSSafe = migrate.Request{Action: migrate.Prepare, Tables: orders.Tables, Layout: ptr.To(snowflake.JSSafe())}
 	forceSwitch   = migrate.Request{Action: migrate.Switch, Tables: orders.Tables, Force: true}
 )
 

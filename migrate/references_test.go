@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/snowflake"
@@ -146,7 +147,7 @@ func TestAPlanKeepsItsVerdictsAndAMigratedTableItsColumns(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		load(t, db, parcels+"\nCREATE TABLE visit (wer int);")
 		request := staffAndDepot
-		request.Action, request.Layout = migrate.Prepare, new(snowflake.Default())
+		request.Action, request.Layout = migrate.Prepare, ptr.To(snowflake.Default())
 		m, plan := migratorOf(db), planOf(t, request, db)
 		db.Run(t, "DELETE FROM parcel", "INSERT INTO visit VALUES (4101), (4107), (4230)")
 		require.NotEqual(t, plan.Fingerprint, planOf(t, request, db).Fingerprint)

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/snowflake"
@@ -99,7 +100,7 @@ CREATE TABLE spoke# (id {key}, up {int}, FOREIGN KEY (up) REFERENCES hub (id));
 	defer pool.Close()
 	m := migrate.New(pool)
 	for _, request := range []migrate.Request{
-		{Action: migrate.Prepare, All: true, Layout: new(snowflake.Default())},
+		{Action: migrate.Prepare, All: true, Layout: ptr.To(snowflake.Default())},
 		{Action: migrate.Switch, All: true, Force: true},
 		{All: true},
 	} {

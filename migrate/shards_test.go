@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/lease/sqllease"
@@ -117,8 +118,8 @@ func TestAMaximumAboveToday(t *testing.T) {
 	}
 	parallel(t, func(t *testing.T, db *testdb.DB) {
 		loadWide(t, db, high(dated))
-		refuses(t, db, migrate.Request{Tables: orders.Tables, Layout: new(snowflake.Default())}, "Give --layout epoch=")
-		refuses(t, db, migrate.Request{Tables: orders.Tables, Layout: new(snowflake.JSSafe())}, "No epoch", "segment source")
+		refuses(t, db, migrate.Request{Tables: orders.Tables, Layout: ptr.To(snowflake.Default())}, "Give --layout epoch=")
+		refuses(t, db, migrate.Request{Tables: orders.Tables, Layout: ptr.To(snowflake.JSSafe())}, "No epoch", "segment source")
 		plan := apply(t, orders, db)
 		assert.Regexp(t, `earlier epoch \d{4}-.*leaves 52 years`, warningsOf(plan))
 		gen := generatorOn(t, db)
@@ -136,7 +137,7 @@ func TestAMaximumAboveToday(t *testing.T) {
 		tweet, _ := snowflake.Twitter().Range(time.Now().Add(-time.Hour), time.Now())
 		loadWide(t, other, high(tweet))
 		assert.Contains(t, warningsOf(planOf(t, orders, other)), "--layout twitter")
-		assert.Equal(t, snowflake.Twitter(), *apply(t, migrate.Request{Tables: orders.Tables, Layout: new(snowflake.Twitter())}, other).Layout)
+		assert.Equal(t, snowflake.Twitter(), *apply(t, migrate.Request{Tables: orders.Tables, Layout: ptr.To(snowflake.Twitter())}, other).Layout)
 
 		other.Run(t, "CREATE TABLE topped (id bigint PRIMARY KEY)", "INSERT INTO topped VALUES (9223372036854775000)")
 		refuses(t, other, migrate.Request{Tables: []string{"topped"}}, "No epoch", "segment source")

@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/internal/space"
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/snowflake"
@@ -53,7 +54,7 @@ type turn struct {
 func newTurn(store lease.Store, worker int, layout *snowflake.Layout) *turn {
 	host, _ := os.Hostname()
 	return &turn{
-		store: store, worker: worker, asked: layout, layout: *cmp.Or(layout, new(snowflake.Default())),
+		store: store, worker: worker, asked: layout, layout: *cmp.Or(layout, ptr.To(snowflake.Default())),
 		holder: fmt.Sprintf(heldForm, worker, host, os.Getpid(), rand.Text()),
 	}
 }

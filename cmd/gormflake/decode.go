@@ -18,6 +18,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dsn"
 	"github.com/gormflake/gormflake/internal/idtext"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -43,7 +44,7 @@ Presets: ` + strings.Join(slices.Sorted(maps.Keys(snowflake.Presets())), " "),
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON object a line")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		d := decoder{asJSON: *asJSON, out: cmd.OutOrStdout(), errOut: cmd.ErrOrStderr()}
-		d.layout = *cmp.Or(layout.value, new(snowflake.Default()))
+		d.layout = *cmp.Or(layout.value, ptr.To(snowflake.Default()))
 		if len(args) == 0 {
 			args = []string{"-"}
 		}

@@ -10,12 +10,12 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/gormflake/gormflake/internal/dsn"
 )
@@ -34,6 +34,9 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// unknownShorthand matches pflag's error, which has no type in the oldest version that we take.
+var unknownShorthand = regexp.MustCompile(`^unknown shorthand flag: '(.+?)' in -`)
+
 // run returns the exit status: 0 done, 1 refused or failed, 2 wrong usage.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := newRootCommand()
@@ -49,8 +52,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return 0
 	}
 	message := strings.TrimPrefix(strings.TrimSpace(err.Error()), "snowflake: ")
-	if flagErr, ok := errors.AsType[*pflag.NotExistError](err); ok && flagErr.GetSpecifiedShortnames() != "" {
-		message = "unknown shorthand flag: -" + flagErr.GetSpecifiedName() // the rest may be mysql's -pPASSWORD
+	if unknown := unknownShorthand.FindStringSubmatch(message); unknown != nil {
+		message = "unknown shorthand flag: -" + unknown[1] // the rest may be mysql's -pPASSWORD
 	}
 	fmt.Fprint(stderr, wrapperFor(stderr).message("gormflake: "+dsn.Redact(message, args...)))
 	if !started || errors.As(err, new(usageError)) {

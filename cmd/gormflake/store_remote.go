@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/gormflake/gormflake/internal/dsn"
+	"github.com/gormflake/gormflake/internal/redisnode"
 	"github.com/gormflake/gormflake/lease/redislease"
 	"github.com/gormflake/gormflake/lease/zklease"
 )
@@ -74,7 +74,7 @@ func openRedis(ctx context.Context, scheme, rest string) (*store, error) {
 		name += "?key=" + key
 	}
 
-	logging.Disable() // errors are returned too
+	redisnode.DiscardLog() // errors are returned too
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	client := newRedisClient(ctx, hosts, options)

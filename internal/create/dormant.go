@@ -166,7 +166,7 @@ func (c *Creation) insertAgain(db *gorm.DB) {
 	stmt.SQL.Reset()
 	stmt.Vars = nil
 	if stmt.Result != nil {
-		stmt.Result.Error = nil
+		*stmt.Result = *gorm.WithResult() // later versions of GORM keep the error there too
 	}
 	if !Fail(db, c.adoptMode()) {
 		c.PrepareInsert(db)

@@ -152,7 +152,8 @@ type optionalTLS struct {
 func (c optionalTLS) Connect(ctx context.Context) (driver.Conn, error) {
 	const badHandshake = 1043
 	conn, err := c.Connector.Connect(ctx)
-	if answer, ok := errors.AsType[*mysql.MySQLError](err); err == nil || ok && answer.Number != badHandshake {
+	var answer *mysql.MySQLError
+	if err == nil || errors.As(err, &answer) && answer.Number != badHandshake {
 		return conn, err
 	}
 	return c.plain.Connect(ctx)

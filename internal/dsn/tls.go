@@ -160,7 +160,8 @@ func keyFile(s *settings, o option) error  { s.key = o; return nil }
 // readFile reads the file that an option names.
 func readFile(o option) ([]byte, error) {
 	data, err := os.ReadFile(o.value)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+	var pathErr *fs.PathError
+	if errors.As(err, &pathErr) {
 		return nil, fmt.Errorf("cannot read the file that the DSN's %s names: %w; check its path", o.name, pathErr.Err)
 	}
 	return data, err

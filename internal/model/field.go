@@ -11,6 +11,8 @@ import (
 
 	"gorm.io/gorm/clause"
 	"gorm.io/gorm/schema"
+
+	"github.com/gormflake/gormflake/internal/ptr"
 )
 
 // The keys of the plugin's tags. GORM upper-cases keys, and gives a bare key itself as its value.
@@ -192,5 +194,5 @@ func insertSchema(s *schema.Schema, filled []*Field) *schema.Schema {
 func CopyField(f *schema.Field) *schema.Field {
 	f.Schema.Relationships.Mux.RLock()
 	defer f.Schema.Relationships.Mux.RUnlock()
-	return new(*f)
+	return ptr.To(*f)
 }

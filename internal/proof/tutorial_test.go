@@ -118,7 +118,8 @@ func runSQL(t *testing.T, path, script string) string {
 	var out strings.Builder
 	for statement := range strings.SplitSeq(script, ";") {
 		err := printRows(&out, db, statement)
-		if refusal, ok := errors.AsType[sqlite3.Error](err); ok && refusal.Code == sqlite3.ErrConstraint {
+		var refusal sqlite3.Error
+		if errors.As(err, &refusal) && refusal.Code == sqlite3.ErrConstraint {
 			return fmt.Sprintf("%sError: stepping, %v (%d)\n", &out, err, refusal.Code)
 		}
 		require.NoError(t, err, statement)

@@ -48,10 +48,10 @@ func (s *Server) Start() {
 	s.process = exec.Command("redis-server", s.args...)
 	require.NoError(s.t, s.process.Start())
 	require.Eventually(s.t, func() bool {
-		probe := redis.NewClient(&redis.Options{Addr: s.Addr, MaxRetries: -1, DialerRetries: 1})
+		probe := redis.NewClient(&redis.Options{Addr: s.Addr, MaxRetries: -1})
 		defer probe.Close()
 		err := probe.Ping(s.t.Context()).Err()
-		return err == nil || redis.IsAuthError(err)
+		return err == nil || redis.HasErrorPrefix(err, "NOAUTH")
 	}, patience, 10*time.Millisecond, "redis-server did not start")
 }
 

@@ -14,13 +14,13 @@ import (
 
 	"github.com/go-zookeeper/zk"
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormflake/gormflake/internal/redisnode"
 	"github.com/gormflake/gormflake/internal/testdb"
 )
 
-func init() { logging.Disable() } // tests stop servers on purpose
+func init() { redisnode.DiscardLog() } // tests stop servers on purpose
 
 func newName() string { return "gormflake_test_" + rand.Text()[:12] }
 

@@ -16,6 +16,9 @@ import (
 	"github.com/gormflake/gormflake/lease"
 )
 
+// persistent is the mode of a node that outlives its session.
+const persistent = 0
+
 const (
 	spaceNode   = "/space"
 	workersNode = "/workers"
@@ -173,7 +176,7 @@ func (s *Store) create(node string, data []byte) error {
 			return err
 		}
 	}
-	_, err := s.conn.Create(node, data, zk.FlagPersistent, s.acl)
+	_, err := s.conn.Create(node, data, persistent, s.acl)
 	return err
 }
 
@@ -186,7 +189,7 @@ func (s *Store) ensure(node string) error {
 	if err := s.ensure(path.Dir(node)); err != nil {
 		return err
 	}
-	if _, err := s.conn.Create(node, nil, zk.FlagPersistent, s.acl); !errors.Is(err, zk.ErrNodeExists) {
+	if _, err := s.conn.Create(node, nil, persistent, s.acl); !errors.Is(err, zk.ErrNodeExists) {
 		return err
 	}
 	return nil

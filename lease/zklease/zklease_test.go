@@ -42,7 +42,7 @@ func TestFormat1(t *testing.T) {
 		{"/workers/7", testkv.Format1Worker}, {"/space", testkv.Format1Space},
 	}
 	for _, node := range nodes {
-		_, err := z.Create(z.Root+node[0], []byte(node[1]), zk.FlagPersistent, zk.WorldACL(zk.PermAll))
+		_, err := z.Create(z.Root+node[0], []byte(node[1]), 0, zk.WorldACL(zk.PermAll))
 		require.NoError(t, err)
 	}
 	testkv.CheckFormat1(t, dial(t, z, ""), dial(t, z, "/new"))

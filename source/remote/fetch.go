@@ -22,7 +22,8 @@ const maxAnswer = 1 << 20
 func (s *Source) fetch(ctx context.Context, n int) (ids []int64, err error) {
 	err = s.servers.Try(ctx, func(ctx context.Context, server int) error {
 		status, body, err := s.post(ctx, s.urls[server]+"?count="+strconv.Itoa(n))
-		if failure, ok := errors.AsType[*url.Error](err); ok {
+		var failure *url.Error
+		if errors.As(err, &failure) {
 			return failure.Err // without the URL, which is named already
 		}
 		if err != nil {

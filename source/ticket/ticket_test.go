@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/internal/sourcetest"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/source/ticket"
@@ -213,7 +214,7 @@ func TestFailover(t *testing.T) {
 	_, err := ticket.New(t.Context(), []*sql.DB{first.DB, second.DB})
 	require.ErrorContains(t, err, "server 2: connection refused")
 
-	first.source.Store(new(odd.Source + "&" + series(2, 1)))
+	first.source.Store(ptr.To(odd.Source + "&" + series(2, 1)))
 	var log strings.Builder
 	source, err := ticket.New(t.Context(), []*sql.DB{first.DB, second.DB}, ticket.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
 	require.NoError(t, err)
@@ -224,12 +225,12 @@ func TestFailover(t *testing.T) {
 
 	// One comes back with the wrong offset, and the other has lost its own.
 	first.source.Store(&odd.Source)
-	second.source.Store(new(even.Source + "&" + series(2, 1)))
+	second.source.Store(ptr.To(even.Source + "&" + series(2, 1)))
 	_, err = source.Next(t.Context())
 	assert.ErrorContains(t, err, "server 1: it had auto_increment_increment 2")
 	assert.ErrorContains(t, err, "could collide")
 
-	second.source.Store(new(even.Source + "&" + series(2, 2)))
+	second.source.Store(ptr.To(even.Source + "&" + series(2, 2)))
 	assert.Equal(t, []int64{2, 4}, sourcetest.Take(t, source, 2))
 }
 

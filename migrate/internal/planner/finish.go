@@ -7,6 +7,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/internal/journal"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -124,7 +125,7 @@ func finished(k Key) keyChange {
 	change := changeTo(journal.Finished, k, "Remove auto-increment from "+k.String())
 	r := &change.record
 	if k.Counter != nil && k.From != journal.Finished {
-		r.Counter, r.Retired = new(*cmp.Or(r.Counter, k.Counter)), k.Counter.Next
+		r.Counter, r.Retired = ptr.To(*cmp.Or(r.Counter, k.Counter)), k.Counter.Next
 		r.Counter.Restore = k.Counter.Restore // as of now, and not of the first run
 	}
 	if k.Table.Fenced && k.Counter != nil && k.Counter.Kind == schema.Sequence {

@@ -89,7 +89,8 @@ func narrowOf(columns []*schema.Column) []*schema.Column {
 // checkStoredValues rules a key out if widening its holders would change a value that the server has computed.
 func checkStoredValues(ctx context.Context, inv *inventory, k Key) error {
 	err := engine.CheckRecomputed(ctx, inv.Engine, narrowOf(k.holders()), false)
-	if why, ok := errors.AsType[engine.Recomputed](err); ok {
+	var why engine.Recomputed
+	if errors.As(err, &why) {
 		return ineligible(why)
 	}
 	return err

@@ -137,11 +137,12 @@ func propose(ctx context.Context, e engine.Engine, request Request, g *engine.Gr
 	if err == nil && g.Resume == nil {
 		err = engine.CheckRecomputed(ctx, e, g.Columns(), true)
 	}
-	if changed, ok := errors.AsType[engine.Recomputed](err); ok {
+	var changed engine.Recomputed
+	if errors.As(err, &changed) {
 		err = engine.Unsupported(changed)
 	}
 	var why engine.Unsupported
-	_, unprivileged := errors.AsType[engine.Unprivileged](err)
+	unprivileged := errors.As(err, new(engine.Unprivileged))
 	switch {
 	case !errors.As(err, &why):
 		return p, chosen, err

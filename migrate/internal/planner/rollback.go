@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/journal"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -198,7 +199,7 @@ func restoreCounter(ctx context.Context, inv *inventory, k Key, to string) (
 
 // restoreSequence leaves a sequence where it is if it can, since legacy writers may be using it.
 func restoreSequence(ctx context.Context, inv *inventory, k Key, limit int64) (*schema.Counter, int64, error) {
-	want, position := new(*cmp.Or(k.Counter, k.record.Counter)), k.record.Retired
+	want, position := ptr.To(*cmp.Or(k.Counter, k.record.Counter)), k.record.Retired
 	if k.Counter != nil {
 		position = k.Counter.Next
 	}

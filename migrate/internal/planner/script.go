@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/journal"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -176,7 +177,7 @@ func changeTo(stage journal.Stage, k Key, summary string) keyChange {
 	c := keyChange{KeyChange: engine.KeyChange{Column: k.Column}, record: k.record, summary: summary}
 	c.record.Stage = stage
 	if k.Counter != nil {
-		c.Counter = new(*k.Counter)
+		c.Counter = ptr.To(*k.Counter)
 		if c.Counter.Kind == schema.Sequence {
 			c.Counter.Type = "bigint"
 		}

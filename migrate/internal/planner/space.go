@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/journal"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/internal/space"
 	"github.com/gormflake/gormflake/lease/sqllease"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
@@ -62,7 +63,7 @@ func surveySpace(ctx context.Context, j job, p *Plan) (*space.Survey, error) {
 // openSpace returns the recorded ID space or a new one, as it is before any key is measured.
 func openSpace(ctx context.Context, survey *space.Survey, layout *snowflake.Layout) (sharedSpace, error) {
 	s := sharedSpace{
-		layout: *cmp.Or(layout, survey.Layout, new(snowflake.Default())), sealed: survey.Sealed, survey: survey,
+		layout: *cmp.Or(layout, survey.Layout, ptr.To(snowflake.Default())), sealed: survey.Sealed, survey: survey,
 		slices: map[*engine.Session]int{}, floors: map[schema.Name]int64{},
 	}
 	if survey.Sealed && s.layout.String() != survey.Layout.String() {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gormflake/gormflake/internal/journal"
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/refs"
@@ -97,7 +98,7 @@ func switched(k Key) keyChange {
 			change.record.Retired = k.Counter.Next
 		}
 	} else if was := k.record.Counter; k.From == journal.Switched && was != nil && was.Kind == schema.Sequence {
-		change.Fence, change.Counter = true, new(*was) // the sequence was dropped, and the default with it
+		change.Fence, change.Counter = true, ptr.To(*was) // the sequence was dropped, and the default with it
 		change.Counter.Next = max(k.record.Retired, 1)
 	}
 	return change

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -38,7 +39,7 @@ func (e *Engine) PlanKey(ctx context.Context, change engine.KeyChange) (step eng
 	default:
 		step.Tables, step.SQL = tablesOf(s), e.unfence(s, change)
 		if user == s.Original() || have != nil {
-			have = new(*user.Before)
+			have = ptr.To(*user.Before)
 			have.Type = "" // the fence made it a bigint, and a new identity has its column's
 		}
 		change.Next = 0

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -82,7 +83,7 @@ func (l *Locker) SeesTransactions(ctx context.Context) bool {
 	err := l.Conn.QueryRowContext(ctx, `SELECT @@performance_schema AND PS_THREAD_ID(CONNECTION_ID())
 		AND (SELECT COUNT(*) FROM performance_schema.metadata_locks, performance_schema.events_transactions_current
 		WHERE FALSE) = 0`).Scan(&enabled)
-	l.sees = new(l.OnMariaDB() || err == nil && enabled)
+	l.sees = ptr.To(l.OnMariaDB() || err == nil && enabled)
 	return *l.sees
 }
 

@@ -240,7 +240,7 @@ func (w *widening) explain(ctx context.Context, err error) error {
 			err = fmt.Errorf("rows break an index of a shadow, so its original has been dropped or is corrupt: %w", err)
 		}
 	}
-	if _, unsupported := errors.AsType[engine.Unsupported](err); unsupported {
+	if errors.As(err, new(engine.Unsupported)) {
 		return fmt.Errorf("%w, and now %w: undo that, or roll back", errSchemaChanged, err)
 	}
 	return err

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 )
 
@@ -51,6 +52,6 @@ func (db *Database) readGraphNear(ctx context.Context, g *engine.Group) (*Graph,
 	if err != nil || len(near) > mostNear {
 		return nil, err
 	}
-	graph, _, err := readGraph(ctx, tx, nil, new("{"+strings.Join(near, ",")+"}"))
+	graph, _, err := readGraph(ctx, tx, nil, ptr.To("{"+strings.Join(near, ",")+"}"))
 	return graph, err
 }
