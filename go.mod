@@ -8,7 +8,7 @@ require (
 	github.com/go-zookeeper/zk v1.0.3
 	github.com/jackc/pgx/v5 v5.14.1
 	github.com/jinzhu/inflection v1.0.0
-	github.com/mattn/go-sqlite3 v1.14.30
+	github.com/mattn/go-sqlite3 v1.14.53
 	github.com/prometheus/client_golang v1.19.0
 	github.com/redis/go-redis/v9 v9.6.3
 	github.com/schollz/progressbar/v3 v3.14.1
