@@ -4,10 +4,13 @@ import (
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
+	"io"
+	"reflect"
 	"strconv"
 	"time"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/internal/idtext"
 )
@@ -16,6 +19,9 @@ import (
 // is a model's primary key; elsewhere it is a reference. Zero means no ID yet.
 //
 // In JSON it is a string, because JavaScript rounds numbers above 2^53.
+//
+// It has no MarshalBinary or UnmarshalBinary, because with either of them encoding/gob
+// could not read the IDs that it has stored. Give go-redis an int64(id).
 type SnowflakeID int64
 
 // Model is [gorm.Model] with a SnowflakeID.
@@ -63,6 +69,41 @@ func (id *SnowflakeID) UnmarshalParam(param string) error {
 		param = "0"
 	}
 	return id.parse(param)
+}
+
+// Receiver lets huma read a path, query, header or cookie parameter. huma describes the ID as a
+// string, but would parse it as an integer and then refuse it for not being a string.
+func (id *SnowflakeID) Receiver() reflect.Value { return reflect.ValueOf(&textReceiver{id}).Elem() }
+
+// textReceiver is not of an integer kind, so huma fills it through UnmarshalText.
+type textReceiver struct{ id *SnowflakeID }
+
+func (r *textReceiver) UnmarshalText(text []byte) error { return r.id.UnmarshalText(text) }
+
+// MarshalGQL writes the ID as a string, for gqlgen.
+func (id SnowflakeID) MarshalGQL(w io.Writer) { _, _ = io.WriteString(w, `"`+id.String()+`"`) }
+
+// UnmarshalGQL reads a string or an integer, as GraphQL's ID scalar does, for gqlgen.
+func (id *SnowflakeID) UnmarshalGQL(value any) error {
+	switch value.(type) {
+	case string, json.Number, int, int32, int64:
+		return id.parse(fmt.Sprint(value))
+	case float32, float64:
+		return fmt.Errorf("gormflake: %v is a floating-point number, so its last digits may be lost: "+
+			"send the ID as a string", value)
+	}
+	return fmt.Errorf("gormflake: cannot read an ID from a %T: send it as a string of digits", value)
+}
+
+// GenType makes gorm.io/gen generate a field.Int64, which has Between and Mod, for each SnowflakeID
+// of a model. Its methods take an int64, where those of the usual field.Field take the ID itself.
+//
+//	func (Order) GetFieldGenType(f *schema.Field) string { return gormflake.GenType(f) }
+func GenType(f *schema.Field) string {
+	if f.IndirectFieldType == idType {
+		return "Int64"
+	}
+	return ""
 }
 
 // MarshalJSON returns the ID as a JSON string.

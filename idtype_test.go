@@ -1,6 +1,10 @@
 package gormflake_test
 
 import (
+	"bytes"
+	"encoding"
+	"encoding/gob"
+	"encoding/hex"
 	"encoding/json"
 	"math"
 	"math/big"
@@ -52,6 +56,8 @@ func TestNoReaderRoundsOrGuesses(t *testing.T) {
 		for _, err := range []error{
 			err, id.UnmarshalJSON([]byte(text)), id.UnmarshalJSON([]byte(`"` + text + `"`)),
 			id.UnmarshalText([]byte(text)), id.UnmarshalParam(text), id.Scan(text), id.Scan([]byte(text)),
+			id.UnmarshalGQL(text), id.UnmarshalGQL(json.Number(text)),
+			id.Receiver().Addr().Interface().(encoding.TextUnmarshaler).UnmarshalText([]byte(text)),
 		} {
 			require.Error(t, err, text)
 		}
@@ -64,6 +70,7 @@ func TestNoReaderRoundsOrGuesses(t *testing.T) {
 	}
 	for _, value := range []any{1.0, true, uint64(math.MaxInt64 + 1)} {
 		require.Error(t, id.Scan(value), value)
+		require.Error(t, id.UnmarshalGQL(value), value)
 	}
 }
 
@@ -77,6 +84,40 @@ func TestScanAndValue(t *testing.T) {
 		require.NoError(t, id.Scan(nil))
 		require.Zero(t, id)
 	}
+}
+
+// The bytes were written by the release 07fe940.
+func TestGobReadsWhatWasStored(t *testing.T) {
+	const storedID = "0b0400f81783ef4d59f0f6e6"
+	const storedStruct = "3a7f0301010663616368656401ff80000104010249440104000106506172656e7401040001054974656d7301ff8200010442" +
+		"79494401ff8400000025ff81020101175b5d676f726d666c616b652e536e6f77666c616b65494401ff8200010400003fff83" +
+		"0401012f6d61705b676f726d666c616b652e536e6f77666c616b6549445d676f726d666c616b652e536e6f77666c616b6549" +
+		"4401ff84000104010400002fff8001f81783ef4d59f0f6e601f81783ef4d59f0f6e60102f81783ef4d59f0f6e6010101f817" +
+		"83ef4d59f0f6e60200"
+	decode := func(stored string, into any) {
+		data, err := hex.DecodeString(stored)
+		require.NoError(t, err)
+		require.NoError(t, gob.NewDecoder(bytes.NewReader(data)).Decode(into))
+	}
+	var id ID
+	decode(storedID, &id)
+	require.Equal(t, oddID, id)
+	type cached struct {
+		ID     ID
+		Parent *ID
+		Items  []ID
+		ByID   map[ID]ID
+	}
+	var got cached
+	decode(storedStruct, &got)
+	require.Equal(t, cached{id, &id, []ID{id, -1}, map[ID]ID{id: 1}}, got)
+
+	var written bytes.Buffer
+	require.NoError(t, gob.NewEncoder(&written).Encode(id))
+	require.Equal(t, storedID, hex.EncodeToString(written.Bytes()), "an older process reads what this one writes")
+	// The encoders of MessagePack and CBOR look for these too.
+	require.NotImplements(t, (*encoding.BinaryMarshaler)(nil), &id)
+	require.NotImplements(t, (*encoding.BinaryUnmarshaler)(nil), &id)
 }
 
 // FuzzSnowflakeID checks that whatever is accepted is read exactly.
