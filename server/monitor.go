@@ -8,6 +8,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/gormflake/gormflake/promflake"
 )
 
 type status string
@@ -69,23 +71,15 @@ func newMetrics(s *Server) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector())
 	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	add, stats := promauto.With(registry), s.snowflakes.Stats
-	gauge := func(name, help string) prometheus.GaugeOpts { return prometheus.GaugeOpts{Name: name, Help: help} }
+	registry.MustRegister(promflake.NewCollector(s.snowflakes))
+	add := promauto.With(registry)
 	counter := func(name, help string) prometheus.CounterOpts { return prometheus.CounterOpts{Name: name, Help: help} }
-	add.NewGaugeFunc(gauge("gormflake_ready", "1 if /readyz passes."), func() float64 {
+	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "gormflake_ready", Help: "1 if /readyz passes."}, func() float64 {
 		if s.report().ready() {
 			return 1
 		}
 		return 0
 	})
-	add.NewGaugeFunc(gauge("gormflake_worker", "The worker that snowflakes are issued from."),
-		func() float64 { return float64(stats().Worker) })
-	add.NewGaugeFunc(gauge("gormflake_reserve_left", "Snowflakes that can be issued with no further renewal."),
-		func() float64 { return float64(stats().ReserveLeft) })
-	add.NewCounterFunc(counter("gormflake_renewal_failures_total", "Renewals of the lease or the turn that failed."),
-		func() float64 { return float64(stats().RenewalFailures) })
-	add.NewCounterFunc(counter("gormflake_ticks_borrowed_total", "Ticks used ahead of their time."),
-		func() float64 { return float64(stats().TicksBorrowed) })
 	issued := add.NewCounterVec(counter("gormflake_ids_issued_total", "IDs handed out."), []string{"scheme"})
 	failures := counter("gormflake_request_failures_total", "Requests that were refused or failed.")
 	return &metrics{

@@ -154,8 +154,10 @@ func (o *oracle) standDown(reason error) {
 
 // sumCounters adds up the counters, and leaves out the figures that describe one moment.
 func sumCounters(a, b snowflake.Stats) snowflake.Stats {
-	failures, borrowed := a.RenewalFailures+b.RenewalFailures, a.TicksBorrowed+b.TicksBorrowed
-	return snowflake.Stats{RenewalFailures: failures, TicksBorrowed: borrowed}
+	return snowflake.Stats{
+		RenewalFailures: a.RenewalFailures + b.RenewalFailures, TicksBorrowed: a.TicksBorrowed + b.TicksBorrowed,
+		Waits: a.Waits + b.Waits, Waited: a.Waited + b.Waited,
+	}
 }
 
 func (o *oracle) Next(ctx context.Context) (int64, error) {
@@ -189,7 +191,7 @@ func (o *oracle) Stats() snowflake.Stats {
 		live = s.gen.Stats()
 	}
 	stats := sumCounters(s.past, live)
-	stats.Worker, stats.Err = o.turn.worker, s.refusal()
+	stats.Worker, stats.Renewed, stats.Err = o.turn.worker, live.Renewed, s.refusal()
 	if stats.Err == nil {
 		stats.ReserveLeft, stats.Err = live.ReserveLeft, errors.Join(s.err, live.Err)
 	}

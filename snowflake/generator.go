@@ -157,6 +157,12 @@ type Stats struct {
 	// TicksBorrowed counts the ticks used ahead of their time because the one
 	// before was spent.
 	TicksBorrowed int64
+	// Waits counts the times that a caller had to wait, because it outran the layout's
+	// rate or found the reserve spent. Waited is how long all of them have waited.
+	Waits  int64
+	Waited time.Duration
+	// Renewed is when the lease was taken or last renewed, by this machine's clock.
+	Renewed time.Time
 	// Err says why the latest renewal failed, and is nil if it succeeded.
 	Err error
 }

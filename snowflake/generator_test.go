@@ -113,12 +113,16 @@ func TestBorrowingIsBoundedAndWastesNothing(t *testing.T) {
 		fill(t, g, 100_000)
 		assert.Zero(t, time.Since(began), "a burst does not wait")
 		assert.InDelta(t, 25, g.Stats().TicksBorrowed, 1)
+		assert.Zero(t, g.Stats().Waits)
 
 		for range 1000 {
 			ids := fill(t, g, 20*4096)
 			require.LessOrEqual(t, time.Until(decode(t, g, ids[len(ids)-1]).Time), 250*time.Millisecond)
 		}
 		assert.InDelta(t, 20_025-250, time.Since(began).Milliseconds(), 2, "every tick is used in full")
+		assert.InDelta(t, 20_025-250, g.Stats().Waits, 2, "one wait for each tick")
+		assert.Equal(t, time.Since(began), g.Stats().Waited)
+		assert.WithinDuration(t, time.Now(), g.Stats().Renewed, 2*time.Second)
 
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 		defer cancel()

@@ -19,7 +19,7 @@ func (s *issuer) wanted(from int64) int64 {
 func (s *issuer) grant(worker int, from, to int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.worker, s.to = worker, s.layout.tickFrom(to)
+	s.worker, s.to, s.renewed = worker, s.layout.tickFrom(to), time.Now()
 	s.startAt(max(s.layout.tickFrom(from), s.lastTick()+1))
 }
 
@@ -27,7 +27,7 @@ func (s *issuer) grant(worker int, from, to int64) {
 func (s *issuer) prolong(to int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.to = s.layout.tickFrom(to)
+	s.to, s.renewed = s.layout.tickFrom(to), time.Now()
 	s.until.Store(0)
 }
 

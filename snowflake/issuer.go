@@ -54,6 +54,9 @@ type issuer struct {
 
 	failure            error
 	failures, borrowed int64
+	renewed            time.Time
+
+	waits, waited atomic.Int64 // waited is a time.Duration
 }
 
 func (s *issuer) init(l Layout, c clock, floor int64, random *rand.Rand) {
@@ -88,7 +91,7 @@ func (s *issuer) take(ctx context.Context, n int64) (first, count int64, err err
 		return first, count, nil
 	}
 	var starved time.Duration
-	for {
+	for waiting := false; ; waiting = true {
 		first, count, wait, err := s.advance(n)
 		switch {
 		case count != 0:
@@ -104,7 +107,12 @@ func (s *issuer) take(ctx context.Context, n int64) (first, count int64, err err
 			}
 			return 0, 0, fmt.Errorf("snowflake: stopped waiting for the next tick: %w", ctx.Err())
 		}
+		if !waiting {
+			s.waits.Add(1)
+		}
+		began := time.Now()
 		time.Sleep(min(wait, napTime))
+		s.waited.Add(int64(time.Since(began)))
 	}
 }
 
@@ -181,7 +189,10 @@ func (s *issuer) seal() int64 {
 func (s *issuer) stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	stats := Stats{Worker: s.worker, RenewalFailures: s.failures, TicksBorrowed: s.borrowed, Err: s.failure}
+	stats := Stats{
+		Worker: s.worker, RenewalFailures: s.failures, TicksBorrowed: s.borrowed,
+		Waits: s.waits.Load(), Waited: time.Duration(s.waited.Load()), Renewed: s.renewed, Err: s.failure,
+	}
 	if s.last.Load() == sealed {
 		stats.Err = ErrClosed
 	} else {
