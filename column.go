@@ -2,6 +2,7 @@ package gormflake
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -26,12 +27,8 @@ func (SnowflakeID) GormDBDataType(db *gorm.DB, f *schema.Field) string {
 		return ""
 	}
 	engine, sqlType := model.EngineOf(db), "bigint"
-	if engine.HasOneIntegerType() { // SQLite rebuilds the table for any change, and dropping the old one cascades
-		column, _ := existingColumn(db, f)
-		if strings.Contains(column.Type, "int") {
-			return column.Type
-		}
-		return "integer"
+	if engine.HasOneIntegerType() {
+		return sqliteType(db, f)
 	}
 	if engine.HasUnsignedIntegers() {
 		if unsigned(db, f, nil) {
@@ -43,6 +40,27 @@ func (SnowflakeID) GormDBDataType(db *gorm.DB, f *schema.Field) string {
 		if column, _ := existingColumn(db, f); column.AutoIncrement {
 			sqlType += " AUTO_INCREMENT"
 		}
+	}
+	return sqlType
+}
+
+// sqliteType makes the key of a new table refuse a row that has none. SQLite numbers such
+// a row if the key's type is integer, and stores NULL in any other key that does not forbid it.
+func sqliteType(db *gorm.DB, f *schema.Field) string {
+	columns, _ := model.TableNamed(db, f.Schema.Table).Columns(db.Statement.Context)
+	sqlType := "integer"
+	options, _ := db.Get("gorm:table_options")
+	switch existing := columns[strings.ToLower(f.DBName)].Type; {
+	case strings.Contains(existing, "int"): // any change rebuilds the table, and dropping the old one cascades
+		sqlType = existing
+	case !f.PrimaryKey || len(columns) > 0:
+	case strings.Contains(strings.ToUpper(fmt.Sprint(options)), "STRICT"): // such a table knows no bigint
+		sqlType = "int"
+	default:
+		sqlType = "bigint"
+	}
+	if f.PrimaryKey && !f.NotNull && (sqlType == "bigint" || sqlType == "int") {
+		sqlType += " NOT NULL"
 	}
 	return sqlType
 }
@@ -71,7 +89,7 @@ func unsigned(db *gorm.DB, f *schema.Field, via []*schema.Field) bool {
 // type, and offers no hook for such a field. Changing DataType is safe: GORM reads it only to
 // migrate, and changes it under the same lock.
 func alignReferences(db *gorm.DB, key *schema.Field) {
-	for s := range model.ParsedSchemas(db, "") {
+	for s := range model.ParsedSchemas(db, func(*schema.Schema) bool { return true }) {
 		for _, f := range s.Fields {
 			if f.IndirectFieldType == idType || !model.HoldsID(f.FieldType) {
 				continue

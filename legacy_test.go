@@ -52,7 +52,9 @@ func createLegacy(t *testing.T, raw *testdb.DB, integer string) {
 
 func runMigration(t *testing.T, raw *testdb.DB, request migrate.Request) {
 	t.Helper()
-	request.Tables = []string{"shops", "shelves"}
+	if request.Tables == nil {
+		request.Tables = []string{"shops", "shelves"}
+	}
 	require.NoError(t, migrate.New(raw.DB).Run(t.Context(), request))
 }
 
@@ -313,7 +315,7 @@ func TestAutoMigrateChoosesTheColumnTypes(t *testing.T) {
 				strings.NewReplacer("bigint(20)", "bigint", "numeric", "decimal", ",0", "").Replace(sqlType))
 		}
 		require.Equal(t, map[dialect.Engine]string{
-			dialect.SQLite:   "integer, integer, decimal(20), integer",
+			dialect.SQLite:   "bigint, integer, decimal(20), integer",
 			dialect.MySQL:    "bigint, bigint, decimal(20), bigint unsigned",
 			dialect.MariaDB:  "bigint, bigint, decimal(20), bigint unsigned",
 			dialect.Postgres: "bigint, bigint, decimal(20), bigint",
