@@ -258,8 +258,17 @@ func TestThePluginMayBeGivenToOpen(t *testing.T) {
 	require.NoError(t, errors.Join(db.AutoMigrate(&bill), db.Create(&bill).Error))
 	app{raw: raw}.requireRow(t, bill.ID, "bills WHERE number = 1")
 
-	_, err = gorm.Open(testdb.Dialector(raw.Engine, raw.DB), db.Config)
-	require.ErrorContains(t, err, "serves a database already")
+	other := testdb.New(t, dialect.SQLite)
+	second, err := gorm.Open(testdb.Dialector(other.Engine, other.DB), db.Config)
+	if second.Config == db.Config {
+		require.ErrorContains(t, err, "serves a database already")
+		return
+	}
+	// GORM 1.30 copies the Config, as dbresolver does for a source, so the database joins the ID space.
+	var order Order
+	require.NoError(t, errors.Join(err, second.AutoMigrate(&order), second.Create(&order).Error))
+	app{raw: other}.requireRow(t, order.ID, "orders")
+	require.ErrorIs(t, openGORM(t, other.Engine, other.DB).Use(gormflake.New()), snowflake.ErrNotHome)
 }
 
 func TestWrongOptionsChangeNothing(t *testing.T) {
