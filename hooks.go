@@ -2,6 +2,9 @@ package gormflake
 
 import (
 	"errors"
+	"reflect"
+	"runtime"
+	"strings"
 
 	"gorm.io/gorm"
 
@@ -11,6 +14,9 @@ import (
 
 // fillCallback is on every database that has the plugin.
 const fillCallback = "gormflake:fill"
+
+// insertCallback is the step that sends the INSERT.
+const insertCallback = "gorm:create"
 
 func hasCallbacks(db *gorm.DB) bool { return db.Callback().Create().Get(fillCallback) != nil }
 
@@ -28,12 +34,17 @@ func (p *Plugin) register(db *gorm.DB) error {
 	if model.EngineOf(db).RebuildsToAlter() && !p.creator.MayBeMock {
 		err = errors.Join(err, db.Callback().Raw().Before("gorm:raw").Register("gormflake:keep_counter", keepCounter))
 	}
+	if step := onCreate.Get(insertCallback); step != nil {
+		// An unsupported engine's driver may have a step of its own, which no interception reaches.
+		direct := isGORMs(step) || model.EngineOf(db) == ""
+		err = errors.Join(err, onCreate.Replace(insertCallback, insertStep{step, direct}.run))
+	}
 	return errors.Join(err,
 		db.Callback().Raw().Before("gorm:raw").Register(moveCallback, p.creator.NoticeMove),
 		db.Callback().Row().Before("gorm:row").Register(moveCallback, p.creator.NoticeMove),
 		onCreate.Before("gorm:before_create").Register(fillCallback, p.fillBeforeHooks),
 		onCreate.Before(saveParents).Register("gormflake:fill_after_hooks", p.fillAfterHooks),
-		onCreate.Before("gorm:create").Register("gormflake:before_insert", p.beforeInsert),
+		onCreate.Before(insertCallback).Register("gormflake:before_insert", p.beforeInsert),
 		onCreate.Before(saveChildren).Register("gormflake:after_insert", p.afterInsert),
 		onCreate.After(commit).Register("gormflake:finish", p.creator.Finish),
 		// An update fills nothing itself, but it can create associations.
@@ -71,18 +82,41 @@ func (p *Plugin) fillAfterHooks(db *gorm.DB) {
 	}
 }
 
-// beforeInsert keeps GORM from replacing the IDs with what it takes for the database's.
-func (p *Plugin) beforeInsert(db *gorm.DB) {
-	if c := create.Of(db.Statement); c != nil && db.Error == nil {
-		c.PrepareInsert(db)
+// insertStep wraps GORM's INSERT, because no callback can be sure to stay next to it. It keeps GORM from
+// replacing the IDs with what it takes for the database's, and makes the rows hold their stored IDs before
+// children refer to them. If the INSERT left the keys to the database and met the fence, it runs again.
+type insertStep struct {
+	wrapped func(*gorm.DB)
+	direct  bool // no other plugin's code is inside
+}
+
+func (s insertStep) run(db *gorm.DB) {
+	if c := create.Of(db.Statement); c != nil {
+		c.Insert(db, s.wrapped, s.direct)
+	} else {
+		s.wrapped(db)
 	}
 }
 
-// afterInsert makes the rows hold their stored IDs before children refer to them.
-// If the INSERT left the keys to the database and met the fence, it runs again with snowflakes.
+func codeOf(step func(*gorm.DB)) uintptr { return reflect.ValueOf(step).Pointer() }
+
+func isGORMs(step func(*gorm.DB)) bool {
+	return strings.HasPrefix(runtime.FuncForPC(codeOf(step)).Name(), "gorm.io/gorm/callbacks.")
+}
+
+// beforeInsert and afterInsert do the work of insertStep where a later plugin may have replaced it.
+func (p *Plugin) beforeInsert(db *gorm.DB) {
+	c := create.Of(db.Statement)
+	if c != nil && db.Error == nil && codeOf(db.Callback().Create().Get(insertCallback)) != insertStepCode {
+		c.PrepareInsert(db, false)
+	}
+}
+
+var insertStepCode = codeOf(insertStep{}.run)
+
 func (p *Plugin) afterInsert(db *gorm.DB) {
 	if c := create.Of(db.Statement); c != nil {
-		c.CompleteInsert(db)
+		c.CompleteInsert(db, db.Callback().Create().Get(insertCallback), false)
 	} else if db.Statement.Schema == nil && db.Error == nil && !db.DryRun {
 		p.creator.WarnOfChosenKey(db.Statement)
 	}

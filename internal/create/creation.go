@@ -39,6 +39,7 @@ type Creation struct {
 	selects   []string       // the statement's own, while a longer selection stands in
 	omits     []string       // likewise
 	repeats   bool           // a row is in the batch twice
+	completed bool           // CompleteInsert has run
 	committed bool           // the rows were inserted outside a transaction, so they stay
 }
 
@@ -184,8 +185,28 @@ func (c *Creation) dropExplicit(f *model.Field) {
 	}
 }
 
-// PrepareInsert changes the statement so that GORM leaves the filled IDs as they are.
-func (c *Creation) PrepareInsert(db *gorm.DB) {
+// Insert runs the step that sends the INSERT. direct says that the step is GORM's own,
+// so that nothing else can see or change the statement until it returns.
+func (c *Creation) Insert(db *gorm.DB, step func(*gorm.DB), direct bool) {
+	if c.insert != nil { // what PrepareInsert saw may have changed
+		c.insert.restoreStatement()
+		c.insert = nil
+		c.dropReport()
+	}
+	c.completed = false
+	if db.Error == nil {
+		c.PrepareInsert(db, direct)
+	}
+	step(db)
+	c.CompleteInsert(db, step, direct)
+}
+
+// PrepareInsert changes the statement so that GORM leaves the filled IDs as they are. Unless
+// the step is direct, the INSERT is intercepted, because it may yet be made an upsert.
+func (c *Creation) PrepareInsert(db *gorm.DB, direct bool) {
+	if Fail(db, c.SelectFilled()) { // another plugin may have changed the selection
+		return
+	}
 	if c.dormant && Fail(db, c.followStage()) { // saving the parents may have taken long
 		return
 	}
@@ -195,8 +216,8 @@ func (c *Creation) PrepareInsert(db *gorm.DB) {
 	plain := !c.dormant || c.leaveKeys()
 	switch stmt := c.stmt; {
 	case len(c.Fields) == 0:
-	case !plain || c.maps != nil || isUpsert(stmt) || stmt.Clauses["RETURNING"].Expression != nil:
-		c.insert = intercept(c)
+	case !direct || !plain || c.maps != nil || isUpsert(stmt) || stmt.Clauses["RETURNING"].Expression != nil:
+		c.insert = intercept(c, db)
 	case c.dormant || stmt.DryRun || c.creator.MayBeMock: // a mock expects the same SQL as without the plugin
 	case len(stmt.Selects)+len(stmt.Omits) == 0: // Select and Omit need the fields of GORM's own schema
 		stmt.Schema = c.model.InsertSchema
@@ -204,7 +225,12 @@ func (c *Creation) PrepareInsert(db *gorm.DB) {
 }
 
 // CompleteInsert restores the statement and, if the INSERT succeeded, gives the rows their stored IDs.
-func (c *Creation) CompleteInsert(db *gorm.DB) {
+// If it met the fence, step runs again. A second call for the same INSERT does nothing.
+func (c *Creation) CompleteInsert(db *gorm.DB, step func(*gorm.DB), direct bool) {
+	if c.completed {
+		return
+	}
+	c.completed = true
 	if c.stmt.Schema == c.model.InsertSchema {
 		c.stmt.Schema = c.schema
 	}
@@ -219,15 +245,15 @@ func (c *Creation) CompleteInsert(db *gorm.DB) {
 		c.insert = nil
 		in.restoreStatement()
 	}
-	if c.metFence(db, in) {
+	if step != nil && c.metFence(db, in) {
 		if in == nil {
 			delete(c.stmt.Clauses, "RETURNING") // GORM added it
 		}
-		c.insertAgain(db)
+		c.insertAgain(db, step, direct)
 		return
 	}
-	if in != nil && db.Error == nil && !db.DryRun && in.sent != nil {
-		Fail(db, in.resolveIDs())
+	if in != nil {
+		in.resolveOnce()
 	}
 	if c.report != (writers.Insert{}) {
 		c.reportKeys(db, in)

@@ -155,24 +155,29 @@ func (c *Creation) metFence(db *gorm.DB, in *insert) bool {
 	return c.watch.MetFence(c.stmt.Context, c.creator.table(c.stmt), c.key().DBName, db.Error)
 }
 
-// insertAgain fills the keys and repeats GORM's own step, and no other, so no hook runs twice.
-func (c *Creation) insertAgain(db *gorm.DB) {
+// dropReport ends a dormant INSERT that stored no key of the database's.
+func (c *Creation) dropReport() {
+	if c.report != (writers.Insert{}) {
+		c.watch.End(c.report, nil, 0)
+		c.report = writers.Insert{}
+	}
+}
+
+// insertAgain fills the keys and repeats the step that sends the INSERT, and no other, so no hook runs twice.
+func (c *Creation) insertAgain(db *gorm.DB, step func(*gorm.DB), direct bool) {
 	stmt, stored := c.stmt, db.RowsAffected
 	if db.Error != nil {
 		stored = 0
 	}
-	c.watch.End(c.report, nil, 0)
-	c.report, db.Error, db.RowsAffected = writers.Insert{}, nil, 0
+	c.dropReport()
+	db.Error, db.RowsAffected = nil, 0
 	stmt.SQL.Reset()
 	stmt.Vars = nil
 	if stmt.Result != nil {
 		*stmt.Result = *gorm.WithResult() // later versions of GORM keep the error there too
 	}
-	if !Fail(db, c.adoptMode()) {
-		c.PrepareInsert(db)
-		db.Callback().Create().Get("gorm:create")(db)
-	}
-	c.CompleteInsert(db)
+	Fail(db, c.adoptMode())
+	c.Insert(db, step, direct)
 	db.RowsAffected += stored // IGNORE has let the rows through that had keys, and skips them now
 	if stmt.Result != nil {
 		stmt.Result.RowsAffected = db.RowsAffected

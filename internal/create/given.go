@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/internal/dialect/catalog"
@@ -33,9 +32,6 @@ func (in *insert) askForKeys() {
 	if stmt.Clauses["RETURNING"].Expression == nil && slices.Contains(stmt.BuildClauses, "RETURNING") {
 		stmt.AddClause(clause.Returning{Columns: []clause.Column{{Name: key.DBName}}})
 	}
-	if stmt.Result == nil {
-		stmt.Result = gorm.WithResult()
-	}
 }
 
 // heldKeys returns the keys that the rows hold so far.
@@ -58,8 +54,7 @@ func (in *insert) unheldKeys() []int64 {
 
 // ignoredAll reports whether INSERT IGNORE stored no row that lacked a key, which is how MariaDB meets a fence.
 func (in *insert) ignoredAll() bool {
-	verb, _ := in.stmt.Clauses["INSERT"].Expression.(clause.Insert)
-	return verb.Modifier != "" && model.EngineOf(in.stmt.DB).UsesOnDuplicateKey() && len(in.unheldKeys()) == 0
+	return in.modified && model.EngineOf(in.stmt.DB).UsesOnDuplicateKey() && len(in.unheldKeys()) == 0
 }
 
 // metNoRow reports whether a dormant upsert is known to have met no stored row, other than by a row's own key.

@@ -1,6 +1,7 @@
 package create
 
 import (
+	"database/sql"
 	"maps"
 	"reflect"
 	"slices"
@@ -15,20 +16,27 @@ import (
 // insert handles the result of an INSERT in GORM's place. GORM tells inserted rows from skipped
 // ones by their empty keys, hands returned rows out by position, and overwrites a map's ID with
 // LastInsertId. None of that works once the keys are filled. So while the SQL is built, when GORM
-// has read the rows and has yet to send them, the statement's destination is swapped for scratch.
+// has read the rows and has yet to send them, a sender takes over, which reads the result into scratch.
 type insert struct {
 	*Creation
+	db        *gorm.DB
 	values    clause.Values // one entry for each row
 	sent      []int         // the rows that are in the INSERT
 	returning []string      // the columns that the INSERT returns into scratch
 	scratch   reflect.Value
 	original  gorm.Statement // the fields of the statement that are changed
 
+	// These are noted while the SQL is built, since another plugin may change the clauses until then.
+	upsert   bool
+	modified bool // the verb has a modifier, such as IGNORE
+	conflict clause.OnConflict
+
 	// These are set after the INSERT, to find the stored IDs.
 	returned     rows
-	lastInsertID int64 // of a dormant INSERT without RETURNING
-	guessed      bool  // the keys that were counted from it may be wrong
-	conflict     clause.OnConflict
+	lastInsertID int64      // of a dormant INSERT without RETURNING
+	guessed      bool       // the keys that were counted from it may be wrong
+	result       sql.Result // of an INSERT without RETURNING
+	resolved     bool
 	table        catalog.Table
 	pending      []int // the rows whose stored IDs are not known yet
 }
@@ -40,33 +48,59 @@ func isUpsert(stmt *gorm.Statement) bool {
 }
 
 // intercept makes GORM call buildValues when it builds the statement.
-func intercept(c *Creation) *insert {
-	in, stmt := &insert{Creation: c}, c.stmt
-	in.original = gorm.Statement{
-		Dest: stmt.Dest, ReflectValue: stmt.ReflectValue, Result: stmt.Result, Clauses: maps.Clone(stmt.Clauses),
-	}
+func intercept(c *Creation, db *gorm.DB) *insert {
+	in, stmt := &insert{Creation: c, db: db}, c.stmt
+	in.original.Clauses, in.returned.stmt = maps.Clone(stmt.Clauses), stmt
 	values := stmt.Clauses["VALUES"]
 	values.Builder = in.buildValues
 	stmt.Clauses["VALUES"] = values
 	return in
 }
 
-// restoreStatement collects the result, and undoes the changes to the statement, which the caller may use again.
+// collectReturned takes the rows that were scanned into scratch, and gives the statement its destination back.
+func (in *insert) collectReturned() {
+	if !in.scratch.IsValid() {
+		return
+	}
+	in.returned.count = len(in.returned.maps)
+	if in.maps == nil {
+		in.returned = structRows(in.stmt, in.scratch)
+	}
+	in.stmt.Dest, in.stmt.ReflectValue, in.scratch = in.original.Dest, in.original.ReflectValue, reflect.Value{}
+}
+
+// restoreStatement undoes the changes to the statement, which the caller may use again.
 func (in *insert) restoreStatement() {
 	stmt := in.stmt
-	in.returned.stmt, in.returned.count = stmt, len(in.returned.maps)
-	if in.maps == nil {
-		in.returned = structRows(stmt, in.scratch)
+	in.collectReturned()
+	if s, unsent := stmt.ConnPool.(sender); unsent {
+		stmt.ConnPool = s.ConnPool
 	}
-	if len(in.left) > 0 && stmt.Result != nil && stmt.Result.Result != nil && stmt.RowsAffected > 0 {
-		in.lastInsertID, _ = stmt.Result.Result.LastInsertId() // without it the keys stay empty
+	if stmt.Result != nil && in.sent != nil {
+		stmt.Result.Result = in.result
 	}
-	stmt.Dest, stmt.ReflectValue, stmt.Result = in.original.Dest, in.original.ReflectValue, in.original.Result
-	for _, name := range []string{"VALUES", "ON CONFLICT", "RETURNING"} {
-		delete(stmt.Clauses, name)
-		if given, ok := in.original.Clauses[name]; ok {
-			stmt.Clauses[name] = given
-		}
+	in.restoreClause("VALUES")
+	if in.sent == nil {
+		return
+	}
+	in.restoreClause("RETURNING")
+	c, upsert := stmt.Clauses["ON CONFLICT"]
+	before, _ := in.original.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
+	if _, known := c.Expression.(clause.OnConflict); !upsert || !known {
+		return
+	}
+	conflict := in.conflict // another plugin may have added it after the interception
+	if conflict.UpdateAll { // GORM has added the columns, and would do so again
+		conflict.DoUpdates, conflict.DoNothing = before.DoUpdates, before.DoNothing
+	}
+	c.Expression = conflict
+	stmt.Clauses["ON CONFLICT"] = c
+}
+
+func (in *insert) restoreClause(name string) {
+	delete(in.stmt.Clauses, name)
+	if given, ok := in.original.Clauses[name]; ok {
+		in.stmt.Clauses[name] = given
 	}
 }
 
@@ -74,13 +108,16 @@ func (in *insert) restoreStatement() {
 func (in *insert) buildValues(c clause.Clause, builder clause.Builder) {
 	c.Builder = in.original.Clauses["VALUES"].Builder
 	if values, ok := c.Expression.(clause.Values); ok && len(values.Values) == in.count {
-		in.values = values
+		verb, _ := in.stmt.Clauses["INSERT"].Expression.(clause.Insert)
+		in.values, in.upsert, in.modified = values, isUpsert(in.stmt), verb.Modifier != ""
+		in.conflict, _ = in.stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
 		if len(in.left) > 0 {
 			in.askForKeys()
 		}
 		c.Expression = in.chooseRows()
 		in.keepStoredIDs()
-		in.redirectResult()
+		in.extendReturning()
+		in.takeOverSending()
 	}
 	c.Build(builder)
 }
@@ -89,7 +126,7 @@ func (in *insert) buildValues(c clause.Clause, builder clause.Builder) {
 // share a new association. PostgreSQL would refuse to update the row again.
 func (in *insert) chooseRows() clause.Values {
 	values := clause.Values{Columns: in.values.Columns}
-	distinct, seen := in.repeats && isUpsert(in.stmt), map[uintptr]bool{}
+	distinct, seen := in.repeats && in.upsert, map[uintptr]bool{}
 	for i, row := range in.values.Values {
 		if distinct {
 			if seen[in.address(i)] {
@@ -144,23 +181,25 @@ func (in *insert) keepStoredIDs() {
 	in.stmt.Clauses["ON CONFLICT"] = c
 }
 
-// redirectResult makes GORM write the result of the INSERT to scratch, and not to the rows.
-func (in *insert) redirectResult() {
+// extendReturning notes which columns the INSERT returns, if any, and adds the filled ones.
+func (in *insert) extendReturning() {
 	stmt := in.stmt
 	c := stmt.Clauses["RETURNING"]
 	returning, returns := c.Expression.(clause.Returning)
-	returns = returns && slices.Contains(stmt.BuildClauses, "RETURNING")
-	if returns {
+	if returns && slices.Contains(stmt.BuildClauses, "RETURNING") {
 		c.Expression = in.returnFilled(returning)
 		stmt.Clauses["RETURNING"] = c
 	}
-	switch {
-	case in.maps != nil && (returns || in.Fields[0].IsKey()):
+}
+
+// redirectResult makes GORM scan the result of the INSERT into scratch, and not into the rows.
+func (in *insert) redirectResult() {
+	stmt := in.stmt
+	in.original.Dest, in.original.ReflectValue = stmt.Dest, stmt.ReflectValue
+	if in.maps != nil {
 		in.scratch = reflect.ValueOf(&in.returned.maps).Elem()
-	case returns || len(in.left) > 0:
+	} else {
 		in.scratch = stmt.Schema.MakeSlice().Elem()
-	default:
-		return
 	}
 	stmt.Dest, stmt.ReflectValue = in.scratch.Addr().Interface(), in.scratch
 }

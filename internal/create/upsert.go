@@ -13,10 +13,17 @@ import (
 	"github.com/gormflake/gormflake/internal/model"
 )
 
+// resolveOnce follows an INSERT that has succeeded.
+func (in *insert) resolveOnce() {
+	if !in.resolved && in.db.Error == nil && !in.db.DryRun && in.sent != nil {
+		in.resolved = true
+		Fail(in.db, in.resolveIDs())
+	}
+}
+
 // resolveIDs gives each row of a finished INSERT the IDs of the stored row that it became or
 // collided with. It asks the database only for what the INSERT did not return.
 func (in *insert) resolveIDs() error {
-	in.conflict, _ = in.stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
 	readable := !slices.ContainsFunc(in.Fields, func(f *model.Field) bool { return !f.Readable })
 	if readable && in.returned.count == len(in.sent) { // every row came back, in order
 		ids := make([]int64, len(in.Fields))
@@ -70,7 +77,7 @@ func (in *insert) setStoredIDs(row int, ids []int64) {
 // certain reports whether the rows' IDs are known without a look at the table.
 func (in *insert) certain() (bool, error) {
 	switch {
-	case !isUpsert(in.stmt) || len(in.left) == 0 && in.storedAsSent():
+	case !in.upsert || len(in.left) == 0 && in.storedAsSent():
 		return true, nil
 	case in.dormant:
 		return in.metNoRow()
