@@ -1,7 +1,9 @@
 package gormflake_test
 
 import (
+	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"gorm.io/gorm"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/snowflake"
@@ -87,23 +90,98 @@ func TestAMigratedTableIsFilledWithoutAModel(t *testing.T) {
 	})
 }
 
-func TestAKeyThatTheDatabaseChoosesBadlyIsNeverSilent(t *testing.T) {
+// orderView shares its table with Order, and did not opt in.
+type orderView struct {
+	ID   int64
+	Code string
+}
+
+func (orderView) TableName() string { return "orders" }
+
+func TestABareTableDoesNotDependOnWhatRanBefore(t *testing.T) {
+	type Counted struct {
+		ID   int64  `gorm:"snowflake"`
+		Code string `gorm:"size:40"`
+	}
+	view := func(db app) error { return db.Find(&[]orderView{}).Error }
+	histories := map[string]func(db app) error{
+		"nothing": func(app) error { return nil },
+		"view":    view,
+		"model":   func(db app) error { return errors.Join(view(db), db.Table("orders").Find(&[]Order{}).Error) },
+	}
+	for name, create := range map[string]func(t *testing.T, db app){
+		"new": func(t *testing.T, db app) { require.NoError(t, db.AutoMigrate(&Order{})) },
+		"migrated": func(t *testing.T, db app) {
+			require.NoError(t, db.AutoMigrate(&orderView{}))
+			runMigration(t, db.raw, migrate.Request{Tables: []string{"orders"}})
+		},
+		"with a counter and a snowflake": func(t *testing.T, db app) {
+			require.NoError(t, db.Table("orders").AutoMigrate(&Counted{}))
+			require.NoError(t, db.Table("orders").Create(map[string]any{"code": "first"}).Error)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			each(t, func(t *testing.T, db app) {
+				create(t, db)
+				for code, history := range histories {
+					db, row := start(t, db.raw), map[string]any{"code": code}
+					require.NoError(t, errors.Join(history(db), db.Table("orders").Create(row).Error), code)
+					db.requireRow(t, row["id"], "orders WHERE code = ?", code)
+					db.raw.Run(t, "DELETE FROM orders WHERE code <> 'first'")
+				}
+			})
+		})
+	}
+}
+
+func TestABareTableIsFilledAfterAMigrationThatFollowedItsFirstInsert(t *testing.T) {
 	each(t, func(t *testing.T, db app) {
-		require.NoError(t, db.Create(&Order{Code: "first"}).Error)
+		require.NoError(t, db.Table("orders").Create(map[string]any{"code": "before"}).Error)
+		runMigration(t, db.raw, migrate.Request{Tables: []string{"orders"}})
+		time.Sleep(journal.RecheckEvery)
+		row := map[string]any{"code": "after"}
+		require.NoError(t, db.Table("orders").Create(row).Error)
+		db.requireRow(t, row["id"], "orders WHERE code = 'after'")
+		band, _ := snowflake.Default().Band()
+		require.Less(t, row["id"], band)
+	}, &orderView{})
+}
+
+func TestABareTableWithKeysOfItsOwnIsLeftAlone(t *testing.T) {
+	each(t, func(t *testing.T, db app) {
+		db.raw.Run(t, "CREATE TABLE tweets (id bigint NOT NULL PRIMARY KEY)",
+			"CREATE TABLE defaulted (id bigint NOT NULL DEFAULT 5 PRIMARY KEY, n int)",
+			"CREATE TABLE likes (id bigint NOT NULL PRIMARY KEY, n int, FOREIGN KEY (id) REFERENCES tweets (id))")
+		for _, id := range []int64{0, 4e18, 4e18 + 1} {
+			require.NoError(t, start(t, db.raw).Table("tweets").Create(map[string]any{"id": id}).Error)
+			require.Equal(t, 1, db.count(t, "tweets WHERE id = ?", id))
+		}
+		require.NoError(t, db.Table("defaulted").Create(map[string]any{"n": 1}).Error)
+		require.Equal(t, 1, db.count(t, "defaulted WHERE id = 5"))
+		err := db.Table("likes").Create(map[string]any{"n": 1}).Error
+		require.Regexp(t, `(?i)not.null|default value`, err)
+	})
+}
+
+func TestAKeyThatTheDatabaseChoosesBadlyIsNeverSilent(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, func(t *testing.T, raw *testdb.DB) {
+		require.NoError(t, start(t, raw).AutoMigrate(&Order{}))
 		options := ""
-		if db.raw.Engine.MySQLFamily() {
+		if raw.Engine.MySQLFamily() {
 			options = "sql_mode=%27%27"
 		}
-		fresh := startOn(t, db.raw, db.raw.Connect(t, options))
-		require.NoError(t, fresh.Table("orders").Create(map[string]any{"id": lowestSnowflake, "code": "given"}).Error)
+		// Only a model could say whether the key comes from this source.
+		fresh := startOn(t, raw, raw.Connect(t, options), gormflake.WithSource("bills", &counter{}))
+		require.NoError(t, fresh.Table("orders").Create(map[string]any{"id": 5, "code": "given"}).Error)
 		require.Empty(t, fresh.log.about(""))
 
 		err := fresh.Table("orders").Create(map[string]any{"code": "chosen"}).Error
-		if db.raw.Engine == dialect.Postgres {
-			require.ErrorContains(t, err, "not-null")
+		if !raw.Engine.MySQLFamily() {
+			require.Regexp(t, `(?i)not.null`, err)
 			return
 		}
 		require.NoError(t, err)
 		require.Len(t, fresh.log.about("gormflake.WithModels"), 1)
-	}, &Order{})
+	})
 }

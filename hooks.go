@@ -25,7 +25,7 @@ func hasCallbacks(db *gorm.DB) bool { return db.Callback().Create().Get(fillCall
 func (p *Plugin) register(db *gorm.DB) error {
 	const begin, commit = "gorm:begin_transaction", "gorm:commit_or_rollback_transaction"
 	const saveParents, saveChildren = "gorm:save_before_associations", "gorm:save_after_associations"
-	const moveCallback = "gormflake:notice_move"
+	const moveCallback, roundedCallback = "gormflake:notice_move", "gormflake:refuse_rounded"
 	onCreate, onUpdate := db.Callback().Create(), db.Callback().Update()
 	var err error
 	if onCreate.Get(begin) != nil {
@@ -43,13 +43,17 @@ func (p *Plugin) register(db *gorm.DB) error {
 		db.Callback().Raw().Before("gorm:raw").Register(moveCallback, p.creator.NoticeMove),
 		db.Callback().Row().Before("gorm:row").Register(moveCallback, p.creator.NoticeMove),
 		onCreate.Before("gorm:before_create").Register(fillCallback, p.fillBeforeHooks),
+		onCreate.Before(saveParents).Register(roundedCallback, p.creator.RefuseRounded),
 		onCreate.Before(saveParents).Register("gormflake:fill_after_hooks", p.fillAfterHooks),
 		onCreate.Before(insertCallback).Register("gormflake:before_insert", p.beforeInsert),
 		onCreate.Before(saveChildren).Register("gormflake:after_insert", p.afterInsert),
 		onCreate.After(commit).Register("gormflake:finish", p.creator.Finish),
+		onUpdate.Before(saveParents).Register(roundedCallback, p.creator.RefuseRounded),
 		// An update fills nothing itself, but it can create associations.
 		onUpdate.Before(saveParents).Register("gormflake:watch_associations", p.creator.WatchAssociations),
 		onUpdate.After(commit).Register("gormflake:finish", p.creator.Finish),
+		db.Callback().Query().Before("gorm:query").Register(roundedCallback, p.creator.RefuseRoundedConditions),
+		db.Callback().Delete().Before("gorm:before_delete").Register(roundedCallback, p.creator.RefuseRoundedConditions),
 	)
 }
 
@@ -69,7 +73,7 @@ func (p *Plugin) fillBeforeHooks(db *gorm.DB) {
 // then checks the table, since this is the last moment at which a refusal leaves nothing written.
 func (p *Plugin) fillAfterHooks(db *gorm.DB) {
 	c, s := create.Of(db.Statement), db.Statement.Schema
-	if c == nil || db.Error != nil || create.Fail(db, c.FollowTable()) {
+	if c == nil || db.Error != nil || create.Fail(db, c.CheckText()) || create.Fail(db, c.FollowTable()) {
 		return
 	}
 	hooked := s != nil && (s.BeforeCreate || s.BeforeSave)

@@ -308,10 +308,14 @@ func TestModelsThatDidNotOptInRunTheSameSQL(t *testing.T) {
 		run := func(db app) ([]string, []Untouched) {
 			rows := []Untouched{{Name: "a"}, {Name: "b"}}
 			require.NoError(t, errors.Join(db.Migrator().DropTable(&Untouched{}), db.AutoMigrate(&Untouched{})))
-			return db.statements(t, func(db *gorm.DB) error {
+			sent := db.statements(t, func(db *gorm.DB) error {
 				return errors.Join(db.Clauses(doNothing).Create(rows).Error, db.Omit("ID").Create(&Untouched{}).Error,
-					db.Table("untoucheds").Create(map[string]any{"name": "c"}).Error, db.Save(&rows[0]).Error)
-			}), rows
+					db.Model(&Untouched{}).Create(map[string]any{"name": "c"}).Error, db.Save(&rows[0]).Error)
+			})
+			bare := db.statements(t, func(db *gorm.DB) error {
+				return db.Table("untoucheds").Create(map[string]any{"name": "d"}).Error
+			})
+			return append(sent, bare[len(bare)-1]), rows // without a model, the table is looked at first
 		}
 		want, _ := run(app{DB: openGORM(t, db.raw.Engine, db.raw.DB)})
 		got, rows := run(db)

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
@@ -50,12 +49,6 @@ type tableEvent struct {
 	tableID
 	checked *model.Model
 	warning string
-}
-
-// tableKey is the key of a table that receives maps before GORM has parsed a model of it.
-type tableKey struct {
-	*tablestate.Key
-	model *model.Model
 }
 
 // Fail ends the statement with err, and reports whether there was one.
@@ -158,34 +151,6 @@ func (cr *Creator) table(stmt *gorm.Statement) tablestate.Table {
 	return tablestate.Table{Table: model.TableOf(stmt), InTransaction: inTransaction, Generator: cr.Generator}
 }
 
-// modelOf returns nil for a statement that the plugin leaves alone. For maps
-// without a model it asks the database, once, whether their table was migrated.
-func (cr *Creator) modelOf(stmt *gorm.Statement) (*model.Model, error) {
-	if m := cr.Models.OfStatement(stmt); m != nil {
-		return m, m.Err
-	}
-	if cr.MayBeMock || model.EngineOf(stmt.DB) == "" || rowsOf(stmt).maps == nil {
-		return nil, nil
-	}
-	id, err := cr.locate(stmt)
-	if err != nil {
-		return nil, err
-	}
-	known, ok := cr.keys.Load(id)
-	if !ok && (!stmt.DryRun || cr.Database(nil).HadPrepared()) {
-		table := cr.table(stmt)
-		key, err := table.Key(stmt.Context)
-		if key == nil {
-			return nil, err
-		}
-		known, _ = cr.keys.LoadOrStore(id, tableKey{key, model.ForKey(table.Name, key.Column)})
-	}
-	if key, ok := known.(tableKey); ok && key.Migrated {
-		return key.model, nil
-	}
-	return nil, nil
-}
-
 // CheckTable refuses a table that cannot take the IDs, each time until it can. Two first inserts
 // may both check, because the holder of a lock between them could be waiting for a connection.
 func (c *Creation) CheckTable() error {
@@ -239,33 +204,6 @@ func (c *Creation) CheckTable() error {
 	}
 	cr.events.Store(id, true)
 	return nil
-}
-
-// WarnOfChosenKey follows an INSERT of maps that were not filled, and warns if
-// the database may have given one a key of 0 or a key among the snowflakes.
-func (cr *Creator) WarnOfChosenKey(stmt *gorm.Statement) {
-	if rowsOf(stmt).maps == nil {
-		return
-	}
-	id, _ := cr.locate(stmt) // only the warning depends on it
-	known, _ := cr.keys.Load(id)
-	key, ok := known.(tableKey)
-	if !ok || key.Column == "" {
-		return
-	}
-	layout, r := cr.Generator.Layout(), rowsOf(stmt)
-	present, _ := layout.Range(time.Now(), layout.End())
-	band, _ := layout.Band()
-	for i, row := range r.maps {
-		chosen, _ := toID(row[lastInsertIDKey])
-		amongSnowflakes := present/1024 < chosen && chosen < band // no counter gets that far by itself
-		if r.empty(i, key.model.Fields[0]) && (amongSnowflakes || key.NoCounter) {
-			cr.warnOnce(stmt, "the database chose the key of a map, which may be 0 or collide with a snowflake ID, "+
-				"because no model that is filled is known for its table: "+
-				"name the model with Model or gormflake.WithModels")
-			return
-		}
-	}
 }
 
 func (cr *Creator) warnOnce(stmt *gorm.Statement, text string) {

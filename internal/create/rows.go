@@ -24,21 +24,36 @@ type rows struct {
 
 // rowsOf finds no rows in an argument that GORM will refuse.
 func rowsOf(stmt *gorm.Statement) rows {
-	r := rows{stmt: stmt}
-	switch dest := stmt.Dest.(type) {
-	case map[string]any:
-		r.maps = []map[string]any{dest}
-	case *map[string]any:
-		r.maps = []map[string]any{*dest}
-	case []map[string]any:
-		r.maps = dest
-	case *[]map[string]any:
-		r.maps = *dest
-	default:
+	maps := mapsOf(stmt, nil)
+	if maps == nil {
 		return structRows(stmt, stmt.ReflectValue)
 	}
-	r.count = len(r.maps)
-	return r
+	return rows{stmt: stmt, maps: maps, count: len(maps)}
+}
+
+// mapsOf returns the maps that a statement writes, if any. A single one is
+// appended to room, so that a caller who only looks need not allocate.
+func mapsOf(stmt *gorm.Statement, room []map[string]any) []map[string]any {
+	switch dest := stmt.Dest.(type) {
+	case map[string]any:
+		return append(room, dest)
+	case *map[string]any:
+		if dest != nil {
+			return append(room, *dest)
+		}
+	case []map[string]any:
+		return dest
+	case *[]map[string]any:
+		if dest != nil {
+			return *dest
+		}
+	}
+	return nil
+}
+
+func writesMaps(stmt *gorm.Statement) bool {
+	var single [1]map[string]any
+	return mapsOf(stmt, single[:0]) != nil
 }
 
 func structRows(stmt *gorm.Statement, value reflect.Value) rows {
@@ -215,9 +230,17 @@ func toID(value any) (id int64, empty bool) {
 	switch v := value.(type) {
 	case int64:
 		return v, v == 0
+	case float64: // as in decoded JSON
+		if _, inexact := readInexact(v); !inexact {
+			return int64(v), v == 0
+		}
 	case string, []byte:
-		id, err := idtext.Parse(fmt.Sprintf("%s", v))
-		return id, v == "" || err == nil && id == 0
+		text := strings.TrimPrefix(strings.TrimSpace(fmt.Sprintf("%s", v)), "+")
+		if wholeText.MatchString(text) {
+			text, _, _ = strings.Cut(text, ".")
+		}
+		id, err := idtext.Parse(text)
+		return id, text == "" || err == nil && id == 0
 	}
-	return 0, err == nil && (value == nil || value == 0.0) // decoded JSON has 0.0
+	return 0, err == nil && value == nil
 }

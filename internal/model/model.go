@@ -3,6 +3,7 @@
 package model
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -48,6 +49,8 @@ type Registry struct {
 	listed   map[reflect.Type]bool
 	bySchema sync.Map // *schema.Schema to *Model
 	byTable  sync.Map // table name to *Model, for those that opted in
+	plain    sync.Map // the set of model types that fill nothing
+	withKey  sync.Map // the arguments of WithKey to its result
 }
 
 // List takes in the arguments of WithModels. Call it before any other method.
@@ -68,6 +71,8 @@ func (r *Registry) List(values []any) error {
 		case len(m.Fields) == 0 && s.PrioritizedPrimaryField == nil:
 			return fmt.Errorf("WithModels: %s has no single primary key: "+
 				"tag the field to fill with `gorm:\"snowflake\"`", s.Name)
+		case len(m.Fields) > 0:
+			r.byTable.LoadOrStore(unqualified(s.Table), m)
 		}
 	}
 	return nil
@@ -96,7 +101,7 @@ func (r *Registry) Of(s *schema.Schema) *Model {
 }
 
 // OfStatement returns the model of a Create. That is nil if the statement names
-// only a table, and GORM has parsed no model that is stored there.
+// only a table, and GORM has parsed no model of it that opted in.
 func (r *Registry) OfStatement(stmt *gorm.Statement) (m *Model) {
 	if stmt.Schema != nil {
 		m = r.Of(stmt.Schema)
@@ -115,14 +120,42 @@ func (r *Registry) OfStatement(stmt *gorm.Statement) (m *Model) {
 	if table == "" {
 		return nil
 	}
-	for s := range ParsedSchemas(stmt.DB, table) {
-		m = r.Of(s)
-		if len(m.Fields) > 0 || m.Err != nil {
-			r.byTable.LoadOrStore(table, m)
-			break
+	candidate := func(s *schema.Schema) bool {
+		if unqualified(s.Table) != table {
+			return false
+		}
+		_, plain := r.plain.Load(s.ModelType)
+		return !plain
+	}
+	for s := range ParsedSchemas(stmt.DB, candidate) {
+		switch found := r.Of(s); {
+		case len(found.Fields) == 0:
+			r.plain.Store(s.ModelType, true)
+		case m == nil || preferred(found, m):
+			m = found
 		}
 	}
+	if m != nil {
+		r.byTable.LoadOrStore(table, m)
+	}
 	return m
+}
+
+// preferred orders the models of one table, which GORM's cache yields in no order.
+func preferred(a, b *Model) bool {
+	return cmp.Or(len(b.Fields)-len(a.Fields),
+		cmp.Compare(a.Fields[0].Schema.ModelType.String(), b.Fields[0].Schema.ModelType.String())) < 0
+}
+
+// WithKey adds a model from ForKey to m, which is nil or does not fill its key.
+func (r *Registry) WithKey(m, key *Model) *Model {
+	if m == nil {
+		return key
+	}
+	isKey := func(f *Field) bool { return f.DBName == key.Fields[0].DBName }
+	others := slices.DeleteFunc(slices.Clone(m.Fields), isKey)
+	both, _ := r.withKey.LoadOrStore([2]*Model{m, key}, &Model{Fields: slices.Concat(key.Fields, others)})
+	return both.(*Model)
 }
 
 func (r *Registry) filledFields(s *schema.Schema) (fields []*Field, err error) {

@@ -64,10 +64,10 @@ func unqualified(table string) string { return table[strings.LastIndexByte(table
 
 var schemaCache, _ = reflect.TypeFor[gorm.Config]().FieldByName("cacheStore")
 
-// ParsedSchemas yields the models that GORM has parsed, of one table or, for "", of all. It reads
+// ParsedSchemas yields the models that GORM has parsed and that are wanted. It reads
 // GORM's private cache, because no callback sees the models that AutoMigrate is given. Should a
 // release of GORM change that cache, this finds nothing, and a test fails.
-func ParsedSchemas(db *gorm.DB, table string) iter.Seq[*schema.Schema] {
+func ParsedSchemas(db *gorm.DB, wanted func(*schema.Schema) bool) iter.Seq[*schema.Schema] {
 	return func(yield func(*schema.Schema) bool) {
 		if schemaCache.Type != reflect.TypeFor[*sync.Map]() {
 			return
@@ -76,7 +76,7 @@ func ParsedSchemas(db *gorm.DB, table string) iter.Seq[*schema.Schema] {
 		cache.Range(func(_, value any) bool {
 			s, ok := value.(*schema.Schema)
 			// A generated join table has no type name, and GORM may still be writing to it.
-			if !ok || s.ModelType.Name() == "" || table != "" && unqualified(s.Table) != table {
+			if !ok || s.ModelType.Name() == "" || !wanted(s) {
 				return true
 			}
 			// Parsing again waits for a parse that another goroutine has begun.

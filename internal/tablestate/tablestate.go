@@ -7,7 +7,9 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
+	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect/catalog"
 	"github.com/gormflake/gormflake/internal/journal"
@@ -140,7 +142,10 @@ func (t Table) checkCounter(ctx context.Context, c Column, stored catalog.Column
 type Key struct {
 	Column    string // empty unless the key is one 64-bit integer
 	NoCounter bool   // a row without a key may be stored with 0
-	Migrated  bool   // the table takes snowflakes, or is prepared to
+	// TakesSnowflakes says that the table is migrated or prepared, or that its newest key is a snowflake.
+	TakesSnowflakes bool
+	// Required says that every row must bring a key of its own, as in a table that was made for a SnowflakeID.
+	Required bool
 }
 
 // KeyColumn returns the primary key, which has no name unless it is one integer column.
@@ -175,6 +180,46 @@ func (t Table) Key(ctx context.Context) (*Key, error) {
 	if err != nil {
 		return nil, err
 	}
-	key.Migrated = stage == journal.Prepared || journal.TakesSnowflakes(stage)
+	key.TakesSnowflakes = stage == journal.Prepared || journal.TakesSnowflakes(stage)
+	if key.TakesSnowflakes || stage != journal.Legacy || !isInteger(column) {
+		return key, nil
+	}
+	holds := t.holdsSnowflakes(ctx, column)
+	if column.HasCounter && !holds {
+		return key, nil
+	}
+	own, err := t.HasOwnValues(ctx, column)
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell where the keys of %s come from: %w", t.Name, err)
+	}
+	key.TakesSnowflakes, key.Required = holds && !own, !column.HasCounter && !own
 	return key, nil
+}
+
+// holdsSnowflakes reports whether the highest key is one that the generator could have issued.
+// The counters of shards may be large, but stay well below today's snowflakes.
+func (t Table) holdsSnowflakes(ctx context.Context, key catalog.Column) bool {
+	if key.Unreadable {
+		return false
+	}
+	layout := t.Generator.Layout()
+	soon, _ := layout.Range(time.Now().Add(time.Minute), layout.End())
+	highest, _ := t.Extreme(ctx, "MAX", key.Name, math.MaxInt64) // a user may be allowed only to insert
+	return soon/2 < highest && highest < soon
+}
+
+var integerType = regexp.MustCompile(`^(unsigned )?(big ?)?int(eger|8)?\b`)
+
+func isInteger(c catalog.Column) bool { return integerType.MatchString(c.Type) }
+
+// IntegerColumn returns a column, which has no name unless it exists and is a 64-bit integer.
+func (t Table) IntegerColumn(ctx context.Context, name string) catalog.Column {
+	if t.InTransaction {
+		_ = t.LockForWriting(ctx, "") // it fails for a view
+	}
+	columns, _ := t.Columns(ctx) // the caller's own statement will report a failure
+	if c := columns[strings.ToLower(name)]; isInteger(c) && !c.Narrow(t.Engine) {
+		return c
+	}
+	return catalog.Column{}
 }
