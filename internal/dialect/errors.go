@@ -15,7 +15,8 @@ type ErrorKind string
 const (
 	Deadlock             ErrorKind = "deadlock"
 	LockTimeout          ErrorKind = "lock timeout"
-	QueryCanceled        ErrorKind = "query canceled" // by KILL QUERY, a cancel request or statement_timeout
+	QueryCanceled        ErrorKind = "query canceled"    // by KILL QUERY, a cancel request or statement_timeout
+	StatementTimeout     ErrorKind = "statement timeout" // by MySQL's max_execution_time
 	DuplicateKey         ErrorKind = "duplicate key"
 	ForeignKeyViolation  ErrorKind = "foreign key violation"
 	CheckViolation       ErrorKind = "check violation"
@@ -51,7 +52,7 @@ var (
 		"55000": NotReady, "53100": DiskFull, "42809": WrongObjectType,
 	}
 	mysqlNumbers = map[uint64]ErrorKind{
-		1213: Deadlock, 1205: LockTimeout, 1317: QueryCanceled,
+		1213: Deadlock, 1205: LockTimeout, 1317: QueryCanceled, 3024: StatementTimeout,
 		1062: DuplicateKey, 167: OutOfRange, 1264: OutOfRange, 1467: OutOfRange, 1146: MissingTable,
 		1142: MissingPrivilege, 1143: MissingPrivilege,
 		1071: KeyTooLong, 1118: RowTooLarge, 3750: PrimaryKeyRequired, 1048: MissingValue, 1364: MissingValue,

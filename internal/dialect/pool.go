@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/await"
@@ -18,6 +19,8 @@ type Pool struct {
 	Engine Engine
 	// ManualCommit is set if the DSN or the server turned autocommit off.
 	ManualCommit bool
+
+	roundTrip atomic.Int64 // how long the latest transaction took to end, as a time.Duration
 }
 
 // NewPool asks the database what it is.
@@ -117,7 +120,10 @@ func (p *Pool) transact(ctx context.Context, f func(Querier) error) error {
 	if err != nil {
 		return err
 	}
-	if err := f(tx); err != nil {
+	err = f(tx)
+	ending := time.Now()
+	defer func() { p.roundTrip.Store(int64(time.Since(ending))) }()
+	if err != nil {
 		_ = tx.Rollback() // f's error is the one that matters
 		return err
 	}

@@ -169,7 +169,7 @@ func (r *Reporter) poll(ctx context.Context, b *board) {
 // anyPrepared is true also if the journal cannot be read at the moment.
 func anyPrepared(ctx context.Context, b *board) bool {
 	var rows []journal.Row
-	err := b.Read(ctx, func(q dialect.Querier) (err error) {
+	err := b.ReadRows(ctx, dialect.Rows{Table: journal.Table}, func(q dialect.Querier) (err error) {
 		rows, err = journal.Read(ctx, q, b.Engine)
 		return err
 	})

@@ -81,9 +81,13 @@ func (b *board) close() {
 
 func (b *board) name() string { return b.Engine.Quote(b.schema, Table) }
 
+func (b *board) row(process string) dialect.Rows {
+	return dialect.Rows{Table: b.name(), Clause: "WHERE process = " + b.Engine.Literal(process)}
+}
+
 // question returns the number of the latest question, which is 0 before the first.
 func (b *board) question(ctx context.Context) (n int64, err error) {
-	err = b.Read(ctx, func(q dialect.Querier) error {
+	err = b.ReadRows(ctx, b.row(""), func(q dialect.Querier) error {
 		query := "SELECT COALESCE(MAX(question), 0) FROM " + b.name() + " WHERE process = ''"
 		return q.QueryRowContext(ctx, query).Scan(&n)
 	})
@@ -93,12 +97,13 @@ func (b *board) question(ctx context.Context) (n int64, err error) {
 // put stores a row. Unlike REPLACE, this needs no privilege to delete.
 func (b *board) put(ctx context.Context, process string, worker int, question int64, detail string) error {
 	storage := b.Engine.Storage()
-	insert := " (worker, question, detail, process) VALUES (?, ?, ?, ?)" + storage.DoNothing
-	update := " SET worker = ?, question = ?, detail = ? WHERE process = ?"
+	insert := "(worker, question, detail, process) VALUES (?, ?, ?, ?)" + storage.DoNothing
+	update := "SET worker = ?, question = ?, detail = ? WHERE process = ?"
 	values := []any{worker, question, detail, process}
-	added, err := b.Write(ctx, storage.InsertIgnore+" "+b.name()+b.Engine.Bind(insert), values...)
+	row := b.row(process)
+	added, err := b.WriteRows(ctx, storage.InsertIgnore, row, insert, values...)
 	if err == nil && added == 0 {
-		_, err = b.Write(ctx, "UPDATE "+b.name()+b.Engine.Bind(update), values...)
+		_, err = b.WriteRows(ctx, "UPDATE", row, update, values...)
 	}
 	return err
 }

@@ -4,7 +4,8 @@
 // the first write creates; reading creates nothing. Where the tables exist,
 // SELECT, INSERT and UPDATE on them are the only privileges needed. Every write
 // is one statement, so the store needs no session state and a frozen process
-// holds no lock.
+// holds no lock. While another session has locked the records, the store tries
+// again at intervals, and leaves the pool's connections to the application.
 //
 // SQLite is special in two ways. An in-memory database gets a store in memory,
 // because a background query could make the pool open a second, empty database.

@@ -79,7 +79,7 @@ func (t *table) create(ctx context.Context) error {
 func (t *table) scan(ctx context.Context, clause string, each func(*sql.Rows) error) error {
 	found, err := t.exists(ctx)
 	if found {
-		err = t.Read(ctx, func(q dialect.Querier) error {
+		err = t.ReadRows(ctx, dialect.Rows{Table: t.quoted(), Clause: clause}, func(q dialect.Querier) error {
 			rows, err := q.QueryContext(ctx, "SELECT "+strings.Join(t.names(), ", ")+" FROM "+t.quoted()+" "+clause)
 			if err != nil {
 				return err
@@ -106,15 +106,15 @@ func (t *table) swap(ctx context.Context, old int64, values ...any) error {
 	verb := storage.InsertIgnore
 	placeholders := "?" + strings.Repeat(", ?", len(names)-1)
 	rest := "(" + strings.Join(names, ", ") + ") VALUES (" + placeholders + ")" + storage.DoNothing
+	row := dialect.Rows{Table: t.quoted(), Clause: fmt.Sprintf("WHERE %s = %d", names[0], values[0])}
 	if old != 0 {
 		verb, rest = "UPDATE", "SET "+strings.Join(names[1:], " = ?, ")+" = ? WHERE "+names[0]+" = ? AND version = ?"
 		values = append(values[1:], values[0], old)
 	}
-	query := verb + " " + t.quoted() + " " + t.Engine.Bind(rest)
 	var changed int64
 	err := t.create(ctx)
 	if err == nil {
-		changed, err = t.Write(ctx, query, values...)
+		changed, err = t.WriteRows(ctx, verb, row, rest, values...)
 	}
 	if err != nil {
 		return t.fail("write", err)

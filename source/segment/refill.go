@@ -48,7 +48,7 @@ func (s *Source) fetch(r *refill, need int64) span {
 	}
 	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
 		ctx, cancel := context.WithTimeout(s.life, attemptTimeout)
-		got, err := s.tag.reserve(ctx, need)
+		got, err := s.tag.reserve(ctx, need, r.awaited.Load)
 		cancel()
 		if err == nil || s.life.Err() != nil {
 			r.failure.Store(nil)

@@ -101,7 +101,7 @@ func New(ctx context.Context, db *sql.DB, tag string, options ...Option) (*Sourc
 	t, err := openTag(ctx, db, tag, &c)
 	var first span
 	if err == nil {
-		first, err = t.reserve(ctx, 1)
+		first, err = t.reserve(ctx, 1, func() bool { return true })
 	}
 	if err != nil {
 		return nil, fmt.Errorf("segment: %w", err)

@@ -92,6 +92,13 @@ func (t *tag) statement(before, after string) string {
 	return before + " " + t.pool.Engine.Quote(t.schema, t.table) + " " + t.pool.Engine.Bind(after)
 }
 
+func (t *tag) row(awaited func() bool) dialect.Rows {
+	engine := t.pool.Engine
+	return dialect.Rows{
+		Table: engine.Quote(t.schema, t.table), Clause: "WHERE biz_tag = " + engine.Literal(t.name), Awaited: awaited,
+	}
+}
+
 func (t *tag) raiseFloor(ctx context.Context, table, column string) error {
 	quote := t.pool.Engine.Quote
 	var highest any
@@ -131,7 +138,7 @@ func (t *tag) create(ctx context.Context, step int) error {
 		found, _ = t.pool.HasTable(ctx, t.schema, t.table)
 	}
 	if found {
-		_, _, err = t.read(ctx)
+		_, _, err = t.read(ctx, t.row(nil))
 		if errors.Is(err, ErrUnknownTag) {
 			_, err = t.pool.Write(ctx, insert, t.name, step)
 		}
@@ -142,10 +149,12 @@ func (t *tag) create(ctx context.Context, step int) error {
 	return nil
 }
 
-func (t *tag) read(ctx context.Context) (maxID, step int64, err error) {
+func (t *tag) read(ctx context.Context, row dialect.Rows) (maxID, step int64, err error) {
 	var stored string
 	query := t.statement("SELECT biz_tag, max_id, step FROM", "WHERE biz_tag = ?")
-	err = t.pool.QueryRow(ctx, query, []any{t.name}, &stored, &maxID, &step)
+	err = t.pool.ReadRows(ctx, row, func(q dialect.Querier) error {
+		return q.QueryRowContext(ctx, query, t.name).Scan(&stored, &maxID, &step)
+	})
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		return 0, 0, failover.Refusef("%w %q: add its row to %s, with a max_id above every ID in use",
@@ -162,9 +171,10 @@ func (t *tag) read(ctx context.Context) (maxID, step int64, err error) {
 
 // reserve moves max_id by compare-and-swap. Unlike Leaf's transaction, with
 // which it interleaves safely, that leaves no lock in a frozen process's hands.
-func (t *tag) reserve(ctx context.Context, need int64) (span, error) {
+func (t *tag) reserve(ctx context.Context, need int64, awaited func() bool) (span, error) {
+	row := t.row(awaited)
 	for {
-		maxID, step, err := t.read(ctx)
+		maxID, step, err := t.read(ctx, row)
 		if err != nil {
 			return span{}, err
 		}
@@ -179,9 +189,8 @@ func (t *tag) reserve(ctx context.Context, need int64) (span, error) {
 			return span{}, failover.Refusef("the tag %q has used up the 64-bit integers", t.name)
 		}
 		got := span{below + 1, below + 1 + size}
-		changed, err := t.pool.Write(ctx,
-			t.statement("UPDATE", "SET max_id = ?, update_time = CURRENT_TIMESTAMP WHERE biz_tag = ? AND max_id = ?"),
-			got.to, t.name, maxID)
+		changed, err := t.pool.WriteRows(ctx, "UPDATE", row,
+			"SET max_id = ?, update_time = CURRENT_TIMESTAMP WHERE biz_tag = ? AND max_id = ?", got.to, t.name, maxID)
 		if err != nil {
 			return span{}, fmt.Errorf("cannot update the tag %q in %s: %w", t.name, t.table, err)
 		}
