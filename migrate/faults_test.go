@@ -18,6 +18,7 @@ import (
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/migratetest"
+	"github.com/gormflake/gormflake/migrate/internal/mysql/lock"
 )
 
 // fragile has what a cut can lose: a foreign key, a view and a counter.
@@ -82,10 +83,14 @@ func disconnect(t *testing.T, db *testdb.DB) {
 		require.NoError(t, err)
 		return
 	}
-	ids, err := engine.Strings(t.Context(), pool, "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()")
+	var own int64
+	require.NoError(t, pool.QueryRowContext(t.Context(), "SELECT CONNECTION_ID()").Scan(&own))
+	list, err := lock.ProcessList(t.Context(), pool)
 	require.NoError(t, err)
-	for _, id := range ids {
-		_, _ = pool.ExecContext(t.Context(), "KILL "+id) // it may have ended by itself
+	for _, p := range list {
+		if p.Database == db.Name && p.ID != own {
+			_, _ = pool.ExecContext(t.Context(), fmt.Sprint("KILL ", p.ID)) // it may have ended by itself
+		}
 	}
 }
 

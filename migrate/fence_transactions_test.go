@@ -16,6 +16,7 @@ import (
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
+	"github.com/gormflake/gormflake/migrate/internal/migratetest"
 )
 
 // family gives orders a parent as well as a child.
@@ -60,8 +61,7 @@ func TestATransactionStaysOpenAcrossTheSwitch(t *testing.T) {
 				go func() { done <- m.Run(t.Context(), switching(orders)); fencing <- true }()
 				<-fencing
 				// The insert comes when it does most harm: as soon as the switch waits for a table, if it ever does.
-				const waiting = "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND state LIKE 'Waiting for%lock'"
-				for end := time.Now().Add(1500 * time.Millisecond); time.Now().Before(end) && db.Int(t, waiting) == 0; {
+				for end := time.Now().Add(1500 * time.Millisecond); time.Now().Before(end) && migratetest.Waiting(t, db, "") == 0; {
 					time.Sleep(3 * time.Millisecond)
 				}
 				require.NoError(t, insertAsThePluginDoes(t.Context(), tx))

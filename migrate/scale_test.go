@@ -22,7 +22,7 @@ import (
 
 var (
 	// polling matches the looks and tries for a lock, whose number depends on the server's load.
-	polling = regexp.MustCompile(`performance_schema|processlist|^(SET|LOCK TABLES|UNLOCK|KILL|DO 0|BEGIN|ROLLBACK)`)
+	polling = regexp.MustCompile(`performance_schema|(?i:processlist)|^(SET|LOCK TABLES|UNLOCK|KILL|DO 0|BEGIN|ROLLBACK)`)
 	// wholeCatalog matches a query of each engine's inspection.
 	wholeCatalog = regexp.MustCompile(`referential_constraints|^-- The user.s tables|pragma_foreign_key_list`)
 )

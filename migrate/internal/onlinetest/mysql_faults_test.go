@@ -275,7 +275,7 @@ func TestMySQLOnlineSwapFailsNoWaitingTransaction(t *testing.T) {
 				go func() { results <- transact(script) }()
 			}
 			require.Eventually(t, func() bool {
-				return db.Int(t, "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND state LIKE 'Waiting for table%'") == int64(len(scripts))
+				return migratetest.Waiting(t, db, "") == len(scripts)
 			}, time.Minute, time.Millisecond)
 			return nil
 		})

@@ -134,11 +134,9 @@ func TestMySQLOnlineLetsTheApplicationLockTables(t *testing.T) {
 	}, mysqls...)
 }
 
-// myAwaitWaiting returns once a statement that is like the pattern waits for a lock.
-func myAwaitWaiting(t *testing.T, db *testdb.DB, pattern string) {
-	query := "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() " +
-		"AND state LIKE 'Waiting for % lock' AND info LIKE " + ddl.Literal(pattern)
-	for !t.Failed() && db.Int(t, query) == 0 {
+// myAwaitWaiting returns once a statement that starts as given waits for a lock.
+func myAwaitWaiting(t *testing.T, db *testdb.DB, start string) {
+	for !t.Failed() && migratetest.Waiting(t, db, start) == 0 {
 		time.Sleep(time.Millisecond)
 	}
 }
@@ -190,7 +188,7 @@ func TestMariaDBOnlineLogsAStatementThatIsPreparedMeanwhile(t *testing.T) {
 			others.Go(func() { _, _ = db.Exec(doomed) })
 			myAwaitWaiting(t, db, doomed)
 			others.Go(func() {
-				myAwaitWaiting(t, db, "CREATE TRIGGER `%")
+				myAwaitWaiting(t, db, "CREATE TRIGGER `")
 				_, err := app.ExecContext(t.Context(), "PREPARE s FROM 'DELETE FROM items WHERE id = 2'")
 				assert.NoError(t, errors.Join(err, writer.Rollback()))
 			})

@@ -47,7 +47,7 @@ func TestMariaDBOnlineEndsItsRenameAfterCtrlC(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		require.ErrorIs(t, migratorOf(db).Run(myBefore(ctx, "DROP TABLE `", func() error {
-			myAwaitWaiting(t, db, "RENAME TABLE%")
+			myAwaitWaiting(t, db, "RENAME TABLE")
 			cancel()
 			return nil
 		}), myOnline), context.Canceled)

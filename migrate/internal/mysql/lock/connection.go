@@ -4,20 +4,16 @@
 package lock
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"database/sql"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
-	"github.com/gormflake/gormflake/migrate/internal/mysql/ddl"
-	"github.com/gormflake/gormflake/migrate/internal/schema"
 )
 
 // LongWaitTimeout lets an idle session keep its named lock while other shards are migrated.
@@ -156,37 +152,6 @@ func (l *Locker) Close() {
 // IsLockWait implements engine.Engine.
 func (*Locker) IsLockWait(err error) bool {
 	return errors.Is(err, ErrBackedOff) || dialect.Is(err, dialect.LockTimeout, dialect.Deadlock)
-}
-
-// Blockers implements engine.Engine. Where the server does not say who holds a
-// table, it falls back on the oldest transactions, and then the oldest sessions.
-// It shows no statement, which could hold a password.
-func (l *Locker) Blockers(ctx context.Context, tables []schema.Name) []string {
-	names := []string{"('', '')"}
-	for _, t := range tables {
-		names = append(names, "("+ddl.Literal(cmp.Or(t.Schema, l.Database))+", "+ddl.Literal(t.Table)+")")
-	}
-	for _, rest := range []string{
-		`' (', p.command, ' for ', p.time, ' s)') FROM information_schema.processlist p
-			WHERE p.id <> CONNECTION_ID() AND p.id IN (SELECT t.processlist_id FROM performance_schema.metadata_locks l
-			JOIN performance_schema.threads t ON t.thread_id = l.owner_thread_id WHERE l.lock_status = 'GRANTED'
-			AND (l.object_schema, l.object_name) IN (` + strings.Join(names, ", ") + `)) ORDER BY p.time DESC LIMIT 5`,
-		`' (probably: in a transaction since ', x.trx_started, ')') FROM information_schema.processlist p
-			JOIN information_schema.innodb_trx x ON x.trx_mysql_thread_id = p.id
-			WHERE p.id <> CONNECTION_ID() ORDER BY p.db = DATABASE() DESC, x.trx_started LIMIT 3`,
-		`' (possibly: ', p.command, ' for ', p.time, ' s)') FROM information_schema.processlist p
-			WHERE p.id <> CONNECTION_ID() AND p.db = DATABASE() ORDER BY p.time DESC LIMIT 5`,
-	} {
-		if !l.showsLocks && strings.Contains(rest, "metadata_locks") {
-			continue
-		}
-		query := "SELECT CONCAT('connection ', p.id, ' of ', p.user, '@', p.host, " + rest
-		found, _ := engine.Strings(ctx, l.Conn, query) // each needs other privileges
-		if len(found) > 0 {
-			return found
-		}
-	}
-	return nil
 }
 
 // ExecTransient runs statements whose effect ends with the connection, and which so need no checkpoint.

@@ -209,9 +209,8 @@ func (l *Locker) Queue(ctx context.Context, c Connection,
 
 // isWaiting reports whether a connection waits for a lock whose name ends as given.
 func isWaiting(ctx context.Context, q engine.Conn, id int64, lock string) (bool, error) {
-	query := fmt.Sprintf("SELECT COALESCE(state, '') FROM information_schema.processlist WHERE id = %d", id)
-	states, err := engine.Strings(ctx, q, query)
-	return len(states) > 0 && strings.HasPrefix(states[0], "Waiting for ") && strings.HasSuffix(states[0], lock), err
+	list, err := ProcessList(ctx, q, id)
+	return len(list) > 0 && list[0].WaitsFor(lock), err
 }
 
 // limitLockWait kills a connection's statement if it waits for a lock once the time is up.
