@@ -32,6 +32,7 @@ type reporter struct {
 	working string
 	left    time.Time
 	bar     *progressbar.ProgressBar
+	drawn   time.Time
 	timer   *time.Timer
 }
 
@@ -101,12 +102,16 @@ func (r *reporter) narrow() bool {
 	return width < longestLine
 }
 
+// draw limits its own rate, because the bar's throttle can drop the first figures, and a step may stall after them.
 func (r *reporter) draw() {
+	if r.bar != nil && time.Since(r.drawn) < 100*time.Millisecond {
+		return
+	}
+	r.drawn = time.Now()
 	if r.bar == nil {
 		r.bar = progressbar.NewOptions64(r.last.Total+1, progressbar.OptionSetWriter(r.out),
 			progressbar.OptionSetWidth(20), progressbar.OptionSetPredictTime(false),
-			progressbar.OptionSetElapsedTime(false), progressbar.OptionShowDescriptionAtLineEnd(),
-			progressbar.OptionThrottle(100*time.Millisecond))
+			progressbar.OptionSetElapsedTime(false), progressbar.OptionShowDescriptionAtLineEnd())
 	}
 	r.bar.ChangeMax64(r.last.Total + 1) // the total is an estimate, and a full bar would draw no more
 	r.bar.Describe(r.rows(r.narrow()))

@@ -198,7 +198,9 @@ func TestProgressIsABarOnlyOnATerminal(t *testing.T) {
 		r.stop()
 		assert.True(t, strings.HasPrefix(out.String(), `[1/2] Copy\x1b (a)`+"\n"), out.String())
 		assert.Equal(t, terminal, strings.Contains(out.String(), "\r"))
-		if !terminal {
+		if terminal {
+			assert.Contains(t, out.String(), "10 of about 100 rows", "the first figures are drawn at once")
+		} else {
 			assert.Regexp(t, `130 of about 130 rows, \d+ a second, 0s left\n$`, out.String())
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"log/slog"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -82,22 +83,12 @@ func New(ctx context.Context, client redis.UniversalClient, options ...Option) (
 	return s, nil
 }
 
-// once keeps the client from sending a command again. A swap whose reply was
-// lost would conflict with itself, and claim to have changed nothing.
-type once struct{ *redis.Cmd }
-
-func (once) NoRetry() bool { return true }
-
 func eval[T any](ctx context.Context, s *store, result func(*redis.Cmd) (T, error),
 	script string, args ...any) (T, error) {
 	value, err := await.Call(ctx, func() (T, error) {
 		cmd := redis.NewCmd(ctx, append([]any{"eval", script, 1, s.key}, args...)...)
 		cmd.SetFirstKeyPos(3)
-		if script == swapScript {
-			cmd.SetErr(s.client.Process(ctx, once{cmd}))
-		} else {
-			cmd.SetErr(s.client.Process(ctx, cmd))
-		}
+		cmd.SetErr(s.client.Process(ctx, cmd))
 		return result(cmd)
 	})
 	switch {
@@ -146,12 +137,34 @@ func get[T lease.Worker | lease.Space](ctx context.Context, s *store, field stri
 	}, getScript, field)
 }
 
+// countedArg is an argument that counts how often the client sends its command.
+// Only recent versions of go-redis can be told not to retry one.
+type countedArg struct {
+	data  []byte
+	sends atomic.Int32
+}
+
+func (a *countedArg) MarshalBinary() ([]byte, error) {
+	a.sends.Add(1)
+	return a.data, nil
+}
+
+// String is what the client's tracing hooks show.
+func (a *countedArg) String() string { return string(a.data) }
+
 func (s *store) swap(ctx context.Context, field string, old int64, data []byte) error {
-	swapped, err := eval(ctx, s, (*redis.Cmd).Bool, swapScript, field, old, data)
-	if err == nil && !swapped {
+	record := &countedArg{data: data}
+	swapped, err := eval(ctx, s, (*redis.Cmd).Bool, swapScript, field, old, record)
+	switch {
+	case err != nil || swapped:
+		return err
+	case record.sends.Load() > 1:
+		// The swap may have conflicted with itself, so it must not claim to have changed nothing.
+		return fmt.Errorf("redislease: key %s: a write of %s was sent again, and the first may have taken effect: "+
+			"check the connection to Redis", s.key, field)
+	default:
 		return lease.ErrConflict
 	}
-	return err
 }
 
 func (s *store) Worker(ctx context.Context, id int) (lease.Worker, error) {

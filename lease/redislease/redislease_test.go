@@ -100,7 +100,9 @@ func TestASwapWhoseReplyIsLostIsNotAConflict(t *testing.T) {
 	defer client.Close()
 	store, written := open(t, client, "leases"), lease.Worker{ID: 1, Ceiling: 5, Version: 1}
 	lose.Store(true)
-	assert.ErrorIs(t, store.SwapWorker(t.Context(), 0, written), io.EOF)
+	err := store.SwapWorker(t.Context(), 0, written)
+	assert.ErrorContains(t, err, "the first may have taken effect")
+	assert.NotErrorIs(t, err, lease.ErrConflict)
 	read, err := store.Worker(t.Context(), 1)
 	require.NoError(t, err)
 	assert.Equal(t, written, read)
