@@ -14,6 +14,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
+	_ "time/tzdata" // for a DSN with loc=Asia/Shanghai, on Windows without Go or in a bare container
 
 	"github.com/spf13/cobra"
 
@@ -44,6 +45,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	addCompletionCommand(root)
 	started := false // until then, an error means that cobra refused the command line
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 
@@ -89,7 +91,13 @@ Exit status: 0 done, 1 refused or failed, 2 wrong usage.`,
 	return root
 }
 
+// release is set by the linker for archives and images. After go install, the module's version is known anyway.
+var release string
+
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}

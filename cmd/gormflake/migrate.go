@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/gormflake/gormflake/internal/dsn"
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -165,6 +167,8 @@ func (f *migrateFlags) connect(ctx context.Context, use func(*migrate.Migrator) 
 		case err == nil:
 			defer s.Close()
 			m.Store, m.StoreName = s.Store, s.name
+		case errors.Is(err, dsn.ErrNoSQLite): // unlike an outage, this will not pass
+			return err
 		case f.request.Action != "" && f.request.Action != migrate.Finish: // these two say so if they need it
 			return err
 		}

@@ -9,10 +9,13 @@ import (
 	"path/filepath"
 	"strings"
 
-	_ "github.com/mattn/go-sqlite3" // registers the driver
-
 	"github.com/gormflake/gormflake/internal/dialect"
 )
+
+// ErrNoSQLite is why a program that was built without cgo cannot open an SQLite file.
+var ErrNoSQLite = errors.New("this gormflake was built without cgo, which SQLite's driver needs; " +
+	"for SQLite, install Go and a C compiler, and build it with cgo:\n" +
+	"  CGO_ENABLED=1 go install github.com/gormflake/gormflake/cmd/gormflake@latest")
 
 // parseSQLite drops the options: they belong to the application's driver, and
 // some, such as the journal mode, would change the file.
@@ -45,9 +48,17 @@ func parseSQLite(path string, uri bool) (*Target, error) {
 		shown = masked
 	}
 	t.open = func() (*sql.DB, error) {
-		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err != nil && shown != path {
+		_, err := os.Stat(path)
+		missing := errors.Is(err, fs.ErrNotExist) || err != nil && shown != path
+		switch {
+		case missing && !hasSQLite:
+			return nil, fmt.Errorf("the SQLite file %s does not exist: for a server %s\nBesides, %w",
+				shown, forms, ErrNoSQLite)
+		case missing:
 			return nil, fmt.Errorf("the SQLite file %s does not exist: check the path, or for a server %s",
 				shown, forms)
+		case !hasSQLite:
+			return nil, fmt.Errorf("cannot open %s: %w", t.Name, ErrNoSQLite)
 		}
 		return sql.Open(t.Driver, t.Source)
 	}

@@ -1,0 +1,5 @@
+//go:build !cgo
+
+package dsn
+
+const hasSQLite = false
