@@ -17,13 +17,6 @@ import (
 	"github.com/gormflake/gormflake/snowflake"
 )
 
-// Querier is a *sql.DB, a *sql.Tx or a *sql.Conn, or a type that embeds one, as those of sqlx do.
-type Querier interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
-
 // Row holds a row's values, other than its key, by the names of their columns.
 // The names are quoted, and the values are sent as arguments.
 type Row map[string]any
@@ -61,15 +54,40 @@ func New(ctx context.Context, db *sql.DB, gen *snowflake.Generator) (*Keys, erro
 // which must lead to the database that [New] was given. A table's stage is remembered by its name, so
 // reach another schema by naming it, and not with USE or search_path. An error wraps the driver's.
 func (k *Keys) Insert(ctx context.Context, q Querier, table string, row Row) (int64, error) {
-	var id int64
-	t, err := k.open(ctx, q, table)
-	if err == nil {
-		id, err = t.insert(ctx, k.on(q, table), row)
-	}
+	on := k.on(q, table)
+	t, err := k.open(ctx, on)
 	if err != nil {
-		return 0, fmt.Errorf("sqlid: cannot insert into %s: %w", table, err)
+		return 0, cannotInsert(table, err)
 	}
-	return id, nil
+	insert, err := t.rowInsert(ctx, on, row)
+	if err != nil {
+		return 0, cannotInsert(table, err)
+	}
+	return t.insert(ctx, on, insert)
+}
+
+// InsertFunc stores one row under the key id, or leaves the key to the database if id is zero.
+// It returns the key that the row was stored under, which after an upsert need not be id, or zero
+// if it stored no row. It should return that key even if something after the INSERT failed.
+type InsertFunc func(id int64) (stored int64, err error)
+
+// InsertWith is [Keys.Insert] for a row that another library writes, such as bun or ent.
+// insert must run one INSERT into the table, on q. If the switch has just closed the table's
+// counter, that INSERT stores nothing, and insert is called a second time, with a snowflake.
+//
+// An error wraps that of insert. If insert returns neither a key nor an error, as after an INSERT
+// that ignored a conflict, the error wraps [sql.ErrNoRows].
+func (k *Keys) InsertWith(ctx context.Context, q Querier, table string, insert InsertFunc) (int64, error) {
+	on := k.on(q, table)
+	t, err := k.open(ctx, on)
+	if err != nil {
+		return 0, cannotInsert(table, err)
+	}
+	return t.insert(ctx, on, insert)
+}
+
+func cannotInsert(table string, err error) error {
+	return fmt.Errorf("sqlid: cannot insert into %s: %w", table, err)
 }
 
 // Close stops telling a migration which rows are this process's. Call it before the generator's Close.

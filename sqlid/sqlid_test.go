@@ -1,6 +1,8 @@
 package sqlid_test
 
 import (
+	"database/sql"
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -43,7 +45,7 @@ func TestInsertReturnsTheStoredKeyAtEveryStage(t *testing.T) {
 			require.NoError(t, migrate.New(db.DB).Run(t.Context(), request))
 		}
 		keys, last := start(t, db), int64(0)
-		insert := func(keys *sqlid.Keys, q sqlid.Querier) int64 {
+		insert := func(keys *sqlid.Keys, q dialect.Querier) int64 {
 			id, err := keys.Insert(t.Context(), q, "orders", sqlid.Row{"why?": last})
 			require.NoError(t, err)
 			var stored int64
@@ -100,4 +102,71 @@ func TestANewTableGetsSnowflakesAndMistakesAreNamed(t *testing.T) {
 		_, err = keys.Insert(t.Context(), db.DB, "missing", nil)
 		require.Regexp(t, "no such table|doesn't exist", err)
 	})
+}
+
+// rowless has no QueryRowContext, like the types of ent.
+type rowless struct{ sqlid.Querier }
+
+func TestInsertWithRepeatsOnlyWhatTheFenceStopped(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
+		db.Run(t, "CREATE TABLE orders (id int AUTO_INCREMENT PRIMARY KEY, code int UNIQUE)")
+		move := func(request migrate.Request) {
+			request.Tables = []string{"orders"}
+			require.NoError(t, migrate.New(db.DB).Run(t.Context(), request))
+		}
+		keys := start(t, db)
+		move(migrate.Request{Action: migrate.Prepare})
+		var given []int64
+		// MariaDB reports no error when this statement meets the fence.
+		ignoring := func(code int, id int64) (int64, error) {
+			given = append(given, id)
+			result, err := db.ExecContext(t.Context(), "INSERT IGNORE INTO orders VALUES (?, ?)", id, code)
+			if err != nil {
+				return 0, err
+			}
+			return result.LastInsertId()
+		}
+		insert := func(write sqlid.InsertFunc) (int64, error) {
+			given = nil
+			return keys.InsertWith(t.Context(), rowless{db.DB}, "orders", write)
+		}
+		id, err := insert(func(id int64) (int64, error) { return ignoring(1, id) })
+		require.NoError(t, err)
+		require.EqualValues(t, 1, id)
+		_, err = insert(func(id int64) (int64, error) { return ignoring(1, id) })
+		require.ErrorIs(t, err, sql.ErrNoRows)
+		require.Equal(t, []int64{0}, given)
+
+		id, err = insert(func(id int64) (int64, error) {
+			if id == 0 {
+				move(migrate.Request{Action: migrate.Switch, Force: true})
+			}
+			return ignoring(2, id)
+		})
+		require.NoError(t, err)
+		require.Greater(t, id, int64(lowestSnowflake))
+		require.Equal(t, []int64{0, id}, given)
+		require.Equal(t, id, db.Int(t, "SELECT id FROM orders WHERE code = 2"))
+	}, dialect.MySQL, dialect.MariaDB)
+}
+
+func TestInsertWithNeverRepeatsAStoredRow(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, dialect.SQLite)
+	db.Run(t, "CREATE TABLE orders (id integer PRIMARY KEY AUTOINCREMENT)")
+	keys := start(t, db)
+	request := migrate.Request{Action: migrate.Prepare, Tables: []string{"orders"}}
+	require.NoError(t, migrate.New(db.DB).Run(t.Context(), request))
+	var fence error
+	_, err := keys.InsertWith(t.Context(), db.DB, "orders", func(id int64) (int64, error) {
+		require.Zero(t, id)
+		db.Run(t, "INSERT INTO orders VALUES (NULL)")
+		request.Action, request.Force = migrate.Switch, true
+		require.NoError(t, migrate.New(db.DB).Run(t.Context(), request))
+		_, fence = db.ExecContext(t.Context(), "INSERT INTO orders VALUES (NULL)")
+		return 1, fence
+	})
+	require.True(t, dialect.MetFence(fence), fence)
+	require.Equal(t, fence, errors.Unwrap(err))
 }

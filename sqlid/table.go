@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/dialect/catalog"
 	"github.com/gormflake/gormflake/internal/tablestate"
 )
@@ -23,20 +24,21 @@ type table struct {
 
 // on returns a table on the caller's connection. Anything but a pool may be in a transaction.
 func (k *Keys) on(q Querier, name string) tablestate.Table {
-	_, pool := q.(interface{ Stats() sql.DBStats })
+	db := unwrapBun(q)
+	_, pool := db.(interface{ Stats() sql.DBStats })
 	quoted := k.engine.Quote(strings.SplitN(name, ".", 2)...)
 	return tablestate.Table{
-		Table:         catalog.Table{DB: q, Engine: k.engine, Name: name, SQL: quoted},
+		Table:         catalog.Table{DB: db, Engine: k.engine, Name: name, SQL: quoted},
 		InTransaction: !pool, Generator: k.generator,
 	}
 }
 
 // open refuses a table that cannot take keys, each time until it can.
-func (k *Keys) open(ctx context.Context, q Querier, name string) (*table, error) {
+func (k *Keys) open(ctx context.Context, on tablestate.Table) (*table, error) {
+	name := on.Name
 	if known, ok := k.tables.Load(name); ok {
 		return known.(*table), nil
 	}
-	on := k.on(q, name)
 	key, found, err := on.KeyColumn(ctx)
 	switch {
 	case err != nil:
@@ -67,17 +69,23 @@ func (k *Keys) open(ctx context.Context, q Querier, name string) (*table, error)
 	return t, nil
 }
 
-func (t *table) insert(ctx context.Context, on tablestate.Table, row Row) (int64, error) {
-	var columns string
-	var values []any
-	for _, name := range slices.Sorted(maps.Keys(row)) {
-		if strings.EqualFold(name, t.key) {
-			return 0, fmt.Errorf("the row has the key, %s: leave it out, and use the one that Insert returns", name)
-		}
-		columns, values = columns+on.Engine.Quote(name)+", ", append(values, row[name])
+// errNoKey is the outcome of an InsertFunc that returned neither a key nor an error.
+var errNoKey = fmt.Errorf("the insert returned no key: either it stored no row, "+
+	"or its model does not mark the key as auto-increment (%w)", sql.ErrNoRows)
+
+// insert runs an InsertFunc as the table's stage demands, and again if it meets the fence.
+func (t *table) insert(ctx context.Context, on tablestate.Table, insert InsertFunc) (int64, error) {
+	stored, err := t.insertAtStage(ctx, on, insert)
+	if err == nil && stored == 0 {
+		err = errNoKey
 	}
-	start := "INSERT INTO " + on.SQL + " (" + columns + on.Engine.Quote(t.key) + ") VALUES ("
-	marks := strings.Repeat("?, ", len(values))
+	if err != nil {
+		return 0, cannotInsert(on.Name, err)
+	}
+	return stored, nil
+}
+
+func (t *table) insertAtStage(ctx context.Context, on tablestate.Table, insert InsertFunc) (int64, error) {
 	if t.watch.Due() {
 		if err := t.watch.Read(ctx, on, t.key); err != nil {
 			return 0, err
@@ -88,37 +96,62 @@ func (t *table) insert(ctx context.Context, on tablestate.Table, row Row) (int64
 			return 0, errors.New("it is prepared, and has no auto-increment to give keys until the switch: " +
 				"run `gormflake migrate switch --dsn DSN " + on.Name + "` first")
 		}
-		id, err := t.leaveKey(ctx, on, start+on.Engine.Bind(marks)+on.Engine.NextKey()+")", values)
-		if err == nil || !t.watch.MetFence(ctx, on, t.key, err) {
-			return id, err
+		// A row that has a key is never inserted again, whatever failed after it. No key and
+		// no error is how MariaDB's INSERT IGNORE meets the fence.
+		stored, err := t.leaveKey(on, insert)
+		if stored != 0 || !t.watch.MetFence(ctx, on, t.key, err) {
+			return stored, err
 		}
 	}
 	id := make([]int64, 1)
 	if err := t.watch.Fill(ctx, id); err != nil {
 		return 0, err
 	}
-	_, err := on.DB.ExecContext(ctx, start+on.Engine.Bind(marks+"?)"), append(values, id[0])...)
-	return id[0], err
+	return insert(id[0])
 }
 
-// leaveKey runs an INSERT that leaves the key to the database, and returns that key.
-func (t *table) leaveKey(ctx context.Context, on tablestate.Table, insert string, values []any) (id int64, err error) {
+// leaveKey leaves the key to the database, and notes it as this process's, even if insert panics.
+func (t *table) leaveKey(on tablestate.Table, insert InsertFunc) (stored int64, err error) {
 	report := t.watch.Begin()
-	if on.Engine.UsesSequences() {
-		err = on.DB.QueryRowContext(ctx, insert+" RETURNING "+on.Engine.Quote(t.key), values...).Scan(&id)
-	} else {
-		var result sql.Result
-		if result, err = on.DB.ExecContext(ctx, insert, values...); err == nil {
-			id, err = result.LastInsertId()
+	defer func() {
+		switch {
+		case stored != 0:
+			t.watch.End(report, []int64{stored}, 0)
+		case err != nil && tablestate.MayHaveStored(err, on.InTransaction):
+			t.watch.End(report, nil, 1)
+		default:
+			t.watch.End(report, nil, 0)
 		}
+	}()
+	return insert(0)
+}
+
+// rowInsert writes the INSERT for a Row.
+func (t *table) rowInsert(ctx context.Context, on tablestate.Table, row Row) (InsertFunc, error) {
+	var columns string
+	var values []any
+	for _, name := range slices.Sorted(maps.Keys(row)) {
+		if strings.EqualFold(name, t.key) {
+			return nil, fmt.Errorf("the row has the key, %s: leave it out, and use the one that Insert returns", name)
+		}
+		columns, values = columns+on.Engine.Quote(name)+", ", append(values, row[name])
 	}
-	switch {
-	case err == nil:
-		t.watch.End(report, []int64{id}, 0)
-	case tablestate.MayHaveStored(err, on.InTransaction):
-		t.watch.End(report, nil, 1)
-	default:
-		t.watch.End(report, nil, 0)
-	}
-	return id, err
+	key, marks := on.Engine.Quote(t.key), strings.Repeat("?, ", len(values))
+	start := "INSERT INTO " + on.SQL + " (" + columns + key + ") VALUES ("
+	return func(id int64) (int64, error) {
+		if id != 0 {
+			_, err := on.DB.ExecContext(ctx, start+on.Engine.Bind(marks+"?)"), append(values, id)...)
+			return id, err
+		}
+		keyless := start + on.Engine.Bind(marks) + on.Engine.NextKey() + ")"
+		if on.Engine.UsesSequences() {
+			err := dialect.ScanRow(ctx, on.DB, &id, keyless+" RETURNING "+key, values...)
+			return id, err
+		}
+		result, err := on.DB.ExecContext(ctx, keyless, values...)
+		if err != nil {
+			return 0, err
+		}
+		return result.LastInsertId()
+	}, nil
 }

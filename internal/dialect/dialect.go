@@ -23,8 +23,7 @@ const (
 
 // Querier is what *sql.DB, *sql.Conn, *sql.Tx and gorm.ConnPool share.
 type Querier interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	BasicQuerier
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
@@ -95,12 +94,12 @@ func (e Engine) Bind(query string) string {
 
 // HasTable reports whether an unqualified name resolves to a table. MySQL and
 // MariaDB hide tables on which the user has no privilege.
-func (e Engine) HasTable(ctx context.Context, db Querier, name string) (bool, error) {
+func (e Engine) HasTable(ctx context.Context, db BasicQuerier, name string) (bool, error) {
 	return e.HasTableIn(ctx, db, "", name)
 }
 
 // HasTableIn is HasTable in the given schema, unless that is empty.
-func (e Engine) HasTableIn(ctx context.Context, db Querier, schema, name string) (bool, error) {
+func (e Engine) HasTableIn(ctx context.Context, db BasicQuerier, schema, name string) (bool, error) {
 	query := "SELECT COUNT(*) FROM information_schema.tables WHERE table_name = ? AND table_schema = DATABASE()"
 	args := []any{name}
 	switch {
@@ -116,6 +115,6 @@ func (e Engine) HasTableIn(ctx context.Context, db Querier, schema, name string)
 		query, args = strings.Replace(query, "DATABASE()", "?", 1), append(args, schema)
 	}
 	var n int
-	err := db.QueryRowContext(ctx, query, args...).Scan(&n)
+	err := ScanRow(ctx, db, &n, query, args...)
 	return n > 0, err
 }

@@ -68,9 +68,9 @@ func Read(ctx context.Context, db dialect.Querier, engine dialect.Engine) ([]Row
 // StageOf returns the stage of a table in the journal of the schema in, or for "" in the one that an
 // unqualified name leads to. schemas are the names that a row may have for the table's schema.
 // It runs no statement that fails where there is no journal.
-func StageOf(ctx context.Context, db dialect.Querier, engine dialect.Engine, in, table string, schemas ...string) (
-	Stage, error,
-) {
+func StageOf(
+	ctx context.Context, db dialect.BasicQuerier, engine dialect.Engine, in, table string, schemas ...string,
+) (Stage, error) {
 	const where = "WHERE kind = ? AND LOWER(table_name) = LOWER(?)"
 	rows, err := read(ctx, db, engine, in, where, string(KindTable), table)
 	stage := Legacy
@@ -86,7 +86,7 @@ func StageOf(ctx context.Context, db dialect.Querier, engine dialect.Engine, in,
 	return stage, err
 }
 
-func read(ctx context.Context, db dialect.Querier, engine dialect.Engine, in, clause string, args ...any) (
+func read(ctx context.Context, db dialect.BasicQuerier, engine dialect.Engine, in, clause string, args ...any) (
 	[]Row, error,
 ) {
 	if found, err := engine.HasTableIn(ctx, db, in, Table); !found || err != nil {

@@ -16,7 +16,7 @@ import (
 
 // Table is a table on a connection.
 type Table struct {
-	DB     dialect.Querier
+	DB     dialect.BasicQuerier
 	Engine dialect.Engine
 	// Name is TABLE or SCHEMA.TABLE without quotes, and SQL the same for a query.
 	Name, SQL string
@@ -55,9 +55,9 @@ func (t Table) Locate(ctx context.Context) (schema, name string, err error) {
 func (t Table) Place(ctx context.Context) (place string, err error) {
 	switch {
 	case t.Engine == dialect.Postgres:
-		err = t.DB.QueryRowContext(ctx, "SELECT current_schemas(false)::text").Scan(&place)
+		err = dialect.ScanRow(ctx, t.DB, &place, "SELECT current_schemas(false)::text")
 	case t.Engine.MySQLFamily():
-		err = t.DB.QueryRowContext(ctx, "SELECT COALESCE(DATABASE(), '')").Scan(&place)
+		err = dialect.ScanRow(ctx, t.DB, &place, "SELECT COALESCE(DATABASE(), '')")
 	}
 	return place, err
 }
@@ -65,9 +65,9 @@ func (t Table) Place(ctx context.Context) (place string, err error) {
 // BypassedSchema returns PostgreSQL's default schema, if the user may use it and the search_path leaves it out.
 func (t Table) BypassedSchema(ctx context.Context) (schema string, err error) {
 	if t.Engine == dialect.Postgres {
-		err = t.DB.QueryRowContext(ctx, `SELECT COALESCE(min(nspname::text), '') FROM pg_catalog.pg_namespace
+		err = dialect.ScanRow(ctx, t.DB, &schema, `SELECT COALESCE(min(nspname::text), '') FROM pg_catalog.pg_namespace
 			WHERE nspname = 'public' AND nspname <> ALL (current_schemas(false))
-				AND has_schema_privilege(oid, 'USAGE')`).Scan(&schema)
+				AND has_schema_privilege(oid, 'USAGE')`)
 	}
 	return schema, err
 }
@@ -144,8 +144,8 @@ func (c Column) Narrow(engine dialect.Engine) bool {
 func (t Table) Extreme(ctx context.Context, function, column string, limit int64) (int64, error) {
 	column = t.Engine.Quote(column)
 	var extreme sql.NullInt64
-	err := t.DB.QueryRowContext(ctx, "SELECT "+function+"("+column+") FROM "+t.SQL+
-		" WHERE "+column+" <= "+strconv.FormatInt(limit, 10)).Scan(&extreme)
+	err := dialect.ScanRow(ctx, t.DB, &extreme, "SELECT "+function+"("+column+") FROM "+t.SQL+
+		" WHERE "+column+" <= "+strconv.FormatInt(limit, 10))
 	return extreme.Int64, err
 }
 
@@ -169,7 +169,7 @@ func (t Table) sqliteCounter(ctx context.Context) (int64, error) {
 	}
 	var last sql.NullInt64
 	const query = "SELECT MAX(seq) FROM sqlite_sequence WHERE name = ? COLLATE NOCASE"
-	err = t.DB.QueryRowContext(ctx, query, t.Name).Scan(&last)
+	err = dialect.ScanRow(ctx, t.DB, &last, query, t.Name)
 	return min(last.Int64, math.MaxInt64-1) + 1, err
 }
 

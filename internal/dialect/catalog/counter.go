@@ -64,7 +64,7 @@ func (t Table) CounterStep(ctx context.Context) (step int64, err error) {
 	if !t.Engine.MySQLFamily() {
 		return 1, nil
 	}
-	err = t.DB.QueryRowContext(ctx, "SELECT @@auto_increment_increment").Scan(&step)
+	err = dialect.ScanRow(ctx, t.DB, &step, "SELECT @@auto_increment_increment")
 	return step, err
 }
 
@@ -108,7 +108,9 @@ func MarkPrepared(ctx context.Context, db dialect.Querier, engine dialect.Engine
 
 // WasPrepared tells any user whether prepare has run for the journal of the schema in, which
 // is empty for the connection's own. ownTable is one that only prepare creates.
-func WasPrepared(ctx context.Context, db dialect.Querier, engine dialect.Engine, in, ownTable string) (bool, error) {
+func WasPrepared(ctx context.Context, db dialect.BasicQuerier, engine dialect.Engine, in, ownTable string) (
+	bool, error,
+) {
 	query, args := "SELECT COUNT(*) FROM pg_catalog.pg_class WHERE relname = $1", []any{ownTable}
 	if engine.MySQLFamily() {
 		query, args = `SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE()
@@ -118,6 +120,6 @@ func WasPrepared(ctx context.Context, db dialect.Querier, engine dialect.Engine,
 		}
 	}
 	var n int
-	err := db.QueryRowContext(ctx, query, args...).Scan(&n)
+	err := dialect.ScanRow(ctx, db, &n, query, args...)
 	return n > 0, err
 }
