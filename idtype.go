@@ -137,6 +137,11 @@ func (id *SnowflakeID) Scan(src any) error {
 		*id = 0
 	case int64:
 		*id = SnowflakeID(v)
+	case *SnowflakeID: // ent's CreateBulk hands back the keys that it was given
+		if v == nil {
+			return id.Scan(nil)
+		}
+		*id = *v
 	case uint64, uint, int: // GORM copies another model's key through Scan
 		return id.parse(fmt.Sprint(v))
 	case []byte:

@@ -75,7 +75,8 @@ func TestNoReaderRoundsOrGuesses(t *testing.T) {
 }
 
 func TestScanAndValue(t *testing.T) {
-	for _, value := range []any{int64(oddID), uint64(oddID), oddID.String(), []byte(oddID.String())} {
+	given := oddID
+	for _, value := range []any{int64(oddID), uint64(oddID), oddID.String(), []byte(oddID.String()), &given} {
 		var id ID
 		require.NoError(t, id.Scan(value))
 		stored, err := id.Value()
@@ -84,6 +85,8 @@ func TestScanAndValue(t *testing.T) {
 		require.NoError(t, id.Scan(nil))
 		require.Zero(t, id)
 	}
+	require.NoError(t, given.Scan((*ID)(nil)))
+	require.Zero(t, given)
 }
 
 // The bytes were written by the release 07fe940.
