@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -12,20 +11,14 @@ import (
 	"github.com/gormflake/gormflake/compat/models"
 )
 
-// The generated code and the program in testdata/genapp form one package, which
-// must lie inside this module. The go command ignores folders that start with _.
 func TestGeneratedQueries(t *testing.T) {
-	dir, err := os.MkdirTemp(".", "_gen")
-	require.NoError(t, err)
-	defer os.RemoveAll(dir)
-	program := filepath.Join(dir, "main")
-	require.NoError(t, os.CopyFS(program, os.DirFS("testdata/genapp")))
-
+	program := copyProgram(t, "testdata/genapp")
 	generator := gen.NewGenerator(gen.Config{OutPath: program, Mode: gen.WithoutContext})
-	generator.ApplyBasic(models.Order{}, models.Item{})
+	generator.ApplyBasic(models.Order{}, models.Item{}, models.Refund{})
 	generator.Execute()
 
 	out, err := exec.CommandContext(t.Context(), "go", "run", "./"+filepath.ToSlash(program)).CombinedOutput()
 	require.NoError(t, err, "%s", out)
-	require.Equal(t, "snowflakes: true\nupsert: true\nfound: a with 2 items\nlater items: 1\n", string(out))
+	require.Equal(t, "snowflakes: true\nupsert: true\nfound: a with 2 items\nlater items: 1\n"+
+		"converted: 2\nas integers: 1\n", string(out))
 }

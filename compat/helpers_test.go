@@ -1,6 +1,9 @@
 package compat
 
 import (
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -11,6 +14,23 @@ import (
 	"github.com/gormflake/gormflake"
 	"github.com/gormflake/gormflake/compat/models"
 )
+
+// oddID is above 2^53 and odd, so a float would change it.
+const oddID gormflake.SnowflakeID = 847230500160961395
+
+func withID(text string) string { return strings.ReplaceAll(text, "$ID", oddID.String()) }
+
+// copyProgram copies a program to where code can be generated beside it, which must
+// be inside this module. The go command's patterns ignore folders that start with _.
+func copyProgram(t *testing.T, source string) string {
+	t.Helper()
+	dir, err := os.MkdirTemp(".", "_gen")
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
+	program := filepath.Join(dir, "main")
+	require.NoError(t, os.CopyFS(program, os.DirFS(source)))
+	return program
+}
 
 func open(t *testing.T, dialector gorm.Dialector) *gorm.DB {
 	t.Helper()
