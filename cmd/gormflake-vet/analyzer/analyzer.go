@@ -1,0 +1,138 @@
+// Package analyzer is gormflake-vet for the drivers of go/analysis, such as go vet and golangci-lint.
+//
+// Those show it one package at a time, after its imports. Each package hands on its own summary
+// and those of its imports, and reports the findings that none of its imports could see. So a
+// finding may lie in an imported package, as when WithModels is called in main.
+package analyzer
+
+import (
+	"fmt"
+	"go/token"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/tools/go/analysis"
+
+	"github.com/gormflake/gormflake/cmd/gormflake-vet/internal/check"
+	"github.com/gormflake/gormflake/cmd/gormflake-vet/internal/extract"
+	"github.com/gormflake/gormflake/cmd/gormflake-vet/internal/summary"
+)
+
+// New returns the analyzer, with the flags model and jssafe.
+func New() *analysis.Analyzer {
+	var options check.Options
+	a := &analysis.Analyzer{
+		Name:      "gormflake",
+		Doc:       "find code that would damage snowflake IDs",
+		URL:       "https://github.com/gormflake/gormflake/blob/main/docs/vet.md",
+		FactTypes: []analysis.Fact{new(seen)},
+		Run:       func(pass *analysis.Pass) (any, error) { return nil, run(pass, options) },
+	}
+	options.Register(&a.Flags)
+	return a
+}
+
+// seen is what a package and all that it imports have shown.
+type seen struct {
+	Packages []*summary.Package
+	Reported []check.Key
+}
+
+func (*seen) AFact() {}
+
+func (s *seen) String() string { return fmt.Sprintf("%d packages", len(s.Packages)) }
+
+// isUsers reports whether the package is code that the user can edit: a dependency has a version.
+func isUsers(pass *analysis.Pass) bool {
+	hasCode := false
+	for _, file := range pass.Files {
+		hasCode = hasCode || !strings.HasSuffix(pass.Fset.File(file.Pos()).Name(), "_test.go")
+	}
+	return hasCode && pass.Module != nil && pass.Module.Path != "" && pass.Module.Version == "" &&
+		!slices.Contains([]string{"std", "cmd"}, pass.Module.Path) && !extract.IsGormflake(pass.Pkg.Path())
+}
+
+func run(pass *analysis.Pass, options check.Options) error {
+	if !isUsers(pass) {
+		return nil
+	}
+	summaries, reported := map[string]*summary.Package{}, map[check.Key]bool{}
+	for _, imported := range pass.Pkg.Imports() {
+		var fact seen
+		pass.ImportPackageFact(imported, &fact)
+		for _, p := range fact.Packages {
+			summaries[p.Path] = p
+		}
+		for _, key := range fact.Reported {
+			reported[key] = true
+		}
+	}
+	summaries[pass.Pkg.Path()] = extract.Package(extract.Source{
+		Fset: pass.Fset, Files: pass.Files, Types: pass.Pkg, Info: pass.TypesInfo,
+		Summarized: func(path string) bool { return summaries[path] != nil },
+	})
+	var fact seen
+	for _, path := range slices.Sorted(maps.Keys(summaries)) {
+		fact.Packages = append(fact.Packages, summaries[path])
+	}
+	checkModels(pass, options.Models, fact.Packages)
+	findings, _ := check.Run(fact.Packages, options)
+	for _, finding := range findings {
+		fact.Reported = append(fact.Reported, finding.Key)
+		if reported[finding.Key] {
+			continue
+		}
+		if err := report(pass, finding); err != nil {
+			return err
+		}
+	}
+	pass.ExportPackageFact(&fact)
+	return nil
+}
+
+func report(pass *analysis.Pass, finding check.Finding) error {
+	file, err := fileNamed(pass, finding.Pos.File)
+	if err != nil {
+		return err
+	}
+	diagnostic := analysis.Diagnostic{
+		Pos: file.Pos(finding.Pos.Offset), Category: string(finding.Kind), Message: finding.Message,
+	}
+	var edits []analysis.TextEdit
+	for _, edit := range finding.Fix {
+		edits = append(edits, analysis.TextEdit{
+			Pos: file.Pos(edit.Offset), End: file.Pos(edit.Offset + edit.Length), NewText: []byte(edit.Text),
+		})
+	}
+	// A driver edits only the files of the package in hand.
+	if edits != nil && ownFile(pass, finding.Pos.File) != nil {
+		diagnostic.SuggestedFixes = []analysis.SuggestedFix{{Message: "Use 64 bits", TextEdits: edits}}
+	}
+	pass.Report(diagnostic)
+	return nil
+}
+
+func ownFile(pass *analysis.Pass, name string) *token.File {
+	for _, syntax := range pass.Files {
+		if file := pass.Fset.File(syntax.Pos()); file.Name() == name {
+			return file
+		}
+	}
+	return nil
+}
+
+// fileNamed returns a file of the package, or adds one of an import, which the driver may not have parsed.
+func fileNamed(pass *analysis.Pass, name string) (*token.File, error) {
+	if file := ownFile(pass, name); file != nil {
+		return file, nil
+	}
+	content, err := os.ReadFile(name)
+	if err != nil {
+		return nil, err
+	}
+	file := pass.Fset.AddFile(name, -1, len(content))
+	file.SetLinesForContent(content)
+	return file, nil
+}

@@ -1,0 +1,233 @@
+package extract
+
+import (
+	"go/constant"
+	"go/types"
+	"regexp"
+	"strings"
+
+	"github.com/gormflake/gormflake/cmd/gormflake-vet/internal/summary"
+)
+
+var (
+	jsonPackage = regexp.MustCompile(`(?i)json|/sonic`)
+	jsonReader  = regexp.MustCompile(`(?i)unmarshal|decode|bind|read|pars`)
+	jsonWriter  = regexp.MustCompile(`Marshal|Encode`)
+	// bodyReader matches the methods of web frameworks that choose a decoder by the content type.
+	bodyReader   = regexp.MustCompile(`^((Should|Must)?Bind((Body)?With)?|BodyParser)$`)
+	copierName   = regexp.MustCompile(`(?i)copy|copier|mapper|mapstructure|mergo|convert|gconv`)
+	reflectWrite = regexp.MustCompile(`^Set(Int|Uint|Float)?$`)
+	goRedis      = regexp.MustCompile(`^github.com/(redis/go-redis|go-redis/redis)(/v\d+)?$`)
+	contextRead  = regexp.MustCompile(`^(Value|Locals|(Must)?Get(U?[iI]nt(64)?)?)$`)
+	drawsID      = regexp.MustCompile(`^(Next|NextFor|Insert)$`)
+)
+
+// refusal says why a library's function, or a field of its structs, cannot take a SnowflakeID as an interface.
+func refusal(pkg *types.Package, function string) string {
+	switch {
+	case pkg == nil:
+	case goRedis.MatchString(pkg.Path()):
+		return "go-redis can neither write nor scan it"
+	case pkg.Path() == "google.golang.org/protobuf/types/known/structpb":
+		return "structpb refuses its type"
+	case pkg.Path() == "github.com/spf13/cast" && pkg.Scope().Lookup("To") == nil &&
+		strings.Contains(strings.ToLower(function), "int"):
+		// The releases that have the generic To also take named integers.
+		return "this version of spf13/cast turns it into 0"
+	}
+	return ""
+}
+
+func (e *extractor) refuse(n node, reason string) {
+	if n != "" {
+		e.out.Refusals = append(e.out.Refusals, summary.Refusal{Node: n, Reason: reason})
+	}
+}
+
+// libraryCall records what is known of a function whose source is not read.
+func (e *extractor) libraryCall(c call) node {
+	path, name := c.callee.Pkg().Path(), c.callee.Name()
+	if reason := refusal(c.callee.Pkg(), name); reason != "" {
+		taken := e.fresh()
+		e.sendInterfaces(c, taken)
+		e.refuse(taken, reason)
+	}
+	isJSON := jsonPackage.MatchString(path)
+	namesJSON := strings.Contains(strings.ToUpper(name), "JSON")
+	switch {
+	case IsGormflake(path):
+		e.gormflakeCall(c)
+	case isGORM(c.callee):
+		e.queries.calls = append(e.queries.calls, c)
+	case (isJSON || namesJSON) && jsonReader.MatchString(name), bodyReader.MatchString(name):
+		e.sendInterfaces(c, summary.JSONIn)
+		e.edge(summary.Reflects, reflects(e.function.node), summary.Assign, "")
+	case isJSON && jsonWriter.MatchString(name), namesJSON:
+		e.sendInterfaces(c, summary.JSONOut)
+	case path == "strconv" || path == "github.com/spf13/cast":
+		e.parse(c)
+	case path == "fmt":
+		return e.format(c)
+	case path == "strings" && len(c.args) > 0 && (strings.HasPrefix(name, "Trim") || name == "Split"):
+		e.edge(c.args[0].node, c.node, summary.Assign, "")
+	case path == "reflect" && reflectWrite.MatchString(name):
+		e.edge(summary.Reflects, reflects(e.function.node), summary.Assign, "")
+	case copierName.MatchString(path + "." + name):
+		e.edge(summary.Reflects, reflects(e.function.node), summary.Assign, "")
+		e.copier(c, "")
+	default:
+		e.contextValue(c)
+	}
+	e.bindTypeParameters(c)
+	return c.node
+}
+
+// sendInterfaces sends the arguments that a function takes as interfaces to one node.
+func (e *extractor) sendInterfaces(c call, to node) {
+	for i, arg := range c.args {
+		if _, t := c.parameter(i); t != nil && takesAnything(leaf(t)) {
+			e.edge(e.convert(arg, t, false), to, summary.Match, "")
+		}
+	}
+}
+
+func (e *extractor) gormflakeCall(c call) {
+	switch name := c.callee.Name(); {
+	case name == "WithModels":
+		for _, arg := range c.args {
+			e.out.Listed = append(e.out.Listed, e.describe(arg.typ))
+			// The models may have been gathered elsewhere, in a []any.
+			e.edge(arg.node, summary.Listed, summary.Match, "")
+		}
+	case name == "String":
+		e.edge(c.receiver.node, c.node, summary.Assign, "")
+	case name == "ParseID":
+		e.edge(c.args[0].node, summary.Snowflake, summary.Assign, "")
+	case name == "Fill" && len(c.args) == 2:
+		e.edge(summary.Snowflake, c.args[1].node, summary.Assign, "")
+	case drawsID.MatchString(name):
+		e.edge(summary.Snowflake, c.node, summary.Assign, "")
+	}
+}
+
+// parse follows a number into text and back.
+func (e *extractor) parse(c call) {
+	if len(c.args) == 0 || c.signature.Results().Len() == 0 {
+		return
+	}
+	t := c.signature.Results().At(0).Type()
+	e.link(c.args[0].node, c.node, t, summary.Assign, "")
+	if name := c.callee.Name(); (name == "ParseInt" || name == "ParseUint") && len(c.Args) == 3 {
+		size := c.Args[2]
+		bits := e.Info.Types[size].Value
+		if bits == nil || constant.Sign(bits) == 0 || bits.String() == "64" || bits.String() == "63" {
+			return
+		}
+		start := e.pos(size.Pos()).Offset
+		e.site(summary.Parse, c.node, c.CallExpr, nil,
+			summary.Edit{Offset: start, Length: e.pos(size.End()).Offset - start, Text: "64"})
+	} else if isNarrow(t) {
+		e.site(summary.Conversion, c.node, c.CallExpr, t)
+	}
+}
+
+func (e *extractor) format(c call) node {
+	switch name := c.callee.Name(); {
+	case name == "Sprint" && len(c.args) == 1:
+		e.edge(c.args[0].node, c.node, summary.Wrap, "")
+	case name == "Sprintf" && len(c.Args) == 2 && len(e.text(c.Args[0])) == len("%d"):
+		e.edge(c.args[1].node, c.node, summary.Wrap, "")
+	case name == "Sprintf":
+		return e.statement(c.CallExpr)
+	}
+	return c.node
+}
+
+// contextValue follows what a request's context holds under a constant key.
+func (e *extractor) contextValue(c call) {
+	name, args := c.callee.Name(), c.args
+	if c.callee.FullName() == "context.WithValue" {
+		name, args = "Set", args[1:]
+	} else if c.receiver.typ == nil || !strings.HasSuffix(qualified(deref(c.receiver.typ)), ".Context") {
+		return
+	}
+	if len(args) == 0 || args[0].expr == nil {
+		return
+	}
+	key := typeText(args[0].typ)
+	if known := e.Info.Types[args[0].expr].Value; known != nil {
+		key += known.String()
+	} else if structOf(args[0].typ) == nil {
+		return
+	}
+	held := summary.FieldNode("context", key)
+	switch {
+	case name == "Set" && len(args) == 2:
+		e.assign(args[1], held, types.NewInterfaceType(nil, nil))
+	case contextRead.MatchString(name):
+		e.edge(held, c.node, summary.Assign, "")
+		if is(c.signature.Results().At(0).Type(), types.IsInteger) {
+			e.refuse(held, sourceText(c.CallExpr)+" reads it as 0")
+		}
+	}
+}
+
+// bindTypeParameters follows values through a generic library function, such as those of slices,
+// maps and lo: what goes in as a T may come out wherever the signature has a T.
+func (e *extractor) bindTypeParameters(c call) {
+	if c.signature.TypeParams().Len() == 0 {
+		return
+	}
+	for i, arg := range c.args {
+		if _, t := c.parameter(i); t != nil && (carries(arg.typ) || structOf(arg.typ) == nil || isCollection(arg.typ)) {
+			e.bind(c.node, arg.node, t, true, 0)
+		}
+	}
+	for i := range c.signature.Results().Len() {
+		e.bind(c.node, c.result(i), c.signature.Results().At(i).Type(), false, 0)
+	}
+}
+
+func (e *extractor) bind(call, n node, t types.Type, in bool, depth int) {
+	if depth > maxDepth {
+		return
+	}
+	if variable, ok := t.(*types.TypeParam); ok {
+		if shape := collectionShape(variable); shape != nil {
+			e.bind(call, n, shape, in, depth+1)
+		} else if shared := part(call, "type", variable.Index()); in {
+			e.edge(n, shared, summary.Assign, "")
+		} else {
+			e.edge(shared, n, summary.Assign, "")
+		}
+		return
+	}
+	if qualified(t) == "iter.Seq" {
+		e.bind(call, n, types.Unalias(t).(*types.Named).TypeArgs().At(0), in, depth+1)
+		return
+	}
+	switch u := t.Underlying().(type) {
+	case *types.Map:
+		e.bind(call, keys(n), u.Key(), in, depth+1)
+	case *types.Signature:
+		for i := range u.Params().Len() {
+			e.bind(call, parameter(n, i), u.Params().At(i).Type(), !in, depth+1)
+		}
+		for i := range u.Results().Len() {
+			e.bind(call, result(n, i), u.Results().At(i).Type(), in, depth+1)
+		}
+	}
+	if inner := element(t); inner != nil {
+		e.bind(call, n, inner, in, depth+1)
+	}
+}
+
+// collectionShape returns []E for a type parameter such as S ~[]E, and otherwise nil.
+func collectionShape(variable *types.TypeParam) types.Type {
+	for embedded := range variable.Underlying().(*types.Interface).EmbeddedTypes() {
+		if union, ok := embedded.(*types.Union); ok && union.Len() == 1 && element(union.Term(0).Type()) != nil {
+			return union.Term(0).Type()
+		}
+	}
+	return nil
+}
