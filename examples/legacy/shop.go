@@ -35,6 +35,7 @@ func openShop(path string) (*shop, error) {
 	if err != nil {
 		return nil, err
 	}
+	//gormflake:ignore these orders are older than the switch
 	if _, err := db.Exec(legacySchema, oldOrders); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -47,6 +48,7 @@ func (s *shop) oldCode() error {
 	if err != nil {
 		return err
 	}
+	//gormflake:ignore this writer is retired before the switch
 	_, err = tx.Exec(`INSERT INTO orders (writer) VALUES ('old code');
 		INSERT INTO items (order_id, product) VALUES (last_insert_rowid(), 'black tea')`)
 	if err != nil {

@@ -106,7 +106,9 @@ func (e *extractor) conversion(x *ast.CallExpr, t types.Type) node {
 	from, to := e.value(x.Args[0]), e.fresh()
 	switch {
 	case isSnowflake(t):
-		e.edge(from.node, summary.Snowflake, summary.Assign, "")
+		if !e.operands[x] {
+			e.edge(from.node, summary.Snowflake, summary.Assign, "")
+		}
 	case structOf(t) != nil:
 		e.copyFields(from.typ, t, "", map[[2]string]bool{})
 	case isSnowflake(from.typ) && carries(t) && !types.IsInterface(t):

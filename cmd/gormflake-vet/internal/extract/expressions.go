@@ -30,12 +30,20 @@ func (e *extractor) eval(x ast.Expr) node {
 		n = e.statement(x)
 	default:
 		n = e.evalOnce(x)
-		if t := e.Info.TypeOf(x); t != nil && isSnowflake(t) {
+		if t := e.Info.TypeOf(x); t != nil && isSnowflake(t) && !e.isComputed(x) {
 			n = summary.Snowflake
 		}
 	}
 	e.values[x] = n
 	return n
+}
+
+// isComputed reports whether x is a part of an ID, such as id % n, which has an ID's type and is none.
+func (e *extractor) isComputed(x ast.Expr) bool {
+	if earlier := e.assigned[e.variable(x)]; earlier != nil {
+		x = earlier
+	}
+	return operator(x) != token.ILLEGAL && !isSum(x) && operator(x) != token.OR
 }
 
 func (e *extractor) evalOnce(x ast.Expr) node {
@@ -146,6 +154,9 @@ func (e *extractor) binary(x *ast.BinaryExpr) node {
 	}
 	if (x.Op == token.REM || x.Op == token.AND || x.Op == token.XOR) && !isSum(x.X) {
 		e.harmless[x.X] = true // A hash or a shard number takes the low bits on purpose.
+	}
+	if x.Op.Precedence() > token.EQL.Precedence() {
+		e.operands[ast.Unparen(x.Y)] = true
 	}
 	left, right := e.value(x.X), e.value(x.Y)
 	if !isNumber(left.typ) {

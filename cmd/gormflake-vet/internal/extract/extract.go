@@ -56,6 +56,7 @@ type extractor struct {
 	values    map[ast.Expr]node
 	assigned  map[types.Object]ast.Expr // the latest assignment in the order of the source
 	harmless  map[ast.Expr]bool         // conversions and sums that their context makes safe
+	operands  map[ast.Expr]bool         // the n of id % n, which is no ID even if converted to the type of one
 	described map[string]bool
 	function  function
 	queries   queries
@@ -70,6 +71,7 @@ func Package(source Source) *summary.Package {
 		values:    map[ast.Expr]node{},
 		assigned:  map[types.Object]ast.Expr{},
 		harmless:  map[ast.Expr]bool{},
+		operands:  map[ast.Expr]bool{},
 		described: map[string]bool{},
 	}
 	for _, file := range source.Files {

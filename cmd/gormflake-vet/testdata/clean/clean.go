@@ -49,6 +49,9 @@ func Clean(db *gorm.DB, raw *sql.DB, orders []Order, customer Customer, page str
 	_ = larger(id, 0)
 	_ = int32(larger(int64(order.Quantity), 1))
 	_ = int32(len([]int64{id}))
+	var shards int32 = 4
+	shard := order.ID % gormflake.SnowflakeID(shards)
+	_, _ = int32(shard), orders[order.ID&3]
 	n, _ := strconv.ParseInt(page, 10, 32)
 	db.Where("id >= ? AND quantity > ?", id+1, int32(n)).Limit(int(n) + 1).Find(&orders)
 	db.Model(&order).Update("quantity", gorm.Expr("quantity + ?", int32(1)))
