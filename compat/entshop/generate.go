@@ -1,5 +1,6 @@
-// Package entshop is a client that ent generated from the package schema. It is
-// checked in, so that the tests need not compile ent's generator.
+// Package entshop is a client that ent generated from the package schema and gormflake.tmpl.
+// It is checked in, because ent's generator brings Atlas and HCL, which are slow to compile.
+// Run go generate after a change to either.
 package entshop
 
 // The generator's own requirements are added to go.mod, and then removed.
