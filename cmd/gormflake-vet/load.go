@@ -3,7 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
-	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -17,7 +17,8 @@ import (
 // read from the compiler's export data, which is what keeps a run as quick as go vet.
 func (c *command) load() (named, imported []*summary.Package, err error) {
 	config := &packages.Config{
-		Dir: c.dir, Mode: packages.NeedName | packages.NeedImports | packages.NeedDeps | packages.NeedModule,
+		Dir:  c.dir,
+		Mode: packages.NeedName | packages.NeedFiles | packages.NeedImports | packages.NeedDeps | packages.NeedModule,
 	}
 	if c.tags != "" {
 		config.BuildFlags = []string{"-tags=" + c.tags}
@@ -27,29 +28,36 @@ func (c *command) load() (named, imported []*summary.Package, err error) {
 		return nil, nil, err
 	}
 	isNamed := map[string]bool{}
+	var patterns []string
 	packages.Visit(roots, nil, func(p *packages.Package) {
-		if root := slices.Contains(roots, p); root || c.isUsers(p) {
-			isNamed[p.PkgPath] = root
+		root := slices.Contains(roots, p)
+		if !root && !c.isUsers(p) {
+			return
+		}
+		isNamed[p.PkgPath] = root
+		// An import path that ends in .go would be taken for a file, and files that were named have no path.
+		if strings.HasSuffix(p.PkgPath, ".go") || p.PkgPath == "command-line-arguments" {
+			patterns = append(patterns, p.Dir+string(filepath.Separator))
+		} else {
+			patterns = append(patterns, p.PkgPath)
 		}
 	})
-	paths := slices.Sorted(maps.Keys(isNamed))
-	if slices.Contains(paths, "command-line-arguments") {
-		paths = c.patterns // Files cannot be loaded together with packages.
-	}
 	config.Mode = packages.LoadSyntax
-	loaded, err := loadPackages(config, paths)
+	loaded, err := loadPackages(config, patterns)
 	if err != nil {
 		return nil, nil, err
 	}
+	loaded = slices.DeleteFunc(loaded, func(p *packages.Package) bool { return extract.IsGormflake(p.PkgPath) })
+	own := map[string]bool{}
 	for _, p := range loaded {
-		if extract.IsGormflake(p.PkgPath) {
-			continue
-		}
+		own[p.PkgPath] = true
+	}
+	for _, p := range loaded {
 		summarized := extract.Package(extract.Source{
 			Fset: p.Fset, Files: p.Syntax, Types: p.Types, Info: p.TypesInfo,
-			Summarized: func(path string) bool { return slices.Contains(paths, path) && !extract.IsGormflake(path) },
+			Summarized: func(path string) bool { return own[path] },
 		})
-		if isNamed[p.PkgPath] {
+		if root, known := isNamed[p.PkgPath]; root || !known {
 			named = append(named, summarized)
 		} else {
 			imported = append(imported, summarized)

@@ -38,25 +38,28 @@ type Finding struct {
 
 type program struct {
 	graph
-	packages []*summary.Package
-	records  []*record
-	byName   map[string]*record
-	migrated []*record
-	json     map[node]crossing
-	ids      marks
-	refers   map[node]*record // the references, each with the model that it points to
-	findings map[Key]Finding
+	packages    []*summary.Package
+	records     []*record
+	byName      map[string]*record
+	byReference map[string]*record // the migrated models, by the names of references to them
+	migrated    []*record
+	json        map[node]crossing
+	ids         marks
+	refers      map[node]*record // the references, each with the model that it points to
+	findings    map[Key]Finding
 }
 
 // Run returns the findings in the order of the source. It also reports whether the program has any ID.
 func Run(packages []*summary.Package, options Options) (findings []Finding, hasIDs bool) {
 	p := &program{
 		graph: newGraph(packages), packages: packages,
-		byName: map[string]*record{}, refers: map[node]*record{}, findings: map[Key]Finding{},
+		byName: map[string]*record{}, byReference: map[string]*record{},
+		refers: map[node]*record{}, findings: map[Key]Finding{},
 	}
 	p.readStructs()
 	p.selectModels(options.Models)
 	p.findJSON()
+	p.findReferences()
 	p.linkColumns()
 	p.findIDs()
 
@@ -84,12 +87,10 @@ func Run(packages []*summary.Package, options Options) (findings []Finding, hasI
 func (p *program) findIDs() {
 	seeds := marks{summary.Snowflake: {origin: "a snowflake"}}
 	otherKeys, storedFields := map[node]bool{}, map[node]bool{}
+	for n, model := range p.refers {
+		seeds[n] = mark{origin: model.label(model.key)}
+	}
 	for _, r := range p.records {
-		for _, model := range p.migrated {
-			for _, f := range p.references(r, model) {
-				seeds[r.node(f)], p.refers[r.node(f)] = mark{origin: model.label(model.key)}, model
-			}
-		}
 		for f := range r.fields {
 			if f.Snowflake || f.Number && isTagged(f) || r.migrated && f == r.key {
 				seeds[r.node(f)] = mark{origin: r.label(f)}

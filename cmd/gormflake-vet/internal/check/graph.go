@@ -10,7 +10,10 @@ import (
 type node = summary.Node
 
 // graph joins the edges of all packages.
-type graph struct{ out, in map[node][]summary.Edge }
+type graph struct {
+	out, in    map[node][]summary.Edge
+	conditions marks // those that hold
+}
 
 func (g graph) add(edge summary.Edge) {
 	g.out[edge.From] = append(g.out[edge.From], edge)
@@ -18,7 +21,7 @@ func (g graph) add(edge summary.Edge) {
 }
 
 func newGraph(packages []*summary.Package) graph {
-	g := graph{map[node][]summary.Edge{}, map[node][]summary.Edge{}}
+	g := graph{out: map[node][]summary.Edge{}, in: map[node][]summary.Edge{}}
 	var conditional []summary.Edge
 	for _, p := range packages {
 		for _, edge := range p.Edges {
@@ -29,9 +32,9 @@ func newGraph(packages []*summary.Package) graph {
 			}
 		}
 	}
-	copiers := g.reach(marks{summary.Reflects: {}}, walk{kinds: []summary.EdgeKind{summary.Assign}})
+	g.conditions = g.reach(marks{summary.True: {}}, walk{kinds: []summary.EdgeKind{summary.Assign}})
 	for _, edge := range conditional {
-		if copiers.has(edge.If) {
+		if g.conditions.has(edge.If) {
 			g.add(edge)
 		}
 	}

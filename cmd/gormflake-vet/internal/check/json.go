@@ -10,7 +10,7 @@ import (
 const (
 	leaves  = "leaves in JSON"
 	arrives = "arrives in JSON"
-	tagged  = "is in JSON"
+	tagged  = "is tagged for JSON"
 )
 
 // crossing says how a field or a box gets into JSON or out of it, and where.

@@ -1,7 +1,7 @@
 package check
 
 import (
-	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -116,123 +116,22 @@ func (p *program) selectModels(named []Model) {
 		chosen := slices.Contains(listed, r.Name) || slices.ContainsFunc(named, func(m Model) bool { return m.names(r) })
 		// A request or a response may have a SnowflakeID named ID too, and has no table.
 		_, optedOut := r.key.Gorm["SNOWFLAKE"]
-		typed := r.key.Snowflake && !optedOut && (r.Model || !r.key.JSONTag || !isMessage(r))
+		typed := r.key.Snowflake && !optedOut && (r.Model || !r.key.JSONTag || r.Package != "" && !messageName.MatchString(r.Short))
 		r.migrated = chosen || typed || isTagged(r.key)
 		r.Model = r.Model || r.migrated
 	}
 	for _, r := range p.records {
-		if r.migrated {
+		if r.migrated && !baseName.MatchString(r.Short) {
 			p.migrated = append(p.migrated, r)
-		}
-	}
-}
-
-func isMessage(r *record) bool {
-	return r.Package == "" || slices.ContainsFunc([]string{"req", "request", "resp", "response", "dto", "vo", "view"},
-		func(suffix string) bool { return strings.HasSuffix(strings.ToLower(r.Short), suffix) })
-}
-
-func plainName(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
-
-// isNamedAfter reports whether a field or a column has the name of a reference to the model, or of several.
-func isNamedAfter(name string, model *record) bool {
-	name, key := strings.TrimSuffix(strings.TrimSuffix(plainName(name), "list"), "s"), plainName(model.key.Name)
-	short := plainName(model.Short)
-	return name == short+key || name == short+"id" || name == strings.TrimSuffix(short, "model")+"id" ||
-		name == key && key != "id" && strings.HasSuffix(key, "id")
-}
-
-// references returns the fields of r that GORM's conventions and tags make references to the model.
-func (p *program) references(r, model *record) (found []*summary.Field) {
-	var names []string
-	refersToKey := func(f *summary.Field) bool {
-		return plainName(cmp.Or(f.Gorm["REFERENCES"], model.key.Name)) == plainName(model.key.Name) &&
-			!hasSetting(f, "MANY2MANY")
-	}
-	for f := range r.fields {
-		if f.Target == model.Name && !f.Many && refersToKey(f) {
-			names = append(names, plainName(cmp.Or(f.Gorm["FOREIGNKEY"], f.Name+model.key.Name)))
-		}
-	}
-	owned := false
-	for f := range model.fields {
-		if f.Target != r.Name || !refersToKey(f) {
-			continue
-		}
-		owned = true
-		name := plainName(f.Gorm["FOREIGNKEY"])
-		belongsTo := !f.Many && model.find(func(f *summary.Field) bool { return plainName(f.Name) == name }) != nil
-		if !belongsTo {
-			names = append(names, name)
-		}
-		if owner := f.Gorm["POLYMORPHIC"]; owner != "" {
-			names = append(names, plainName(owner)+"id")
-		}
-	}
-	stored := r.Model || owned || r.key != nil && r.Package == model.Package
-	for f := range r.fields {
-		related := f != r.key && slices.Contains(names, plainName(f.Name))
-		if f.Number && (related || (stored || p.inJSON(r, f) != "") && isNamedAfter(f.Name, model)) {
-			found = append(found, f)
-		}
-	}
-	return found
-}
-
-// tablesOf returns the structs that a query may be about.
-func (p *program) tablesOf(model, table string) (found []*record) {
-	for _, r := range p.records {
-		if r.Model && slices.Contains(r.tables, table) {
-			found = append(found, r)
-		}
-	}
-	// A table of one letter or two is an alias that was defined out of sight.
-	if found == nil && len(table) <= 2 {
-		return p.known([]string{model})
-	}
-	return found
-}
-
-// linkColumns joins the queries' values to the fields of their columns.
-func (p *program) linkColumns() {
-	link := func(c summary.Column, field node) {
-		if c.Read {
-			p.add(summary.Edge{From: field, To: c.Node, Kind: summary.Promote})
-		} else {
-			p.add(summary.Edge{From: c.Node, To: field, Kind: summary.Match})
-		}
-	}
-	for _, pkg := range p.packages {
-		for _, c := range pkg.Columns {
-			found := false
-			for _, r := range p.tablesOf(c.Model, c.Table) {
-				f := r.find(func(f *summary.Field) bool { return f.Column == c.Name || c.Name == "" && f == r.key })
-				if f != nil {
-					found = true
-					link(c, r.node(f))
-				}
-			}
-			for _, model := range p.migrated {
-				if !found && isNamedAfter(c.Name, model) {
-					link(c, model.node(model.key))
-				}
-			}
-		}
-		for _, scan := range pkg.Scans {
-			for _, into := range p.known([]string{scan.Into}) {
-				for _, from := range p.tablesOf(scan.Model, scan.Table) {
-					p.linkScan(from, into, scan.Except)
-				}
+			for _, name := range referenceNames(r) {
+				p.byReference[name] = r
 			}
 		}
 	}
 }
 
-func (p *program) linkScan(from, into *record, except []string) {
-	for target := range into.fields {
-		source := from.find(func(f *summary.Field) bool { return f.Column == target.Column })
-		if source != nil && from != into && !slices.Contains(except, target.Column) {
-			p.add(summary.Edge{From: from.node(source), To: into.node(target), Kind: summary.Promote})
-		}
-	}
-}
+var (
+	messageName = regexp.MustCompile(`(?:^|[a-z])(Req|Request|Resp|Response|DTO|Dto|VO|View|Params?)$`)
+	// baseName matches a struct that is only embedded, and has no table of its own.
+	baseName = regexp.MustCompile(`(?i)^(base)?(model|entity)?$`)
+)

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -130,11 +131,13 @@ func (p *program) reportSites() {
 		case summary.JSONFloat:
 			report(JSON, "reads %s as a JSON number, which has been rounded: "+
 				"decode into a struct with a gormflake.SnowflakeID", origin)
+		case summary.JSONText:
+			report(JSON, "writes %s into JSON as a plain number, which JavaScript rounds: put quotes around it", origin)
 		case summary.Arithmetic:
 			report(Arithmetic, "counts with %s, but snowflakes are not consecutive: "+
 				"find neighbours with id > ? ORDER BY id, and count rows with COUNT", origin)
 		case summary.Index:
-			report(Arithmetic, "uses %s as an index, but snowflakes are not small: use a map", origin)
+			report(Arithmetic, "uses %s as an index or a length, but snowflakes are not small: use a map", origin)
 		}
 	}
 }
@@ -145,11 +148,13 @@ func (p *program) reportInserts() {
 	inserts := marks{}
 	for _, pkg := range p.packages {
 		for _, insert := range pkg.Inserts {
-			i := slices.IndexFunc(p.migrated, func(r *record) bool { return slices.Contains(r.tables, insert.Table) })
+			i := slices.IndexFunc(p.migrated, func(r *record) bool {
+				return r.Name == insert.Model || slices.Contains(r.tables, insert.Table)
+			})
 			if i < 0 || !run.has(insert.Node) {
 				continue
 			}
-			inserts[insert.Node] = mark{origin: insert.Table}
+			inserts[insert.Node] = mark{origin: cmp.Or(insert.Table, p.migrated[i].tables[0])}
 			if key := p.migrated[i].key.Column; !insert.Positional && !slices.Contains(insert.Columns, key) {
 				p.report(insert.Pos, Insert, nil, fmt.Sprintf(
 					"this INSERT INTO %s gives no %s, and will fail once the table takes only snowflakes: %s",

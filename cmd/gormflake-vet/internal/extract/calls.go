@@ -77,6 +77,7 @@ func (e *extractor) call(x *ast.CallExpr) node {
 		return e.libraryCall(c)
 	}
 	e.enter(c, target.node)
+	e.passKeys(c, target.node)
 	e.edge(reflects(target.node), reflects(e.function.node), summary.Assign, "")
 	e.copier(c, reflects(target.node))
 	return c.node
@@ -110,7 +111,7 @@ func (e *extractor) conversion(x *ast.CallExpr, t types.Type) node {
 			e.edge(from.node, summary.Snowflake, summary.Assign, "")
 		}
 	case structOf(t) != nil:
-		e.copyFields(from.typ, t, "", map[[2]string]bool{})
+		e.copyFields(from.typ, t, "", nil)
 	case isSnowflake(from.typ) && carries(t) && !types.IsInterface(t):
 		e.edge(from.node, to, summary.Assign, "")
 	default:
@@ -141,13 +142,17 @@ func (e *extractor) builtin(x *ast.CallExpr, name string) node {
 		for _, arg := range args {
 			e.assign(arg, n, t)
 		}
+	case "make":
+		if _, slice := t.Underlying().(*types.Slice); slice && len(args) > 1 {
+			e.site(summary.Index, args[1].node, x, nil)
+		}
 	case "copy":
 		e.assign(args[1], args[0].node, args[0].typ)
 	}
 	return n
 }
 
-// reflects is a node that summary.Reflects leads to if the function can fill a struct of any type.
+// reflects is the condition that the function can fill a struct of any type.
 func reflects(function node) node { return part(function, "reflects", 0) }
 
 var (
@@ -171,12 +176,12 @@ func (e *extractor) copier(c call, condition node) {
 		if tuple, ok := returned.(*types.Tuple); ok {
 			returned = tuple.At(0).Type()
 		}
-		e.copyFields(structs[0], returned, condition, map[[2]string]bool{})
+		e.copyFields(structs[0], returned, condition, nil)
 	case len(structs) == 2:
 		to, from := structs[0], structs[1]
 		if deref(to) == to || sourceName.MatchString(names[0]) || targetName.MatchString(names[1]) {
 			to, from = from, to
 		}
-		e.copyFields(from, to, condition, map[[2]string]bool{})
+		e.copyFields(from, to, condition, nil)
 	}
 }

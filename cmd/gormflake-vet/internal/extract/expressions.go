@@ -5,6 +5,7 @@ import (
 	"go/constant"
 	"go/token"
 	"go/types"
+	"strings"
 
 	"github.com/gormflake/gormflake/cmd/gormflake-vet/internal/summary"
 )
@@ -206,6 +207,9 @@ func (e *extractor) assertion(x *ast.TypeAssertExpr) node {
 func (e *extractor) literal(x *ast.CompositeLit, owner types.Type) node {
 	t, n := deref(e.Info.TypeOf(x)), e.fresh()
 	fields, isStruct := t.Underlying().(*types.Struct)
+	if strings.HasSuffix(qualified(t), ".MapClaims") { // A JSON Web Token is JSON.
+		e.edge(n, summary.JSONOut, summary.Match, "")
+	}
 	for i, item := range x.Elts {
 		var key ast.Expr
 		if pair, ok := item.(*ast.KeyValueExpr); ok {

@@ -76,7 +76,11 @@ func (e *extractor) store(v value, collection node, t types.Type) {
 
 // convert returns the node of v as a value of type t, which is a box if t is an interface and v is not.
 func (e *extractor) convert(v value, t types.Type, follow bool) node {
-	if t == nil || v.typ == nil || !types.IsInterface(leaf(t)) {
+	if t == nil || v.typ == nil {
+		return v.node
+	}
+	if !types.IsInterface(leaf(t)) {
+		e.copyFields(v.typ, t, "", nil) // A struct without a name is assigned to any of the same form.
 		return v.node
 	}
 	if !takesAnything(leaf(t)) {

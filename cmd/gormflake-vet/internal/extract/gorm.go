@@ -26,7 +26,14 @@ var (
 type queries struct {
 	calls      []call
 	kept       map[*ast.CallExpr]types.Object // the variable to which a chain of calls is assigned
+	scans      []scan
 	lastInsert node
+}
+
+// scan is a call of Scan on the row or the rows that an expression gave.
+type scan struct {
+	rows    ast.Expr
+	targets []value
 }
 
 // chain is a row of calls such as db.Where(...).First(...), from the last to the first.
@@ -37,6 +44,51 @@ type chain struct {
 
 func isGORM(f *types.Func) bool {
 	return f != nil && f.Pkg() != nil && (f.Pkg().Path() == "gorm.io/gorm" || f.Pkg().Path() == "github.com/jinzhu/gorm")
+}
+
+func (e *extractor) gormCall(c call) {
+	e.queries.calls = append(e.queries.calls, c)
+	if c.callee.Name() == "Create" && len(c.args) > 0 {
+		// A later SELECT LAST_INSERT_ID() is about this row.
+		e.queries.lastInsert = e.fresh()
+		e.edge(e.queries.lastInsert, summary.SQL, summary.Match, "")
+		e.out.Inserts = append(e.out.Inserts, summary.Insert{
+			Node: e.queries.lastInsert, Model: e.structName(c.args[len(c.args)-1].typ), Positional: true,
+		})
+	}
+}
+
+// isKey is the condition that a generic function looks its model up by this parameter.
+func isKey(parameter node) node { return part(parameter, "is key", 0) }
+
+// passKeys ties the arguments of a generic function or method, such as Repository[Order].Get, to the model's key.
+func (e *extractor) passKeys(c call, target node) {
+	var arguments *types.TypeList
+	name := ast.Unparen(c.Fun)
+	if index, ok := name.(*ast.IndexExpr); ok {
+		name = index.X
+	}
+	if selector, ok := name.(*ast.SelectorExpr); ok {
+		name = selector.Sel
+	}
+	if name, ok := name.(*ast.Ident); ok {
+		arguments = e.Info.Instances[name].TypeArgs
+		if method, ok := e.Info.Uses[name].(*types.Func); ok && method.Signature().Recv() != nil {
+			if owner, ok := deref(method.Signature().Recv().Type()).(*types.Named); ok {
+				arguments = owner.TypeArgs()
+			}
+		}
+	}
+	if arguments.Len() == 0 || structOf(arguments.At(0)) == nil {
+		return
+	}
+	for i, arg := range c.args {
+		if index, _ := c.parameter(i); arg.node != "" && carries(arg.typ) {
+			e.out.Columns = append(e.out.Columns, summary.Column{
+				Node: arg.node, Model: e.structName(arguments.At(0)), If: isKey(parameter(target, index)),
+			})
+		}
+	}
 }
 
 func (e *extractor) noteQuery(variable types.Object, x ast.Expr) {
@@ -87,39 +139,43 @@ func (e *extractor) finishQueries() {
 	e.queries = queries{}
 }
 
-func (e *extractor) stored(t types.Type) string {
-	name := e.describe(t)
-	if name != "" {
-		e.out.Stored = append(e.out.Stored, name)
-	}
-	return name
-}
-
-// namedScope is what Model, Table or gorm.G says.
-func (e *extractor) namedScope(current chain) (in scope) {
-	for _, c := range current.calls {
-		switch name := c.callee.Name(); {
-		case name == "Model" && len(c.args) == 1:
-			in.model = e.stored(c.args[0].typ)
-		case name == "Table" && len(c.args) > 0:
-			in.table = sqltext.Read("from " + e.text(c.Args[0])).Table
-		case name == "G":
-			if generic, ok := e.Info.TypeOf(c.CallExpr).(*types.Named); ok && generic.TypeArgs().Len() == 1 {
-				in.model = e.stored(generic.TypeArgs().At(0))
-			}
-		}
+// stored records that t is a model, and returns the scope of a query of it.
+func (e *extractor) stored(t types.Type) scope {
+	_, generic := leaf(t).(*types.TypeParam)
+	in := scope{model: e.describe(t), generic: generic}
+	if in.model != "" {
+		e.out.Stored = append(e.out.Stored, in.model)
 	}
 	return in
 }
 
-// rowScope is the model that a chain reads or writes.
-func (e *extractor) rowScope(current chain) scope {
+// namedScope is what Model, Table or gorm.G says.
+func (e *extractor) namedScope(current chain) (in scope) {
+	var table string
 	for _, c := range current.calls {
-		if takesRows.MatchString(c.callee.Name()) && len(c.args) > 0 && structOf(c.args[0].typ) != nil {
-			return scope{model: e.stored(c.args[0].typ)}
+		switch name := c.callee.Name(); {
+		case name == "Model" && len(c.args) == 1:
+			in = e.stored(c.args[0].typ)
+		case name == "Table" && len(c.args) > 0:
+			table = sqltext.Read("from " + e.text(c.Args[0])).Table
+		case name == "G":
+			if generic, ok := e.Info.TypeOf(c.CallExpr).(*types.Named); ok && generic.TypeArgs().Len() == 1 {
+				in = e.stored(generic.TypeArgs().At(0))
+			}
 		}
 	}
-	return scope{}
+	in.table = table
+	return in
+}
+
+// rowScope is the model that a chain reads or writes.
+func (e *extractor) rowScope(current chain) (in scope) {
+	for _, c := range current.calls {
+		if takesRows.MatchString(c.callee.Name()) && len(c.args) > 0 {
+			in = cmp.Or(in, e.stored(c.args[0].typ))
+		}
+	}
+	return in
 }
 
 func (e *extractor) readChain(current chain, in scope) {
@@ -161,6 +217,11 @@ func (e *extractor) readChain(current chain, in scope) {
 		}
 		if readsRows.MatchString(name) {
 			e.readOutputs(selected, in, c.args[:1])
+		}
+	}
+	for _, s := range e.queries.scans {
+		if s.rows == current.calls[0].CallExpr {
+			e.readOutputs(selected, in, s.targets)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 var (
 	jsonPackage = regexp.MustCompile(`(?i)json|/sonic`)
 	jsonReader  = regexp.MustCompile(`(?i)unmarshal|decode|bind|read|pars`)
+	jsonMember  = regexp.MustCompile(`[{,]\s*"[^"]+"\s*:\s*$`)
 	jsonWriter  = regexp.MustCompile(`Marshal|Encode`)
 	// bodyReader matches the methods of web frameworks that choose a decoder by the content type.
 	bodyReader   = regexp.MustCompile(`^((Should|Must)?Bind((Body)?With)?|BodyParser)$`)
@@ -52,34 +53,59 @@ func (e *extractor) libraryCall(c call) node {
 		e.sendInterfaces(c, taken)
 		e.refuse(taken, reason)
 	}
+	if goRedis.MatchString(path) && (name == "HSet" || name == "HMSet") {
+		e.refuseHashFields(c)
+	}
 	isJSON := jsonPackage.MatchString(path)
 	namesJSON := strings.Contains(strings.ToUpper(name), "JSON")
 	switch {
 	case IsGormflake(path):
 		e.gormflakeCall(c)
 	case isGORM(c.callee):
-		e.queries.calls = append(e.queries.calls, c)
+		e.gormCall(c)
 	case (isJSON || namesJSON) && jsonReader.MatchString(name), bodyReader.MatchString(name):
 		e.sendInterfaces(c, summary.JSONIn)
-		e.edge(summary.Reflects, reflects(e.function.node), summary.Assign, "")
+		e.edge(summary.True, reflects(e.function.node), summary.Assign, "")
 	case isJSON && jsonWriter.MatchString(name), namesJSON:
 		e.sendInterfaces(c, summary.JSONOut)
+	case name == "NewWithClaims" && len(c.args) > 1:
+		e.edge(e.convert(c.args[1], anyType, false), summary.JSONOut, summary.Match, "")
 	case path == "strconv" || path == "github.com/spf13/cast":
 		e.parse(c)
+	case c.callee.FullName() == "(encoding/json.Number).Float64":
+		e.site(summary.Conversion, c.node, c.CallExpr, types.Typ[types.Float64])
+	case strings.HasPrefix(path, "math/rand") && len(c.args) == 1:
+		e.site(summary.Arithmetic, c.args[0].node, c.CallExpr, nil)
 	case path == "fmt":
 		return e.format(c)
 	case path == "strings" && len(c.args) > 0 && (strings.HasPrefix(name, "Trim") || name == "Split"):
 		e.edge(c.args[0].node, c.node, summary.Assign, "")
 	case path == "reflect" && reflectWrite.MatchString(name):
-		e.edge(summary.Reflects, reflects(e.function.node), summary.Assign, "")
+		e.edge(summary.True, reflects(e.function.node), summary.Assign, "")
 	case copierName.MatchString(path + "." + name):
-		e.edge(summary.Reflects, reflects(e.function.node), summary.Assign, "")
+		e.edge(summary.True, reflects(e.function.node), summary.Assign, "")
 		e.copier(c, "")
 	default:
 		e.contextValue(c)
 	}
 	e.bindTypeParameters(c)
 	return c.node
+}
+
+// refuseHashFields finds the SnowflakeIDs in a struct that go-redis writes field by field.
+func (e *extractor) refuseHashFields(c call) {
+	for _, arg := range c.args {
+		for _, m := range members(arg.typ) {
+			if tag := m.tag.Get("redis"); tag == "" || tag == "-" || !isSnowflake(m.Type()) || arg.expr == nil {
+				continue
+			}
+			box := summary.Box{
+				Node: e.fresh(), Pos: e.pos(arg.expr.Pos()), Text: sourceText(arg.expr) + "." + m.Name(), Snowflake: true,
+			}
+			e.out.Boxes = append(e.out.Boxes, box)
+			e.refuse(box.Node, refusal(c.callee.Pkg(), ""))
+		}
+	}
 }
 
 // sendInterfaces sends the arguments that a function takes as interfaces to one node.
@@ -131,7 +157,22 @@ func (e *extractor) parse(c call) {
 	}
 }
 
+// formatJSON finds the numbers that a format such as {"id":%d} leaves without quotes.
+func (e *extractor) formatJSON(c call) {
+	first := c.signature.Params().Len() - 1
+	if !strings.HasSuffix(c.callee.Name(), "f") || c.callee.Name() == "Errorf" || len(c.Args) <= first || first < 1 {
+		return
+	}
+	pieces := formatVerb.Split(strings.ReplaceAll(e.text(c.Args[first-1]), "%%", ""), -1)
+	for i, arg := range c.args[first:] {
+		if i < len(pieces)-1 && jsonMember.MatchString(pieces[i]) && isNumber(arg.typ) && arg.expr != nil {
+			e.site(summary.JSONText, arg.node, arg.expr, nil)
+		}
+	}
+}
+
 func (e *extractor) format(c call) node {
+	e.formatJSON(c)
 	switch name := c.callee.Name(); {
 	case name == "Sprint" && len(c.args) == 1:
 		e.edge(c.args[0].node, c.node, summary.Wrap, "")
@@ -163,7 +204,7 @@ func (e *extractor) contextValue(c call) {
 	held := summary.FieldNode("context", key)
 	switch {
 	case name == "Set" && len(args) == 2:
-		e.assign(args[1], held, types.NewInterfaceType(nil, nil))
+		e.assign(args[1], held, anyType)
 	case contextRead.MatchString(name):
 		e.edge(held, c.node, summary.Assign, "")
 		if is(c.signature.Results().At(0).Type(), types.IsInteger) {

@@ -19,7 +19,7 @@ const unknownText = " § "
 var (
 	// runsSQL matches the methods of database/sql, GORM, sqlx, pgx and their like that take a statement.
 	runsSQL    = regexp.MustCompile(`^(Must|Named|New)?(Exec|Query|Raw|Prepare)|^(Get|Select)(Context)?$`)
-	formatVerb = regexp.MustCompile(`%[a-z]`)
+	formatVerb = regexp.MustCompile(`%[-+#\d.]*[a-zA-Z]`)
 )
 
 // text returns as much of a string as the source shows.
@@ -119,6 +119,8 @@ func (e *extractor) readStatementCall(c call) {
 		e.site(summary.LastInsertID, c.receiver.node, c.CallExpr, nil)
 	case name == "Scan" && !isGORM(c.callee):
 		e.readOutputs(sqltext.Read(e.earlierStatement(c.receiver.expr)), scope{}, c.args)
+		rows := cmp.Or(e.assigned[e.variable(c.receiver.expr)], c.receiver.expr)
+		e.queries.scans = append(e.queries.scans, scan{rows, c.args})
 	case !runsSQL.MatchString(name):
 	case strings.HasSuffix(qualified(deref(c.receiver.typ)), "Stmt"):
 		e.edge(c.receiver.node, c.node, summary.Result, "")
@@ -153,9 +155,15 @@ func (e *extractor) readStatementCall(c call) {
 }
 
 // scope is the model or the table that a query is about.
-type scope struct{ model, table string }
+type scope struct {
+	model, table string
+	generic      bool // the model is a type parameter
+}
 
 func (e *extractor) column(n node, in scope, column sqltext.Column, read bool) {
+	if in.generic && !read && (column.Name == "" || column.Name == "id") {
+		e.edge(summary.True, isKey(n), summary.Assign, "")
+	}
 	if n != "" {
 		e.out.Columns = append(e.out.Columns, summary.Column{
 			Node: n, Model: in.model, Table: cmp.Or(column.Table, in.table), Name: column.Name, Read: read,

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"go/ast"
 	"go/types"
-	"hash/fnv"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -64,9 +64,13 @@ func (e *extractor) structName(t types.Type) string {
 	}
 	named, ok := types.Unalias(leaf(t)).(*types.Named)
 	if !ok {
-		hash := fnv.New64a()
-		hash.Write([]byte(types.TypeString(structOf(t), nil)))
-		return fmt.Sprintf("struct %x", hash.Sum64())
+		if structOf(t).NumFields() == 0 {
+			return "struct{}"
+		}
+		// Two handlers may declare the same struct for different IDs, so it goes by its place.
+		first := structOf(t).Field(0)
+		at := e.pos(first.Pos())
+		return fmt.Sprint(first.Pkg(), filepath.Base(at.File), ":", at.Line, first.Name())
 	}
 	if object := named.Obj(); object.Pkg() == e.Types && object.Parent() != e.Types.Scope() {
 		return fmt.Sprint(qualified(named), " ", object.Pos())
@@ -195,6 +199,9 @@ func (e *extractor) copyFields(from, to types.Type, condition node, seen map[[2]
 	pair := [2]string{e.structName(from), e.structName(to)}
 	if pair[0] == "" || pair[1] == "" || pair[0] == pair[1] || seen[pair] {
 		return
+	}
+	if seen == nil {
+		seen = map[[2]string]bool{}
 	}
 	seen[pair] = true
 	sources := members(from)

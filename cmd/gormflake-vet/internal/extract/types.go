@@ -8,6 +8,8 @@ import (
 // maxDepth ends the descent into a type that holds itself, such as type T []T.
 const maxDepth = 6
 
+var anyType = types.Universe.Lookup("any").Type()
+
 func typeText(t types.Type) string {
 	if t == nil {
 		return ""

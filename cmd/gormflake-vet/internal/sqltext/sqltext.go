@@ -261,7 +261,8 @@ func (r *reader) readInsert(i int) {
 			insert.Columns = append(insert.Columns, column.Name)
 		}
 	case "set":
-		for _, at := range r.list(i + 1) {
+		columns := r.list(i + 1)
+		for _, at := range columns[:len(columns)-1] {
 			insert.Columns = append(insert.Columns, r.at(at))
 		}
 	case "default":

@@ -15,7 +15,7 @@ const (
 	JSONIn    Node = "@json in"
 	SQL       Node = "@sql" // the text that is sent to a database
 	Listed    Node = "@WithModels"
-	Reflects  Node = "@reflection" // leads to the functions that fill a value of any type
+	True      Node = "@true" // leads to each condition that holds, such as that a function copies structs
 )
 
 // FieldNode is one node for that field of all values of a struct type. A promoted field belongs
@@ -45,7 +45,7 @@ type Edge struct {
 	From, To Node
 	Kind     EdgeKind
 	Call     Node // pairs an Enter with its Leave
-	If       Node // if set, the edge exists only where Reflects leads to this node
+	If       Node // if set, the edge exists only where True leads to this node
 }
 
 // Pos is a place in a source file.
@@ -114,6 +114,7 @@ const (
 	Parse
 	Variable
 	JSONFloat
+	JSONText
 	Arithmetic
 	Index
 	LastInsertID
@@ -133,6 +134,7 @@ type Column struct {
 	Node         Node
 	Model, Table string // either or both may be unknown
 	Name         string // empty for the primary key
+	If           Node   // as in an Edge
 	Read         bool   // the column fills the node; otherwise the node is compared with it or stored in it
 }
 
@@ -147,6 +149,7 @@ type Insert struct {
 	Node        Node
 	Pos         Pos
 	Table       string
+	Model       string   // in place of Table, for a Create
 	Columns     []string // those that get a value
 	Positional  bool     // it lists no columns, and its first value may be a key
 	ReadsLastID bool     // the same text asks for the last insert ID

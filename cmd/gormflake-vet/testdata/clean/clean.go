@@ -19,6 +19,13 @@ type Order struct {
 	Quantity        int   `json:"quantity"`
 }
 
+type Model struct{ ID gormflake.SnowflakeID }
+
+type Car struct {
+	Model
+	ModelID int32
+}
+
 type Customer struct {
 	ID  int32 `json:"id"`
 	Age int

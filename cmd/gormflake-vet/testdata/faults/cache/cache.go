@@ -9,6 +9,10 @@ import (
 
 type userKey struct{}
 
+type hash struct {
+	ID gormflake.SnowflakeID `redis:"id"`
+}
+
 func put(ctx context.Context, r *redis.Client, value any) { r.Set(ctx, "key", value, 0) }
 
 func Remember(ctx context.Context, r *redis.Client, id gormflake.SnowflakeID) {
@@ -16,6 +20,7 @@ func Remember(ctx context.Context, r *redis.Client, id gormflake.SnowflakeID) {
 	put(ctx, r, int64(id))
 	r.Set(ctx, id.String(), id.String(), 0)
 	r.HSet(ctx, "key", map[string]any{"id": id}) // want `go-redis`
+	r.HSet(ctx, "key", hash{id})                 // want `ID holds a gormflake.SnowflakeID`
 	r.ZAdd(ctx, "key", redis.Z{
 		Score:  float64(id), // want `turns a snowflake into float64`
 		Member: id,          // want `go-redis`

@@ -37,7 +37,7 @@ type Parcel struct {
 }
 
 type Ticket struct {
-	No int64 `gorm:"primaryKey;snowflake" json:"no"` // want `Ticket.No is in JSON as a plain number`
+	No int64 `gorm:"primaryKey;snowflake" json:"no"` // want `Ticket.No is tagged for JSON as a plain number`
 }
 
 func (Ticket) TableName() string { return "help_desk" }

@@ -1,0 +1,49 @@
+package store
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand"
+
+	"gorm.io/gorm"
+
+	"shop/faults/model"
+)
+
+type Repository[T any] struct{ db *gorm.DB }
+
+func (r *Repository[T]) Get(id uint, limit uint) (row T) {
+	r.db.Limit(int(limit)).First(&row, id)
+	return row
+}
+
+type OrderRepository struct{ *Repository[model.Order] }
+
+func Forms(orders OrderRepository, products Repository[model.Product], body []byte) {
+	var product struct {
+		ID uint `json:"id"`
+	}
+	var order struct {
+		ID uint `json:"id"` // want `arrives in JSON`
+	}
+	json.Unmarshal(body, &product)
+	json.Unmarshal(body, &order)
+	products.Get(product.ID, 1)
+	orders.Get(order.ID, product.ID)
+}
+
+func Highest(db *gorm.DB, order model.Order) string {
+	var highest int
+	db.Model(&order).Select("max(id)").Row().Scan(&highest)
+	_ = rand.Intn(highest)    // want `not consecutive`
+	_ = make([]bool, highest) // want `as an index or a length`
+	_ = make(map[int]bool, highest)
+
+	db.Create(&order)
+	db.Raw("SELECT LAST_INSERT_ID()") // want `reads the counter of orders`
+	db.Create(&model.Product{})
+	db.Raw("SELECT LAST_INSERT_ID()")
+
+	_ = fmt.Sprintf(`{"total":%d,"id":"%d"}`, order.Total, order.ID)
+	return fmt.Sprintf(`{"total":%d,"id":%d}`, order.Total, order.ID) // want `put quotes around it`
+}
