@@ -185,3 +185,45 @@ func TestAKeyThatTheDatabaseChoosesBadlyIsNeverSilent(t *testing.T) {
 		require.Len(t, fresh.log.about("gormflake.WithModels"), 1)
 	})
 }
+
+func TestABareTableGetsNoKeyThatIsNamedAfterAnotherTable(t *testing.T) {
+	each(t, func(t *testing.T, db app) {
+		db.raw.Run(t, "CREATE TABLE user_settings (user_id bigint NOT NULL PRIMARY KEY, n int)",
+			"CREATE TABLE t_categories (category_id bigint NOT NULL PRIMARY KEY, n int)")
+		category := map[string]any{"n": 1}
+		require.NoError(t, db.Table("t_categories").Create(category).Error)
+		require.Equal(t, 1, db.count(t, "t_categories WHERE category_id = ?", category["category_id"]))
+		for _, user := range []any{category["category_id"], 7} {
+			err := start(t, db.raw).Table("user_settings").Create(map[string]any{"n": 1}).Error
+			require.Regexp(t, `(?i)not.null|default value`, err)
+			require.NoError(t, db.Table("user_settings").Create(map[string]any{"user_id": user}).Error)
+		}
+	})
+}
+
+func TestABareTableLeavesTheSnapshotOfATransactionAlone(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, func(t *testing.T, raw *testdb.DB) {
+		raw.Run(t, "CREATE TABLE logs (id bigint AUTO_INCREMENT PRIMARY KEY, n int)", "INSERT INTO logs (n) VALUES (0)")
+		db := start(t, raw)
+		insert := func(tx *gorm.DB) error { return tx.Table("logs").Create(map[string]any{"n": 1}).Error }
+		seesALaterRow := func() bool {
+			tx := db.Begin()
+			defer tx.Rollback()
+			require.NoError(t, insert(tx))
+			raw.Run(t, "INSERT INTO logs (n) VALUES (2)")
+			var seen int64
+			require.NoError(t, tx.Table("logs").Where("n = 2").Count(&seen).Error)
+			return int(seen) == db.count(t, "logs WHERE n = 2")
+		}
+		require.True(t, seesALaterRow() || raw.Engine == dialect.MySQL, "only MySQL's catalog is read in a snapshot")
+		time.Sleep(journal.RecheckEvery)
+		require.True(t, seesALaterRow())
+
+		runMigration(t, raw, migrate.Request{Tables: []string{"logs"}, Action: migrate.Prepare})
+		runMigration(t, raw, migrate.Request{Tables: []string{"logs"}, Action: migrate.Switch, Force: true})
+		require.True(t, dialect.MetFence(db.Transaction(insert)))
+		require.NoError(t, db.Transaction(insert))
+		require.Equal(t, 1, db.count(t, "logs WHERE id > ?", lowestSnowflake))
+	}, mysqlFamily...)
+}

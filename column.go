@@ -53,7 +53,7 @@ func sqliteType(db *gorm.DB, f *schema.Field) string {
 	switch existing := columns[strings.ToLower(f.DBName)].Type; {
 	case strings.Contains(existing, "int"): // any change rebuilds the table, and dropping the old one cascades
 		sqlType = existing
-	case !f.PrimaryKey || len(columns) > 0:
+	case !f.PrimaryKey || len(columns) > 0 || optedOut(f):
 	case strings.Contains(strings.ToUpper(fmt.Sprint(options)), "STRICT"): // such a table knows no bigint
 		sqlType = "int"
 	default:
@@ -63,6 +63,12 @@ func sqliteType(db *gorm.DB, f *schema.Field) string {
 		sqlType += " NOT NULL"
 	}
 	return sqlType
+}
+
+// optedOut reports whether a field is tagged snowflake:false. Such a key may rely on SQLite's numbering.
+func optedOut(f *schema.Field) bool {
+	on, isSwitch := model.TagSwitch(model.TagKey, f.TagSettings[model.TagKey])
+	return isSwitch && !on
 }
 
 func existingColumn(db *gorm.DB, f *schema.Field) (catalog.Column, bool) {

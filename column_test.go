@@ -53,3 +53,30 @@ func TestSQLiteTablesOfOtherShapesKeepWorking(t *testing.T) {
 		db.requireRow(t, note.ID, table)
 	}
 }
+
+func TestAKeyThatOptedOutIsNumberedBySQLite(t *testing.T) {
+	t.Parallel()
+	type Note struct {
+		ID   ID `gorm:"snowflake:false"`
+		Text string
+	}
+	db, note := start(t, testdb.New(t, dialect.SQLite)), Note{}
+	require.NoError(t, db.AutoMigrate(&note))
+	require.NoError(t, db.Create(&note).Error)
+	require.EqualValues(t, 1, note.ID)
+}
+
+func TestANewTableTakesRowsWhileItIsPrepared(t *testing.T) {
+	each(t, func(t *testing.T, db app) {
+		require.NoError(t, db.Create(&Order{Code: "before"}).Error)
+		tables := []string{"orders", "items"}
+		for _, request := range []migrate.Request{
+			{Action: migrate.Prepare, Tables: tables}, {Action: migrate.Switch, Tables: tables, Force: true},
+		} {
+			runMigration(t, db.raw, request)
+			order := Order{Code: string(request.Action), Items: []Item{{Name: string(request.Action)}}}
+			require.NoError(t, start(t, db.raw).Create(&order).Error)
+			db.requireStored(t, order)
+		}
+	}, &Order{}, &Item{})
+}

@@ -53,7 +53,7 @@ func (p *Plugin) register(db *gorm.DB) error {
 		onUpdate.Before(saveParents).Register("gormflake:watch_associations", p.creator.WatchAssociations),
 		onUpdate.After(commit).Register("gormflake:finish", p.creator.Finish),
 		db.Callback().Query().Before("gorm:query").Register(roundedCallback, p.creator.RefuseRoundedConditions),
-		db.Callback().Delete().Before("gorm:before_delete").Register(roundedCallback, p.creator.RefuseRoundedConditions),
+		db.Callback().Delete().Before("gorm:before_delete").Register(roundedCallback, p.creator.RefuseRounded),
 	)
 }
 
@@ -121,7 +121,9 @@ var insertStepCode = codeOf(insertStep{}.run)
 func (p *Plugin) afterInsert(db *gorm.DB) {
 	if c := create.Of(db.Statement); c != nil {
 		c.CompleteInsert(db, db.Callback().Create().Get(insertCallback), false)
-	} else if db.Statement.Schema == nil && db.Error == nil && !db.DryRun {
+	} else if db.Statement.Schema == nil && db.Error != nil {
+		p.creator.ForgetRefusedKey(db)
+	} else if db.Statement.Schema == nil && !db.DryRun {
 		p.creator.WarnOfChosenKey(db.Statement)
 	}
 }

@@ -25,17 +25,21 @@ func TestAnIDThatMayHaveBeenRoundedIsRefused(t *testing.T) {
 		require.NoError(t, db.Create(&order).Error)
 		fresh, item := start(t, db.raw), &Item{ID: order.Items[0].ID}
 		writes := map[string]func(v any) *gorm.DB{
-			"column":    func(v any) *gorm.DB { return db.Model(&Order{}).Create(row{"id": v}) },
-			"field":     func(v any) *gorm.DB { return db.Model(&Order{}).Create(&row{"ID": v}) },
-			"slice":     func(v any) *gorm.DB { return db.Table("orders").Create([]row{{"code": "a"}, {"id": v}}) },
-			"fresh":     func(v any) *gorm.DB { return fresh.Table("orders").Create(row{"id": v}) },
-			"upsert":    func(v any) *gorm.DB { return db.Table("orders").Clauses(doNothing).Create(row{"id": v}) },
-			"reference": func(v any) *gorm.DB { return db.Model(&Item{}).Create(row{"OrderID": v}) },
-			"bare":      func(v any) *gorm.DB { return fresh.Table("items").Create(row{"order_id": v}) },
-			"Updates":   func(v any) *gorm.DB { return db.Model(item).Updates(row{"order_id": v}) },
-			"Update":    func(v any) *gorm.DB { return fresh.Table("items").Where("1 = 1").Update("order_id", v) },
-			"Delete":    func(v any) *gorm.DB { return db.Where(row{"id": []any{v}}).Delete(&Item{}) },
-			"inline":    func(v any) *gorm.DB { return db.FirstOrCreate(&Order{}, row{"id": v, "code": "new"}) },
+			"column":      func(v any) *gorm.DB { return db.Model(&Order{}).Create(row{"id": v}) },
+			"field":       func(v any) *gorm.DB { return db.Model(&Order{}).Create(&row{"ID": v}) },
+			"slice":       func(v any) *gorm.DB { return db.Table("orders").Create([]row{{"code": "a"}, {"id": v}}) },
+			"fresh":       func(v any) *gorm.DB { return fresh.Table("orders").Create(row{"id": v}) },
+			"upsert":      func(v any) *gorm.DB { return db.Table("orders").Clauses(doNothing).Create(row{"id": v}) },
+			"reference":   func(v any) *gorm.DB { return db.Model(&Item{}).Create(row{"OrderID": v}) },
+			"bare":        func(v any) *gorm.DB { return fresh.Table("items").Create(row{"order_id": v}) },
+			"Updates":     func(v any) *gorm.DB { return db.Model(item).Updates(row{"order_id": v}) },
+			"Update":      func(v any) *gorm.DB { return fresh.Table("items").Where("1 = 1").Update("order_id", v) },
+			"Delete":      func(v any) *gorm.DB { return db.Where(row{"id": []any{v}}).Delete(&Item{}) },
+			"Not":         func(v any) *gorm.DB { return db.Not(row{"id": v}).Delete(&Item{}) },
+			"list":        func(v any) *gorm.DB { return db.Where("id", []any{1, v}).Delete(&Item{}) },
+			"bare Where":  func(v any) *gorm.DB { return fresh.Table("items").Where("id", v).Update("name", "x") },
+			"bare Delete": func(v any) *gorm.DB { return fresh.Table("items").Where("id", v).Delete(nil) },
+			"inline":      func(v any) *gorm.DB { return db.FirstOrCreate(&Order{}, row{"id": v, "code": "new"}) },
 			"DoUpdates": func(v any) *gorm.DB {
 				return db.Clauses(clause.OnConflict{
 					Columns: []clause.Column{{Name: "name"}}, DoUpdates: clause.Assignments(row{"order_id": v}),

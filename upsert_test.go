@@ -358,3 +358,18 @@ func TestAnUpsertReturnsWhatTheCallerAsksFor(t *testing.T) {
 		}
 	}, dialect.SQLite, dialect.MariaDB, dialect.Postgres)
 }
+
+func TestARowThatIgnoreDropsGetsNoOtherRowsID(t *testing.T) {
+	type Payment struct {
+		ID     int64 `gorm:"snowflake"`
+		Amount int   `gorm:"check:amount > 0"`
+	}
+	t.Parallel()
+	testdb.Each(t, func(t *testing.T, raw *testdb.DB) {
+		db, payments := start(t, raw), []Payment{{Amount: -1}, {Amount: 1}}
+		require.NoError(t, db.AutoMigrate(&Payment{}))
+		require.NoError(t, db.Clauses(clause.Insert{Modifier: "IGNORE"}).Create(&payments).Error)
+		db.requireRow(t, payments[1].ID, "payments")
+		require.Zero(t, payments[0].ID)
+	}, mysqlFamily...)
+}

@@ -5,6 +5,7 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/tablestate"
@@ -47,7 +48,9 @@ func (cr *Creator) keyOf(stmt *gorm.Statement) (tableKey, error) {
 	stored, _ := cr.keys.Load(id)
 	known, ok := stored.(tableKey)
 	current := ok && (known.TakesSnowflakes || time.Since(known.read) < journal.RecheckEvery)
-	if current || stmt.DryRun && !cr.Database(nil).HadPrepared() {
+	// In a transaction the question would start the snapshot, which only a coming switch is worth.
+	avoidable := stmt.DryRun || ok && model.InTransaction(stmt)
+	if current || avoidable && !cr.Database(nil).HadPrepared() {
 		return known, nil
 	}
 	table := cr.table(stmt)
@@ -61,6 +64,14 @@ func (cr *Creator) keyOf(stmt *gorm.Statement) (tableKey, error) {
 	known.Key, known.read = key, time.Now()
 	cr.keys.Store(id, known)
 	return known, nil
+}
+
+// ForgetRefusedKey follows a failed INSERT without a model. If the table asked for a key, keyOf looks at it again.
+func (cr *Creator) ForgetRefusedKey(db *gorm.DB) {
+	if dialect.MetFence(db.Error) || dialect.Is(db.Error, dialect.MissingValue) {
+		id, _ := cr.locate(db.Statement) // on a failure nothing is forgotten
+		cr.keys.Delete(id)
+	}
 }
 
 // anyLacks reports whether a map has no value for f. A zero is a value, since the table may have keys of its own.

@@ -38,16 +38,19 @@ func (cr *Creator) RefuseRounded(db *gorm.DB) {
 		cr.checkValue(stmt, update.Column.Name, update.Value)
 	}
 	cr.checkConditions(stmt, model.InitialValues(stmt))
-	cr.RefuseRoundedConditions(db)
+	cr.checkWhere(stmt)
 }
 
-// RefuseRoundedConditions is the part of RefuseRounded for a statement that writes no values.
+// RefuseRoundedConditions is the part of RefuseRounded for a query.
 func (cr *Creator) RefuseRoundedConditions(db *gorm.DB) {
-	stmt := db.Statement
-	if stmt.Schema != nil { // a read should not pay for a look at the catalog
-		where, _ := stmt.Clauses["WHERE"].Expression.(clause.Where)
-		cr.checkConditions(stmt, where.Exprs)
+	if db.Statement.Schema != nil { // a read should not pay for a look at the catalog
+		cr.checkWhere(db.Statement)
 	}
+}
+
+func (cr *Creator) checkWhere(stmt *gorm.Statement) {
+	where, _ := stmt.Clauses["WHERE"].Expression.(clause.Where)
+	cr.checkConditions(stmt, where.Exprs)
 }
 
 func (cr *Creator) checkConditions(stmt *gorm.Statement, conditions []clause.Expression) {
@@ -57,13 +60,29 @@ func (cr *Creator) checkConditions(stmt *gorm.Statement, conditions []clause.Exp
 			cr.checkConditions(stmt, c.Exprs)
 		case clause.OrConditions:
 			cr.checkConditions(stmt, c.Exprs)
+		case clause.NotConditions:
+			cr.checkConditions(stmt, c.Exprs)
 		case clause.Eq:
-			cr.checkValue(stmt, columnName(c.Column), c.Value)
+			cr.checkOperand(stmt, columnName(c.Column), c.Value)
+		case clause.Neq:
+			cr.checkOperand(stmt, columnName(c.Column), c.Value)
 		case clause.IN:
 			for _, value := range c.Values {
 				cr.checkValue(stmt, columnName(c.Column), value)
 			}
 		}
+	}
+}
+
+// checkOperand checks a value, or each in a list of them.
+func (cr *Creator) checkOperand(stmt *gorm.Statement, name string, operand any) {
+	list := reflect.ValueOf(operand)
+	if list.Kind() != reflect.Slice || list.Type().Elem().Kind() == reflect.Uint8 {
+		cr.checkValue(stmt, name, operand)
+		return
+	}
+	for _, value := range list.Seq2() {
+		cr.checkValue(stmt, name, value.Interface())
 	}
 }
 

@@ -80,7 +80,7 @@ func (s sender) ExecContext(ctx context.Context, query string, args ...any) (sql
 	if len(in.left) == 0 || !in.ignoredAll() { // which may mean that the fence stands
 		in.resolveOnce()
 	}
-	hidesID := in.result == nil || len(in.left) > 0 || in.maps != nil && in.Fields[0].IsKey()
+	hidesID := in.result == nil || in.Fields[0].IsKey() // GORM would give a skipped row the ID of another
 	return reported{in.result, db.RowsAffected, hidesID}, nil
 }
 

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jinzhu/inflection"
+
 	"github.com/gormflake/gormflake/internal/dialect/catalog"
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/snowflake"
@@ -184,6 +186,9 @@ func (t Table) Key(ctx context.Context) (*Key, error) {
 	if key.TakesSnowflakes || stage != journal.Legacy || !isInteger(column) {
 		return key, nil
 	}
+	if !column.HasCounter && t.namesAnotherTable(column.Name) {
+		return key, nil
+	}
 	holds := t.holdsSnowflakes(ctx, column)
 	if column.HasCounter && !holds {
 		return key, nil
@@ -196,6 +201,14 @@ func (t Table) Key(ctx context.Context) (*Key, error) {
 	return key, nil
 }
 
+// namesAnotherTable tells settings.user_id, whose values are the keys of users, from orders.order_id.
+func (t Table) namesAnotherTable(column string) bool {
+	plain := func(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+	owner, isID := strings.CutSuffix(plain(column), "id")
+	table := plain(t.Name)
+	return isID && !strings.HasSuffix(table, owner) && !strings.HasSuffix(table, inflection.Plural(owner))
+}
+
 // holdsSnowflakes reports whether the highest key is one that the generator could have issued.
 // The counters of shards may be large, but stay well below today's snowflakes.
 func (t Table) holdsSnowflakes(ctx context.Context, key catalog.Column) bool {
@@ -204,6 +217,11 @@ func (t Table) holdsSnowflakes(ctx context.Context, key catalog.Column) bool {
 	}
 	layout := t.Generator.Layout()
 	soon, _ := layout.Range(time.Now().Add(time.Minute), layout.End())
+	if key.AutoIncrement { // it is above every key, and the catalog shows it without a look at the rows
+		if counter, _ := t.Counter(ctx, key); 0 < counter && counter < soon/2 {
+			return false
+		}
+	}
 	highest, _ := t.Extreme(ctx, "MAX", key.Name, math.MaxInt64) // a user may be allowed only to insert
 	return soon/2 < highest && highest < soon
 }

@@ -96,6 +96,10 @@ func (w *Watch) read(ctx context.Context, t Table, key string, fence bool) error
 		w.mode.Store(awake)
 		return nil
 	}
+	if stage == journal.Prepared && w.due.Load() == 0 && w.madeForSnowflakes(ctx, t, key) {
+		w.mode.Store(awake)
+		return nil
+	}
 	if stage != journal.Prepared && !w.Dormant() {
 		if counts, err := w.stillCounts(ctx, t, key, stage); !counts {
 			return err
@@ -116,6 +120,22 @@ func (w *Watch) read(ctx context.Context, t Table, key string, fence bool) error
 	}
 	w.mode.CompareAndSwap(undecided, dormant)
 	return nil
+}
+
+// madeForSnowflakes reports whether the database gives no keys and nobody has stored a small one, as in a
+// table that was made for a SnowflakeID. It may be prepared along with others, but has no switch to wait for.
+func (w *Watch) madeForSnowflakes(ctx context.Context, t Table, key string) bool {
+	columns, _ := t.Columns(ctx) // on any failure the table stays dormant
+	stored, found := columns[strings.ToLower(key)]
+	if !found || stored.HasCounter || stored.Unreadable {
+		return false
+	}
+	own, err := t.HasOwnValues(ctx, stored)
+	if own || err != nil {
+		return false
+	}
+	highest, err := t.Extreme(ctx, "MAX", key, math.MaxInt64)
+	return err == nil && (highest == 0 || w.Large(highest))
 }
 
 // stillCounts reports whether a table is on its way to or from the stage prepared, as far as one
