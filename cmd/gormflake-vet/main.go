@@ -44,7 +44,8 @@ func main() {
 }
 
 func calledByGoVet(args []string) bool {
-	return len(args) > 0 && (args[0] == "-flags" || args[0] == "-V=full" || strings.HasSuffix(args[len(args)-1], ".cfg"))
+	return len(args) > 0 &&
+		(args[0] == "-flags" || args[0] == "-V=full" || strings.HasSuffix(args[len(args)-1], ".cfg"))
 }
 
 type command struct {
@@ -123,7 +124,8 @@ func (c *command) check() ([]check.Finding, error) {
 	}
 	findings, hasIDs := check.Run(all, c.Options)
 	if !hasIDs {
-		fmt.Fprintln(c.stderr, "These packages have no snowflake ID. Name the models to be migrated with -model PKG.TYPE.")
+		fmt.Fprintln(c.stderr,
+			"These packages have no snowflake ID. Name the models to be migrated with -model PKG.TYPE.")
 	}
 	elsewhere, _ := check.Run(imported, c.Options)
 	return slices.DeleteFunc(findings, func(f check.Finding) bool {

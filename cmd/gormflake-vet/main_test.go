@@ -111,9 +111,9 @@ func TestGoVetFindsTheSame(t *testing.T) {
 	require.Error(t, err)
 	assertWanted(t, dir, output)
 
-	output, err = goCommand(dir, "vet", "-vettool="+tool, "-model=modle.Invoice", "./clean")
+	output, err = goCommand(dir, "vet", "-vettool="+tool, "-model=models.Invoice", "./clean")
 	require.Error(t, err)
-	assert.Contains(t, output, "-model modle.Invoice matches no struct")
+	assert.Contains(t, output, "-model models.Invoice matches no struct")
 }
 
 func TestJSSafeSilencesOnlyJSON(t *testing.T) {
@@ -146,7 +146,7 @@ func TestBadInputIsAnError(t *testing.T) {
 	write(t, "package clean\nvar _ int = missing", dir, "clean/broken.go")
 	for args, message := range map[string]string{
 		"-model Order":                       "not PKG.TYPE",
-		"-model modle.order ./faults/model":  "did you mean shop/faults/model.Order?",
+		"-model models.order ./faults/model": "did you mean shop/faults/model.Order?",
 		"-model model.Basket ./faults/model": "matches no struct",
 		"-model store.Store ./faults/store":  "no single integer primary key",
 		"-jsafe":                             "-jsafe",

@@ -42,7 +42,7 @@ var (
 func TestTutorialShowsRealOutput(t *testing.T) {
 	page := read(t, tutorialPath)
 	code := goBlock.FindAllStringSubmatch(page, -1)
-	require.Len(t, code, 1, "the page has one program")
+	require.Len(t, code, 2, "the page has a program, and a file for gormflake-vet")
 	// The path is short, because the plan's lines wrap around it.
 	dir, err := os.MkdirTemp("", "shop")
 	require.NoError(t, err)
@@ -50,6 +50,9 @@ func TestTutorialShowsRealOutput(t *testing.T) {
 	dir, err = filepath.EvalSymlinks(dir)
 	require.NoError(t, err)
 	s := shell{dir: dir, gormflake: build(t, module+"/cmd/gormflake"), program: buildProgram(t, code[0][1])}
+	s.vet = filepath.Join(t.TempDir(), "vet.exe")
+	goCommand(t, "../../cmd/gormflake-vet", "build", "-o", s.vet)
+	writeModule(t, dir, map[string]string{"main.go": code[0][1], "receipt.go": code[1][1]})
 
 	latest, commands := "", 0
 	updated := consoleBlock.ReplaceAllStringFunc(page, func(block string) string {
@@ -80,14 +83,35 @@ func TestTutorialShowsRealOutput(t *testing.T) {
 	}
 }
 
+// goCommand runs in another module than this one, so it drops a -modfile that the test was given.
+func goCommand(t *testing.T, dir string, args ...string) {
+	cmd := exec.Command("go", args...)
+	cmd.Dir, cmd.Env = dir, withoutModfile()
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+}
+
+func withoutModfile() []string { return append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -modfile=") }
+
+// writeModule makes dir the reader's module, with this checkout and its requirements.
+func writeModule(t *testing.T, dir string, files map[string]string) {
+	files["go.mod"], files["go.sum"] = read(t, "../../go.mod"), read(t, "../../go.sum")
+	for name, text := range files {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	checkout, err := filepath.Abs("../..")
+	require.NoError(t, err)
+	goCommand(t, dir, "mod", "edit", "-module=shop", "-require="+module+"@v0.0.0", "-replace="+module+"="+checkout)
+}
+
 // lastingText masks what differs between runs, and the spacing that depends on it.
 func lastingText(output string) string {
 	output = varying.ReplaceAllString(snowflakeText.ReplaceAllString(output, "SNOWFLAKE"), "*")
 	return strings.Join(strings.Fields(output), " ")
 }
 
-// shell runs the three commands that the tutorial uses, so that the test needs no tool but Go.
-type shell struct{ dir, gormflake, program string }
+// shell runs the four commands that the tutorial uses, so that the test needs no tool but Go.
+type shell struct{ dir, gormflake, vet, program string }
 
 func (s shell) run(t *testing.T, command string) string {
 	words := shellWord.FindAllString(command, -1)
@@ -100,6 +124,12 @@ func (s shell) run(t *testing.T, command string) string {
 		return runSQL(t, filepath.Join(s.dir, words[1]), words[2])
 	case words[0] == "gormflake":
 		cmd = exec.Command(s.gormflake, words[1:]...)
+	case words[0] == "gormflake-vet":
+		cmd = exec.Command(s.vet, words[1:]...)
+		cmd.Dir, cmd.Env = s.dir, withoutModfile()
+		output, _ := cmd.CombinedOutput()
+		require.Equal(t, 1, cmd.ProcessState.ExitCode(), "$ %s has findings\n%s", command, output)
+		return string(output)
 	default:
 		require.Equal(t, "go run .", command, "the test cannot run this command")
 		cmd = exec.Command(s.program)

@@ -83,51 +83,9 @@ func Run(packages []*summary.Package, options Options) (findings []Finding, hasI
 	}), len(p.ids) > 1
 }
 
-// findIDs marks what IDs flow into, then what flows into a place for IDs, then where those values go too.
-func (p *program) findIDs() {
-	seeds := marks{summary.Snowflake: {origin: "a snowflake"}}
-	otherKeys, storedFields := map[node]bool{}, map[node]bool{}
-	for n, model := range p.refers {
-		seeds[n] = mark{origin: model.label(model.key)}
-	}
-	for _, r := range p.records {
-		for f := range r.fields {
-			if f.Snowflake || f.Number && isTagged(f) || r.migrated && f == r.key {
-				seeds[r.node(f)] = mark{origin: r.label(f)}
-			}
-			otherKeys[r.node(f)] = r.Model && f == r.key
-			storedFields[r.node(f)] = r.Model
-		}
-	}
-	onwards := []summary.EdgeKind{summary.Assign, summary.Wrap, summary.Promote}
-	p.ids = p.reach(seeds, walk{kinds: onwards})
-
-	for _, n := range slices.Sorted(maps.Keys(p.ids)) {
-		for _, edge := range slices.Concat(p.out[n], p.in[n]) {
-			for _, side := range []node{edge.From, edge.To} {
-				if edge.Kind == summary.Compare && !p.ids[n].inside && !p.ids.has(side) && !storedFields[side] {
-					seeds[side] = p.ids[n]
-				}
-			}
-		}
-	}
-	sources := p.reach(seeds, walk{
-		backwards: true, kinds: []summary.EdgeKind{summary.Assign, summary.Wrap, summary.Match}, barrier: otherKeys,
-	})
-	certain := maps.Clone(sources)
-	maps.DeleteFunc(certain, func(_ node, m mark) bool { return m.inside })
-	for _, more := range []marks{sources, p.reach(certain, walk{kinds: onwards, barrier: storedFields})} {
-		for n, m := range more {
-			if !p.ids.has(n) {
-				p.ids[n] = m
-			}
-		}
-	}
-}
-
 // boxesThatReach returns the boxes whose interfaces arrive at one of the nodes, each with that node's mark.
 func (p *program) boxesThatReach(nodes marks) func(func(mark, summary.Box) bool) {
-	reached := p.reach(nodes, walk{backwards: true, kinds: []summary.EdgeKind{summary.Assign, summary.Match}})
+	reached := p.reach(nodes, toArguments)
 	return func(yield func(mark, summary.Box) bool) {
 		for _, pkg := range p.packages {
 			for _, box := range pkg.Boxes {

@@ -118,8 +118,11 @@ func (m marks) has(n node) bool {
 type walk struct {
 	backwards bool
 	kinds     []summary.EdgeKind
-	barrier   map[node]bool
+	barrier   marks
 }
+
+// toArguments leads from what a library is given back to where that was made.
+var toArguments = walk{backwards: true, kinds: []summary.EdgeKind{summary.Assign, summary.Match}}
 
 // reach returns the start and all that it leads to.
 func (g graph) reach(start marks, w walk) marks {
@@ -135,10 +138,11 @@ func (g graph) reach(start marks, w walk) marks {
 			if w.backwards {
 				to = edge.From
 			}
-			allowed := edge.Kind == descend || edge.Kind == ascend && !here.inside || slices.Contains(w.kinds, edge.Kind)
+			allowed := edge.Kind == descend || edge.Kind == ascend && !here.inside ||
+				slices.Contains(w.kinds, edge.Kind)
 			next := mark{here.origin, (here.inside || edge.Kind == descend) && !to.Shared()}
 			before, seen := reached[to]
-			if allowed && !w.barrier[to] && (!seen || before.inside && !next.inside) {
+			if allowed && !w.barrier.has(to) && (!seen || before.inside && !next.inside) {
 				reached[to] = next
 				queue = append(queue, to)
 			}

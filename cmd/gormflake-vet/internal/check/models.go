@@ -113,10 +113,12 @@ func (p *program) selectModels(named []Model) {
 		if r.key == nil || !r.key.Number {
 			continue
 		}
-		chosen := slices.Contains(listed, r.Name) || slices.ContainsFunc(named, func(m Model) bool { return m.names(r) })
+		chosen := slices.Contains(listed, r.Name) ||
+			slices.ContainsFunc(named, func(m Model) bool { return m.names(r) })
 		// A request or a response may have a SnowflakeID named ID too, and has no table.
 		_, optedOut := r.key.Gorm["SNOWFLAKE"]
-		typed := r.key.Snowflake && !optedOut && (r.Model || !r.key.JSONTag || r.Package != "" && !messageName.MatchString(r.Short))
+		typed := r.key.Snowflake && !optedOut &&
+			(r.Model || !r.key.JSONTag || r.Package != "" && !messageName.MatchString(r.Short))
 		r.migrated = chosen || typed || isTagged(r.key)
 		r.Model = r.Model || r.migrated
 	}

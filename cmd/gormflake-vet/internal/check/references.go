@@ -50,7 +50,8 @@ func (p *program) readAssociation(owner *record, f *summary.Field, other *record
 		if field == nil || field == from.key {
 			return false
 		}
-		if field.Number && to.migrated && plainName(cmp.Or(f.Gorm["REFERENCES"], to.key.Name)) == plainName(to.key.Name) {
+		column := plainName(f.Gorm["REFERENCES"])
+		if field.Number && to.migrated && (column == "" || column == plainName(to.key.Name)) {
 			p.refers[from.node(field)] = to
 		}
 		return true

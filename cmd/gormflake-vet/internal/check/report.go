@@ -80,8 +80,8 @@ func (p *program) reportFields() {
 				kind, subject = Reference, fmt.Sprintf("%s refers to %s, and", r.label(f), p.ids[n].origin)
 			}
 			if f.Narrow {
-				p.report(at, kind, nil, fmt.Sprintf(
-					"%s has the type %s, which is too narrow for a snowflake: use gormflake.SnowflakeID", subject, f.Type))
+				p.report(at, kind, nil, fmt.Sprintf("%s has the type %s, which is too narrow for a snowflake: "+
+					"use gormflake.SnowflakeID", subject, f.Type))
 			} else if setting := narrowTag(f); setting != "" {
 				p.report(at, kind, nil, fmt.Sprintf("%s has the tag %s, which is too narrow for a snowflake: "+
 					"write type:bigint once `gormflake migrate prepare` has widened the column", subject, setting))
@@ -144,7 +144,7 @@ func (p *program) reportSites() {
 
 func (p *program) reportInserts() {
 	const remedy = "use GORM's Create or sqlid's Insert, which give the row its ID and return it"
-	run := p.reach(marks{summary.SQL: {}}, walk{backwards: true, kinds: []summary.EdgeKind{summary.Assign, summary.Match}})
+	run := p.reach(marks{summary.SQL: {}}, toArguments)
 	inserts := marks{}
 	for _, pkg := range p.packages {
 		for _, insert := range pkg.Inserts {
@@ -157,11 +157,12 @@ func (p *program) reportInserts() {
 			inserts[insert.Node] = mark{origin: cmp.Or(insert.Table, p.migrated[i].tables[0])}
 			if key := p.migrated[i].key.Column; !insert.Positional && !slices.Contains(insert.Columns, key) {
 				p.report(insert.Pos, Insert, nil, fmt.Sprintf(
-					"this INSERT INTO %s gives no %s, and will fail once the table takes only snowflakes: %s",
+					"this INSERT INTO %s leaves out the key %s, and will fail once the table takes only snowflakes: %s",
 					insert.Table, key, remedy))
 			} else if insert.ReadsLastID {
 				p.report(insert.Pos, Insert, nil, fmt.Sprintf(
-					"this SQL reads the last insert ID of %s, whose counter stops at the switch: %s", insert.Table, remedy))
+					"this SQL reads the last insert ID of %s, whose counter stops at the switch: %s",
+					insert.Table, remedy))
 			}
 		}
 	}

@@ -21,6 +21,9 @@ var (
 	columnName = regexp.MustCompile("^[\\w.`\"]+$")
 )
 
+// otherTable stands for a table that the chain does not name, and that no other call may be asked for.
+const otherTable = "?"
+
 // queries gathers the calls of GORM in one declaration. A condition comes before the call that
 // says which model it is about, so they are read at the declaration's end.
 type queries struct {
@@ -43,7 +46,8 @@ type chain struct {
 }
 
 func isGORM(f *types.Func) bool {
-	return f != nil && f.Pkg() != nil && (f.Pkg().Path() == "gorm.io/gorm" || f.Pkg().Path() == "github.com/jinzhu/gorm")
+	return f != nil && f.Pkg() != nil &&
+		(f.Pkg().Path() == "gorm.io/gorm" || f.Pkg().Path() == "github.com/jinzhu/gorm")
 }
 
 func (e *extractor) gormCall(c call) {
@@ -55,39 +59,6 @@ func (e *extractor) gormCall(c call) {
 		e.out.Inserts = append(e.out.Inserts, summary.Insert{
 			Node: e.queries.lastInsert, Model: e.structName(c.args[len(c.args)-1].typ), Positional: true,
 		})
-	}
-}
-
-// isKey is the condition that a generic function looks its model up by this parameter.
-func isKey(parameter node) node { return part(parameter, "is key", 0) }
-
-// passKeys ties the arguments of a generic function or method, such as Repository[Order].Get, to the model's key.
-func (e *extractor) passKeys(c call, target node) {
-	var arguments *types.TypeList
-	name := ast.Unparen(c.Fun)
-	if index, ok := name.(*ast.IndexExpr); ok {
-		name = index.X
-	}
-	if selector, ok := name.(*ast.SelectorExpr); ok {
-		name = selector.Sel
-	}
-	if name, ok := name.(*ast.Ident); ok {
-		arguments = e.Info.Instances[name].TypeArgs
-		if method, ok := e.Info.Uses[name].(*types.Func); ok && method.Signature().Recv() != nil {
-			if owner, ok := deref(method.Signature().Recv().Type()).(*types.Named); ok {
-				arguments = owner.TypeArgs()
-			}
-		}
-	}
-	if arguments.Len() == 0 || structOf(arguments.At(0)) == nil {
-		return
-	}
-	for i, arg := range c.args {
-		if index, _ := c.parameter(i); arg.node != "" && carries(arg.typ) {
-			e.out.Columns = append(e.out.Columns, summary.Column{
-				Node: arg.node, Model: e.structName(arguments.At(0)), If: isKey(parameter(target, index)),
-			})
-		}
 	}
 }
 
@@ -157,7 +128,9 @@ func (e *extractor) namedScope(current chain) (in scope) {
 		case name == "Model" && len(c.args) == 1:
 			in = e.stored(c.args[0].typ)
 		case name == "Table" && len(c.args) > 0:
-			table = sqltext.Read("from " + e.text(c.Args[0])).Table
+			table = cmp.Or(sqltext.Read("from "+e.text(c.Args[0])).Table, otherTable)
+		case name == "Raw" || name == "Association":
+			return scope{table: otherTable}
 		case name == "G":
 			if generic, ok := e.Info.TypeOf(c.CallExpr).(*types.Named); ok && generic.TypeArgs().Len() == 1 {
 				in = e.stored(generic.TypeArgs().At(0))

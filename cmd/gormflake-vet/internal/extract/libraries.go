@@ -100,7 +100,8 @@ func (e *extractor) refuseHashFields(c call) {
 				continue
 			}
 			box := summary.Box{
-				Node: e.fresh(), Pos: e.pos(arg.expr.Pos()), Text: sourceText(arg.expr) + "." + m.Name(), Snowflake: true,
+				Node: e.fresh(), Pos: e.pos(arg.expr.Pos()), Snowflake: true,
+				Text: sourceText(arg.expr) + "." + m.Name(),
 			}
 			e.out.Boxes = append(e.out.Boxes, box)
 			e.refuse(box.Node, refusal(c.callee.Pkg(), ""))
@@ -211,64 +212,4 @@ func (e *extractor) contextValue(c call) {
 			e.refuse(held, sourceText(c.CallExpr)+" reads it as 0")
 		}
 	}
-}
-
-// bindTypeParameters follows values through a generic library function, such as those of slices,
-// maps and lo: what goes in as a T may come out wherever the signature has a T.
-func (e *extractor) bindTypeParameters(c call) {
-	if c.signature.TypeParams().Len() == 0 {
-		return
-	}
-	for i, arg := range c.args {
-		if _, t := c.parameter(i); t != nil && (carries(arg.typ) || structOf(arg.typ) == nil || isCollection(arg.typ)) {
-			e.bind(c.node, arg.node, t, true, 0)
-		}
-	}
-	for i := range c.signature.Results().Len() {
-		e.bind(c.node, c.result(i), c.signature.Results().At(i).Type(), false, 0)
-	}
-}
-
-func (e *extractor) bind(call, n node, t types.Type, in bool, depth int) {
-	if depth > maxDepth {
-		return
-	}
-	if variable, ok := t.(*types.TypeParam); ok {
-		if shape := collectionShape(variable); shape != nil {
-			e.bind(call, n, shape, in, depth+1)
-		} else if shared := part(call, "type", variable.Index()); in {
-			e.edge(n, shared, summary.Assign, "")
-		} else {
-			e.edge(shared, n, summary.Assign, "")
-		}
-		return
-	}
-	if qualified(t) == "iter.Seq" {
-		e.bind(call, n, types.Unalias(t).(*types.Named).TypeArgs().At(0), in, depth+1)
-		return
-	}
-	switch u := t.Underlying().(type) {
-	case *types.Map:
-		e.bind(call, keys(n), u.Key(), in, depth+1)
-	case *types.Signature:
-		for i := range u.Params().Len() {
-			e.bind(call, parameter(n, i), u.Params().At(i).Type(), !in, depth+1)
-		}
-		for i := range u.Results().Len() {
-			e.bind(call, result(n, i), u.Results().At(i).Type(), in, depth+1)
-		}
-	}
-	if inner := element(t); inner != nil {
-		e.bind(call, n, inner, in, depth+1)
-	}
-}
-
-// collectionShape returns []E for a type parameter such as S ~[]E, and otherwise nil.
-func collectionShape(variable *types.TypeParam) types.Type {
-	for embedded := range variable.Underlying().(*types.Interface).EmbeddedTypes() {
-		if union, ok := embedded.(*types.Union); ok && union.Len() == 1 && element(union.Term(0).Type()) != nil {
-			return union.Term(0).Type()
-		}
-	}
-	return nil
 }

@@ -201,7 +201,9 @@ func (e *extractor) readOutputs(text sqltext.Text, in scope, targets []value) {
 	scan := summary.Scan{Model: in.model, Table: cmp.Or(text.Table, in.table), Into: e.structName(into)}
 	all := len(text.Outputs) == 0
 	for _, output := range text.Outputs {
-		all = all || output.As == "*"
+		if output.As == "*" && !all {
+			all, scan.Table = true, cmp.Or(output.Table, scan.Table)
+		}
 		scan.Except = append(scan.Except, output.As)
 		for _, m := range members(into) {
 			if output.Name != "" && e.describeField(m).Column == output.As {

@@ -218,10 +218,10 @@ func (r *reader) readOutputs(start int) {
 		}
 		output := Output{As: lastPart(r.at(last))}
 		computed := i > last || slices.ContainsFunc(r.words[i:last+1], func(word string) bool {
-			return len(word) == 1 && strings.Contains("(+-*/%", word)
+			return len(word) == 1 && strings.ContainsAny(word, "(+-*/%")
 		})
-		if !computed {
-			output.Column = r.column(r.at(i), r.Table)
+		if output.As == "*" || !computed {
+			output.Column = r.column(r.at(i), r.Table) // For t.* it has a table and no name.
 		}
 		r.Outputs = append(r.Outputs, output)
 	}

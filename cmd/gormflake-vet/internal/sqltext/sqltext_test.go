@@ -29,7 +29,8 @@ func TestParameters(t *testing.T) {
 }
 
 func TestEveryPartOfAStatementCanBeRead(t *testing.T) {
-	const whole = "INSERT INTO t AS a (id, b) VALUES ((SELECT MAX(id) + 1, x AS y FROM t WHERE id IN ($2)), ?) RETURNING id"
+	const whole = "INSERT INTO t AS a (id, b) VALUES ((SELECT MAX(id) + 1, x AS y " +
+		"FROM t WHERE id IN ($2)), ?) RETURNING id"
 	for start := range len(whole) {
 		for end := start; end <= len(whole); end++ {
 			assert.NotPanics(t, func() { Read(whole[start:end]) }, whole[start:end])

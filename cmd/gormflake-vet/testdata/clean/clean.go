@@ -77,3 +77,12 @@ func Clean(db *gorm.DB, raw *sql.DB, orders []Order, customer Customer, page str
 	raw.QueryRow("SELECT COUNT(id) FROM orders").Scan(&count)
 	log.Println("INSERT INTO orders (quantity) failed", id)
 }
+
+func OtherTables(db *gorm.DB, order Order, table, query string, id int32) {
+	var customers []Customer
+	db.Model(&order).Association("Customers").Find(&customers)
+	db.Model(&order).Joins("JOIN customers c ON c.id = customer_id").Select("c.*").Scan(&customers)
+	db.Table(table).Where("id = ?", id).Find(&customers)
+	db.Raw(query).Scan(&customers)
+	db.First(&order)
+}

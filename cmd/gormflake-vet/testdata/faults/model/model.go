@@ -31,6 +31,12 @@ type Payment struct {
 	RefundsID sql.NullInt32 // want `Payment.RefundsID refers to Order.ID`
 }
 
+// Review refers to an order under a name that does not say so. Entry refers to rows of several tables.
+type (
+	Review struct{ ID, Subject uint }
+	Entry  struct{ ID, Target uint }
+)
+
 type Parcel struct {
 	ID      uint
 	OrderID uint `gorm:"type:int unsigned"` // want `has the tag type:int unsigned`

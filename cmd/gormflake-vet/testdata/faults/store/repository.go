@@ -47,3 +47,10 @@ func Highest(db *gorm.DB, order model.Order) string {
 	_ = fmt.Sprintf(`{"total":%d,"id":"%d"}`, order.Total, order.ID)
 	return fmt.Sprintf(`{"total":%d,"id":%d}`, order.Total, order.ID) // want `put quotes around it`
 }
+
+func Unnamed(db *gorm.DB, order model.Order, product model.Product, subject, target uint64) {
+	db.Create(&model.Review{Subject: order.ID})
+	db.Find(&model.Review{}, "subject = ?", uint32(subject)) // want `turns Order.ID into uint32`
+	db.Create([]model.Entry{{Target: order.ID}, {Target: product.ID}})
+	db.Find(&model.Entry{}, "target = ?", uint32(target))
+}

@@ -96,10 +96,10 @@ func exec(db *sql.DB, query string, args ...any) sql.Result {
 }
 
 func (s Store) Raw(db *sql.DB) {
-	result := exec(db, insertOrder, 1) // want `INSERT INTO orders gives no id`
+	result := exec(db, insertOrder, 1) // want `INSERT INTO orders leaves out the key id`
 	result.LastInsertId()              // want `reads the counter of orders`
 	exec(db, "INSERT INTO products (stock) VALUES (1)").LastInsertId()
-	s.DB.Exec(fmt.Sprintf("insert into %s values (NULL)", "help_desk")) // want `help_desk gives no no`
+	s.DB.Exec(fmt.Sprintf("insert into %s values (NULL)", "help_desk")) // want `help_desk leaves out the key no`
 	statement, _ := db.Prepare("INSERT INTO orders (id, total) VALUES (?, ?)")
 	keyed, _ := statement.Exec(1, 2)
 	keyed.LastInsertId() // want `reads the counter of orders`
