@@ -29,10 +29,21 @@ func (p *program) linkColumns() {
 			p.add(summary.Edge{From: c.Node, To: field, Kind: summary.Match})
 		}
 	}
+	uses := map[node][]summary.Use{}
+	for _, pkg := range p.packages {
+		for _, use := range pkg.Uses {
+			if !slices.Contains(uses[use.Function], use) {
+				uses[use.Function] = append(uses[use.Function], use)
+			}
+		}
+	}
 	for _, pkg := range p.packages {
 		for _, c := range pkg.Columns {
 			if c.If != "" && !p.conditions.has(c.If) {
 				continue
+			}
+			if use := uses[c.Via]; len(use) == 1 && c.Table == "" {
+				c.Model, c.Table = use[0].Model, use[0].Table
 			}
 			found := false
 			for _, r := range p.tablesOf(c.Model, c.Table) {

@@ -77,6 +77,7 @@ func (e *extractor) call(x *ast.CallExpr) node {
 		return e.libraryCall(c)
 	}
 	e.enter(c, target.node)
+	e.getPromoted(c, target.node)
 	e.passKeys(c, target.node)
 	e.edge(reflects(target.node), reflects(e.function.node), summary.Assign, "")
 	e.copier(c, reflects(target.node))
@@ -100,6 +101,23 @@ func (e *extractor) enter(c call, target node) {
 	}
 	for i := range c.signature.Results().Len() {
 		e.link(result(target, i), c.result(i), c.signature.Results().At(i).Type(), summary.Leave, c.node)
+	}
+}
+
+// getter is the condition that a method returns that field of its receiver.
+func getter(method node, field string) node { return part(method, "gets "+field, 0) }
+
+// getPromoted follows a getter of an embedded struct, in which the field is no one model's.
+func (e *extractor) getPromoted(c call, method node) {
+	if c.receiver.typ == nil || len(c.args) > 0 {
+		return
+	}
+	for _, m := range members(c.receiver.typ) {
+		if m.via != nil && isNumber(m.Type()) {
+			e.out.Edges = append(e.out.Edges, summary.Edge{
+				From: e.field(c.receiver.typ, m.Name()), To: c.node, If: getter(method, m.Name()),
+			})
+		}
 	}
 }
 

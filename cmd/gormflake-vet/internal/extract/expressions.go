@@ -172,6 +172,11 @@ func (e *extractor) binary(x *ast.BinaryExpr) node {
 			e.site(summary.Arithmetic, left.node, x, nil)
 			e.site(summary.Arithmetic, right.node, x, nil)
 		}
+		if types.ExprString(x.Y) == "1" { // count + 1 is a fault if it is used as an ID.
+			sum := e.fresh()
+			e.site(summary.Arithmetic, sum, x, nil)
+			return sum
+		}
 	}
 	return ""
 }

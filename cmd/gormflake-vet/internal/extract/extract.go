@@ -82,7 +82,11 @@ func Package(source Source) *summary.Package {
 		e.readComments(file)
 		for _, declaration := range file.Decls {
 			e.walk(declaration)
-			e.finishQueries()
+			var declared node
+			if function, ok := declaration.(*ast.FuncDecl); ok {
+				declared = e.object(e.Info.Defs[function.Name])
+			}
+			e.finishQueries(declared)
 		}
 	}
 	return e.out

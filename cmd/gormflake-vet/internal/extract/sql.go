@@ -158,6 +158,7 @@ func (e *extractor) readStatementCall(c call) {
 type scope struct {
 	model, table string
 	generic      bool // the model is a type parameter
+	via          node // the function that knows the model, if nothing here does
 }
 
 func (e *extractor) column(n node, in scope, column sqltext.Column, read bool) {
@@ -166,7 +167,8 @@ func (e *extractor) column(n node, in scope, column sqltext.Column, read bool) {
 	}
 	if n != "" {
 		e.out.Columns = append(e.out.Columns, summary.Column{
-			Node: n, Model: in.model, Table: cmp.Or(column.Table, in.table), Name: column.Name, Read: read,
+			Node: n, Model: in.model, Table: cmp.Or(column.Table, in.table), Name: column.Name,
+			Via: in.via, Read: read,
 		})
 	}
 }

@@ -164,6 +164,7 @@ func (e *extractor) variable(x ast.Expr) types.Object {
 
 func (e *extractor) returns(s *ast.ReturnStmt) {
 	signature := e.function.signature
+	e.queries.returned = append(e.queries.returned, s.Results...)
 	if orders(signature) && len(s.Results) == 1 {
 		// The difference of two IDs is used for its sign alone.
 		ast.Inspect(s.Results[0], func(n ast.Node) bool {
@@ -175,6 +176,10 @@ func (e *extractor) returns(s *ast.ReturnStmt) {
 	}
 	for i, v := range e.spread(s.Results, signature.Results().Len()) {
 		e.assign(v, result(e.function.node, i), signature.Results().At(i).Type())
+		field, ok := v.expr.(*ast.SelectorExpr)
+		if self := signature.Recv(); ok && i == 0 && self != nil && e.variable(field.X) == self {
+			e.edge(summary.True, getter(e.function.node, field.Sel.Name), summary.Assign, "")
+		}
 	}
 }
 

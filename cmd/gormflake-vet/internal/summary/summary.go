@@ -135,7 +135,14 @@ type Column struct {
 	Model, Table string // either or both may be unknown
 	Name         string // empty for the primary key
 	If           Node   // as in an Edge
+	Via          Node   // if both are unknown, the function whose Use tells them
 	Read         bool   // the column fills the node; otherwise the node is compared with it or stored in it
+}
+
+// Use says which model a function builds queries for: it returns one, or is a scope of one.
+type Use struct {
+	Function     Node
+	Model, Table string
 }
 
 // Scan is a query of one model or table whose rows fill another struct, by the columns' names.
@@ -167,6 +174,7 @@ type Package struct {
 	Refusals []Refusal
 	Sites    []Site
 	Columns  []Column
+	Uses     []Use
 	Scans    []Scan
 	Inserts  []Insert
 	Ignored  []Pos // the lines that a comment silences

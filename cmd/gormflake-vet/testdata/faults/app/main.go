@@ -9,5 +9,5 @@ import (
 
 func main() {
 	models := []any{&model.Order{}}
-	gormflake.New(gormflake.WithModels(models...))
+	gormflake.New(gormflake.WithModels(models...), gormflake.WithModels(model.Shipment{}))
 }

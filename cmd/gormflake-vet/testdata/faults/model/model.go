@@ -52,3 +52,12 @@ func (Ticket) TableName() string { return "help_desk" }
 type Invoice struct {
 	ID int32 // want `Invoice.ID has the type int32`
 }
+
+type Base struct{ ID int64 }
+
+func (b Base) Key() int64 { return b.ID }
+
+type (
+	Shipment struct{ Base }
+	Carrier  struct{ Base }
+)

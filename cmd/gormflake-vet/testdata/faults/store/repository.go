@@ -54,3 +54,18 @@ func Unnamed(db *gorm.DB, order model.Order, product model.Product, subject, tar
 	db.Create([]model.Entry{{Target: order.ID}, {Target: product.ID}})
 	db.Find(&model.Entry{}, "target = ?", uint32(target))
 }
+
+func after(id int32) func(*gorm.DB) *gorm.DB { // want `id holds Order.ID`
+	return func(db *gorm.DB) *gorm.DB { return db.Where("id > ?", id) }
+}
+
+func (s Store) orders() *gorm.DB { return s.DB.Model(&model.Order{}) }
+
+func (s Store) Built(id int32, shipment model.Shipment, carrier model.Carrier) { // want `id holds Order.ID`
+	var count int64
+	s.orders().Where("id = ?", id).Count(&count)
+	s.DB.Scopes(after(1)).Find(&[]model.Order{})
+	s.DB.Create(&model.Order{Model: gorm.Model{ID: uint(count + 1)}}) // want `count \+ 1 counts`
+	_ = int32(shipment.Key())                                         // want `turns Shipment.ID into int32`
+	_ = int32(carrier.Key())
+}
