@@ -16,17 +16,9 @@ func newWorkerTable(d *database) *workerTable {
 }
 
 func (t *workerTable) list(ctx context.Context, clause string) ([]lease.Worker, error) {
-	var workers []lease.Worker
-	err := t.table.scan(ctx, clause, func(rows *sql.Rows) error {
-		var w lease.Worker
-		err := rows.Scan(&w.ID, &w.Ceiling, &w.Holder, &w.Version)
-		workers = append(workers, w)
-		return err
+	return readRecords(ctx, t.table, clause, func(rows *sql.Rows, w *lease.Worker) error {
+		return rows.Scan(&w.ID, &w.Ceiling, &w.Holder, &w.Version)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return workers, nil
 }
 
 func (t *workerTable) Workers(ctx context.Context) ([]lease.Worker, error) {
@@ -53,12 +45,14 @@ func newSpaceTable(d *database) *spaceTable {
 }
 
 func (t *spaceTable) Space(ctx context.Context) (lease.Space, error) {
-	var s lease.Space
-	err := t.table.scan(ctx, "WHERE id = 1", func(rows *sql.Rows) error {
+	spaces, err := readRecords(ctx, t.table, "WHERE id = 1", func(rows *sql.Rows, s *lease.Space) error {
 		return rows.Scan(new(int), &s.Format, &s.ID, &s.Merged, &s.Layout,
 			&s.Floor, &s.Sealed, &s.Role, &s.Home, &s.Slice, &s.Slices, &s.Version)
 	})
-	return s, err
+	if len(spaces) == 0 {
+		return lease.Space{}, err
+	}
+	return spaces[0], nil
 }
 
 func (t *spaceTable) SwapSpace(ctx context.Context, old int64, s lease.Space) error {

@@ -75,28 +75,32 @@ func (t *table) create(ctx context.Context) error {
 	return nil
 }
 
-// scan calls each for the rows that the clause selects.
-func (t *table) scan(ctx context.Context, clause string, each func(*sql.Rows) error) error {
+// readRecords returns a record for each row that the clause selects.
+func readRecords[R any](ctx context.Context, t *table, clause string, scan func(*sql.Rows, *R) error) ([]R, error) {
+	var records []R
 	found, err := t.exists(ctx)
 	if found {
 		err = t.ReadRows(ctx, dialect.Rows{Table: t.quoted(), Clause: clause}, func(q dialect.Querier) error {
+			records = nil // an earlier attempt may have met a lock halfway
 			rows, err := q.QueryContext(ctx, "SELECT "+strings.Join(t.names(), ", ")+" FROM "+t.quoted()+" "+clause)
 			if err != nil {
 				return err
 			}
 			defer rows.Close()
 			for rows.Next() {
-				if err := each(rows); err != nil {
+				var record R
+				if err := scan(rows, &record); err != nil {
 					return err
 				}
+				records = append(records, record)
 			}
 			return rows.Err()
 		})
 	}
 	if err != nil {
-		return t.fail("read", err)
+		return nil, t.fail("read", err)
 	}
-	return nil
+	return records, nil
 }
 
 // swap writes one value per column if the record's version is old. Matched and
