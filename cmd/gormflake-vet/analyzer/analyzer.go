@@ -6,9 +6,7 @@
 package analyzer
 
 import (
-	"fmt"
 	"go/token"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -17,7 +15,6 @@ import (
 
 	"github.com/gormflake/gormflake/cmd/gormflake-vet/internal/check"
 	"github.com/gormflake/gormflake/cmd/gormflake-vet/internal/extract"
-	"github.com/gormflake/gormflake/cmd/gormflake-vet/internal/summary"
 )
 
 // New returns the analyzer, with the flags model and jssafe.
@@ -34,16 +31,6 @@ func New() *analysis.Analyzer {
 	return a
 }
 
-// seen is what a package and all that it imports have shown.
-type seen struct {
-	Packages []*summary.Package
-	Reported []check.Key
-}
-
-func (*seen) AFact() {}
-
-func (s *seen) String() string { return fmt.Sprintf("%d packages", len(s.Packages)) }
-
 // isUsers reports whether the package is code that the user can edit: a dependency has a version.
 func isUsers(pass *analysis.Pass) bool {
 	hasCode := false
@@ -58,27 +45,34 @@ func run(pass *analysis.Pass, options check.Options) error {
 	if !isUsers(pass) {
 		return nil
 	}
-	summaries, reported := map[string]*summary.Package{}, map[check.Key]bool{}
+	var fact seen
+	summarized, reported := map[string]bool{}, map[check.Key]bool{}
 	for _, imported := range pass.Pkg.Imports() {
-		var fact seen
-		pass.ImportPackageFact(imported, &fact)
-		for _, p := range fact.Packages {
-			summaries[p.Path] = p
+		var earlier seen
+		pass.ImportPackageFact(imported, &earlier)
+		for _, p := range earlier.Packages {
+			if !summarized[p.Path] {
+				fact.Packages, summarized[p.Path] = append(fact.Packages, p), true
+			}
 		}
-		for _, key := range fact.Reported {
+		for _, key := range earlier.Reported {
 			reported[key] = true
 		}
 	}
-	summaries[pass.Pkg.Path()] = extract.Package(extract.Source{
-		Fset: pass.Fset, Files: pass.Files, Types: pass.Pkg, Info: pass.TypesInfo,
-		Summarized: func(path string) bool { return summaries[path] != nil },
-	})
-	var fact seen
-	for _, path := range slices.Sorted(maps.Keys(summaries)) {
-		fact.Packages = append(fact.Packages, summaries[path])
+	summaries, err := fact.decode()
+	if err != nil {
+		return err
 	}
-	checkModels(pass, options.Models, fact.Packages)
-	findings, _ := check.Run(fact.Packages, options)
+	own := extract.Package(extract.Source{
+		Fset: pass.Fset, Files: pass.Files, Types: pass.Pkg, Info: pass.TypesInfo,
+		Summarized: func(path string) bool { return summarized[path] },
+	})
+	if err := fact.add(own); err != nil {
+		return err
+	}
+	summaries = append(summaries, own)
+	checkModels(pass, options.Models, summaries)
+	findings, _ := check.Run(summaries, options)
 	for _, finding := range findings {
 		fact.Reported = append(fact.Reported, finding.Key)
 		if reported[finding.Key] {

@@ -24,9 +24,9 @@ func (p *program) tablesOf(model, table string) (found []*record) {
 func (p *program) linkColumns() {
 	link := func(c summary.Column, field node) {
 		if c.Read {
-			p.add(summary.Edge{From: field, To: c.Node, Kind: summary.Promote})
+			p.add(&summary.Edge{From: field, To: c.Node, Kind: summary.Promote})
 		} else {
-			p.add(summary.Edge{From: c.Node, To: field, Kind: summary.Match})
+			p.add(&summary.Edge{From: c.Node, To: field, Kind: summary.Match})
 		}
 	}
 	uses := map[node][]summary.Use{}
@@ -71,7 +71,7 @@ func (p *program) linkScan(from, into *record, except []string) {
 	for target := range into.fields {
 		source := from.find(func(f *summary.Field) bool { return f.Column == target.Column })
 		if source != nil && from != into && !slices.Contains(except, target.Column) {
-			p.add(summary.Edge{From: from.node(source), To: into.node(target), Kind: summary.Promote})
+			p.add(&summary.Edge{From: from.node(source), To: into.node(target), Kind: summary.Promote})
 		}
 	}
 }

@@ -11,20 +11,34 @@ type node = summary.Node
 
 // graph joins the edges of all packages.
 type graph struct {
-	out, in    map[node][]summary.Edge
+	out, in    map[node][]*summary.Edge
 	conditions marks // those that hold
 }
 
-func (g graph) add(edge summary.Edge) {
+func (g graph) has(edge summary.Edge) bool {
+	return slices.ContainsFunc(g.in[edge.To], func(other *summary.Edge) bool { return *other == edge })
+}
+
+func (g graph) add(edge *summary.Edge) {
 	g.out[edge.From] = append(g.out[edge.From], edge)
 	g.in[edge.To] = append(g.in[edge.To], edge)
 }
 
 func newGraph(packages []*summary.Package) graph {
-	g := graph{out: map[node][]summary.Edge{}, in: map[node][]summary.Edge{}}
-	var conditional []summary.Edge
+	size := 0
 	for _, p := range packages {
-		for _, edge := range p.Edges {
+		size += len(p.Edges)
+	}
+	g := graph{out: make(map[node][]*summary.Edge, size), in: make(map[node][]*summary.Edge, size)}
+	var conditional []*summary.Edge
+	var entries []node // the parameters, each once
+	entered := map[node]bool{}
+	for _, p := range packages {
+		for i := range p.Edges {
+			edge := &p.Edges[i]
+			if edge.Kind == summary.Enter && !entered[edge.To] {
+				entries, entered[edge.To] = append(entries, edge.To), true
+			}
 			if edge.If == "" {
 				g.add(edge)
 			} else {
@@ -38,7 +52,7 @@ func newGraph(packages []*summary.Package) graph {
 			g.add(edge)
 		}
 	}
-	for g.addShortcuts() {
+	for g.addShortcuts(entries) {
 	}
 	return g
 }
@@ -46,20 +60,17 @@ func newGraph(packages []*summary.Package) graph {
 // addShortcuts leads each argument that a function hands back to the result of that same call.
 // A walk can then refuse to leave a function that it has entered, so that a helper which is
 // once called with an ID does not return IDs to all its callers. It reports whether it added any.
-func (g graph) addShortcuts() (added bool) {
-	for _, entry := range slices.Sorted(maps.Keys(g.in)) {
-		var exits map[node][]summary.Edge
+func (g graph) addShortcuts(entries []node) (added bool) {
+	for _, entry := range entries {
+		exits := g.exits(entry)
 		for _, enter := range g.in[entry] {
 			if enter.Kind != summary.Enter {
 				continue
 			}
-			if exits == nil {
-				exits = g.exits(entry)
-			}
 			for _, leave := range exits[enter.Call] {
 				shortcut := summary.Edge{From: enter.From, To: leave.To, Kind: leave.Kind}
-				if shortcut.From != shortcut.To && !slices.Contains(g.in[shortcut.To], shortcut) {
-					g.add(shortcut)
+				if shortcut.From != shortcut.To && !g.has(shortcut) {
+					g.add(&shortcut)
 					added = true
 				}
 			}

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jinzhu/inflection"
-
 	"github.com/gormflake/gormflake/cmd/gormflake-vet/internal/summary"
 )
 
@@ -73,8 +71,7 @@ func (p *program) readStructs() {
 			if p.byName[s.Name] == nil {
 				r := &record{Struct: s}
 				r.key = r.primaryKey()
-				singular := summary.SnakeCase(s.Short)
-				r.tables = []string{inflection.Plural(singular), singular}
+				r.tables = s.DefaultTables
 				p.byName[s.Name], p.records = r, append(p.records, r)
 			}
 		}

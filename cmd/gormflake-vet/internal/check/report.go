@@ -48,7 +48,7 @@ func (p *program) declaration(r *record, f *summary.Field) (at summary.Pos, edit
 }
 
 func (p *program) promotes(inner, outer node) bool {
-	return slices.Contains(p.in[outer], summary.Edge{From: inner, To: outer, Kind: summary.Promote})
+	return p.has(summary.Edge{From: inner, To: outer, Kind: summary.Promote})
 }
 
 // An "integer" has 64 bits on SQLite alone, and is reported with the rest.

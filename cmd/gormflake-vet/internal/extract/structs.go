@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jinzhu/inflection"
+
 	"github.com/gormflake/gormflake/cmd/gormflake-vet/internal/summary"
 )
 
@@ -117,6 +119,8 @@ func (e *extractor) describe(t types.Type) string {
 		t = named.Origin()
 		described.Package, described.PkgName, described.Short = pkg.Path(), pkg.Name(), named.Obj().Name()
 	}
+	singular := summary.SnakeCase(described.Short)
+	described.DefaultTables = []string{inflection.Plural(singular), singular}
 	ownJSON := writesOwnJSON(t)
 	for _, m := range members(t) {
 		m.hidden = m.hidden || ownJSON

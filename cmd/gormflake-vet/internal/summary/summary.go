@@ -62,12 +62,13 @@ type Edit struct {
 
 // Struct is a struct type, with the fields of embedded structs among its own.
 type Struct struct {
-	Name    string // unique in the program
-	Package string // the import path
-	PkgName string
-	Short   string
-	Fields  []Field
-	Model   bool // its declaration shows that it is stored
+	Name          string // unique in the program
+	Package       string // the import path
+	PkgName       string
+	Short         string
+	DefaultTables []string // GORM's names for its table, plural and singular
+	Fields        []Field
+	Model         bool // its declaration shows that it is stored
 }
 
 // Field is a field of a struct.
