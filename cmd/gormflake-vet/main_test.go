@@ -103,15 +103,20 @@ func TestEveryFaultIsFound(t *testing.T) {
 }
 
 func TestGoVetFindsTheSame(t *testing.T) {
-	dir := newModule(t)
 	tool, err := os.Executable()
 	require.NoError(t, err)
-	output, err := goCommand(dir, "vet", "-vettool="+tool,
-		"-model=shop/faults/model.Invoice", "-model=model.Ticket", "./faults/...")
-	require.Error(t, err)
-	assertWanted(t, dir, output)
+	// The second copy gets the cached facts of the first, which is gone by then.
+	for range 2 {
+		dir := newModule(t)
+		write(t, read(t, dir, "faults/app/main.go")+"// "+dir, dir, "faults/app/main.go")
+		output, err := goCommand(dir, "vet", "-trimpath", "-vettool="+tool,
+			"-model=shop/faults/model.Invoice", "-model=model.Ticket", "./faults/...")
+		require.Error(t, err)
+		assertWanted(t, dir, output)
+		require.NoError(t, os.RemoveAll(dir))
+	}
 
-	output, err = goCommand(dir, "vet", "-vettool="+tool, "-model=models.Invoice", "./clean")
+	output, err := goCommand(newModule(t), "vet", "-vettool="+tool, "-model=models.Invoice", "./clean")
 	require.Error(t, err)
 	assert.Contains(t, output, "-model models.Invoice matches no struct")
 }

@@ -6,8 +6,6 @@
 package analyzer
 
 import (
-	"go/token"
-	"os"
 	"slices"
 	"strings"
 
@@ -66,8 +64,9 @@ func run(pass *analysis.Pass, options check.Options) error {
 	own := extract.Package(extract.Source{
 		Fset: pass.Fset, Files: pass.Files, Types: pass.Pkg, Info: pass.TypesInfo,
 		Summarized: func(path string) bool { return summarized[path] },
+		FileName:   func(path string) string { return portableName(pass, path) },
 	})
-	if err := fact.add(own); err != nil {
+	if err := fact.add(own, folder(pass)); err != nil {
 		return err
 	}
 	summaries = append(summaries, own)
@@ -78,7 +77,7 @@ func run(pass *analysis.Pass, options check.Options) error {
 		if reported[finding.Key] {
 			continue
 		}
-		if err := report(pass, finding); err != nil {
+		if err := report(pass, &fact, finding); err != nil {
 			return err
 		}
 	}
@@ -86,8 +85,8 @@ func run(pass *analysis.Pass, options check.Options) error {
 	return nil
 }
 
-func report(pass *analysis.Pass, finding check.Finding) error {
-	file, err := fileNamed(pass, finding.Pos.File)
+func report(pass *analysis.Pass, fact *seen, finding check.Finding) error {
+	file, err := fileNamed(pass, fact, finding.Pos.File)
 	if err != nil {
 		return err
 	}
@@ -106,27 +105,4 @@ func report(pass *analysis.Pass, finding check.Finding) error {
 	}
 	pass.Report(diagnostic)
 	return nil
-}
-
-func ownFile(pass *analysis.Pass, name string) *token.File {
-	for _, syntax := range pass.Files {
-		if file := pass.Fset.File(syntax.Pos()); file.Name() == name {
-			return file
-		}
-	}
-	return nil
-}
-
-// fileNamed returns a file of the package, or adds one of an import, which the driver may not have parsed.
-func fileNamed(pass *analysis.Pass, name string) (*token.File, error) {
-	if file := ownFile(pass, name); file != nil {
-		return file, nil
-	}
-	content, err := os.ReadFile(name)
-	if err != nil {
-		return nil, err
-	}
-	file := pass.Fset.AddFile(name, -1, len(content))
-	file.SetLinesForContent(content)
-	return file, nil
 }

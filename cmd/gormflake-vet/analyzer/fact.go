@@ -17,18 +17,18 @@ type seen struct {
 
 // encoded is a summary. It stays in bytes, so that one which several imports hand on is decoded once.
 type encoded struct {
-	Path string
-	Gob  []byte
+	Path, Folder string
+	Gob          []byte
 }
 
 func (*seen) AFact() {}
 
 func (s *seen) String() string { return fmt.Sprintf("%d packages", len(s.Packages)) }
 
-func (s *seen) add(p *summary.Package) error {
+func (s *seen) add(p *summary.Package, folder string) error {
 	var buffer bytes.Buffer
 	err := gob.NewEncoder(&buffer).Encode(p)
-	s.Packages = append(s.Packages, encoded{p.Path, buffer.Bytes()})
+	s.Packages = append(s.Packages, encoded{p.Path, folder, buffer.Bytes()})
 	return err
 }
 

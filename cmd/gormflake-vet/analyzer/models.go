@@ -5,7 +5,6 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
-	"path/filepath"
 	"slices"
 
 	"golang.org/x/tools/go/analysis"
@@ -27,7 +26,7 @@ func checkModels(pass *analysis.Pass, models check.Models, summaries []*summary.
 		if err == nil || !expected {
 			continue
 		}
-		if found || !inModule(model, pass.Module.Path, filepath.Dir(pass.Fset.Position(first).Filename)) {
+		if found || !inModule(model, pass.Module.Path, folder(pass)) {
 			pass.Reportf(first, "%v", err)
 		}
 	}

@@ -32,6 +32,8 @@ type Source struct {
 	Info  *types.Info
 	// Summarized reports whether an imported package has a summary. The others are libraries.
 	Summarized func(path string) bool
+	// FileName, if set, gives the name under which a file is recorded.
+	FileName func(path string) string
 }
 
 type node = summary.Node
@@ -126,6 +128,9 @@ func (e *extractor) linesOfCode(file *ast.File) map[int]bool {
 
 func (e *extractor) pos(p token.Pos) summary.Pos {
 	at := e.Fset.PositionFor(p, false)
+	if e.FileName != nil {
+		at.Filename = e.FileName(at.Filename)
+	}
 	return summary.Pos{File: at.Filename, Line: at.Line, Column: at.Column, Offset: at.Offset}
 }
 
