@@ -102,17 +102,33 @@ func (g *Generator) Store() lease.Store { return g.store }
 // caller outruns the layout's rate, or when the store has been unreachable for
 // so long that the reserve is spent; that wait ends in [ErrUnavailable] after
 // five seconds at most.
+//
+// If the layout has shard bits, the IDs spread evenly over the shards.
 func (g *Generator) Next(ctx context.Context) (int64, error) {
 	if id, n := g.extend(1); n != 0 {
-		return id, nil
+		return g.spread(id), nil
 	}
 	id, _, err := g.take(ctx, 1)
-	return id, err
+	if err != nil {
+		return 0, err
+	}
+	return g.spread(id), nil
 }
 
 // Fill sets ids to rising IDs, as calls of [Generator.Next] would, only faster.
 // After an error, use none of them.
 func (g *Generator) Fill(ctx context.Context, ids []int64) error {
+	if err := g.fill(ctx, ids); err != nil || g.layout.ShardBits == 0 {
+		return err
+	}
+	for i, id := range ids {
+		ids[i] = g.spread(id)
+	}
+	return nil
+}
+
+// fill leaves the shard bits at zero.
+func (g *Generator) fill(ctx context.Context, ids []int64) error {
 	for len(ids) > 0 {
 		id, n, err := g.take(ctx, int64(len(ids)))
 		if err != nil {

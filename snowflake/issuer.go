@@ -31,6 +31,9 @@ const (
 //
 // Grants are whole ticks, so the rest of the last ID's tick is always ours, and
 // issuing from it takes one compare-and-swap. Moving to another tick takes mu.
+//
+// Every ID takes a sequence number of its own, and leaves here with its shard bits
+// at zero. Whatever is put into them, it stays unique and in order.
 type issuer struct {
 	layout          Layout
 	unit, mask      int64 // the sequence's lowest bit, and all its bits

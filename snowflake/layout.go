@@ -7,8 +7,9 @@ import (
 )
 
 // Layout says how an ID's bits are spent. From high to low they hold the ticks
-// since the epoch, the worker (datacenter, then machine) and the sequence within
-// the tick. Start from a preset such as [Default], or from [ParseLayout].
+// since the epoch, the worker (datacenter, then machine), the sequence within
+// the tick and, if it has one, the shard. Start from a preset such as [Default],
+// or from [ParseLayout].
 type Layout struct {
 	// EpochMillis is the Unix time of tick 0, in milliseconds.
 	EpochMillis int64
@@ -18,6 +19,9 @@ type Layout struct {
 	TimeBits, DatacenterBits, MachineBits, SequenceBits int
 	// WorkerLast puts the worker below the sequence, as Sonyflake does.
 	WorkerLast bool
+	// ShardBits is the width of the lowest field, which [Generator.NextFor] takes
+	// from a key. It may be 0, and counts towards the 63 bits.
+	ShardBits int
 }
 
 // Parts are the fields of an ID.
@@ -27,10 +31,12 @@ type Parts struct {
 	// Worker is the datacenter and the machine as one number.
 	Worker   int
 	Sequence int
+	// Shard is the ID modulo 2^ShardBits, so 0 in a layout without shard bits.
+	Shard int
 }
 
 const (
-	maxFieldBits = 30 // a worker or sequence fits an int on every platform
+	maxFieldBits = 30 // a worker, sequence or shard fits an int on every platform
 	// maxMillis, about 146 million years, keeps all arithmetic on times inside int64.
 	maxMillis = 1 << 62
 	// Epochs lie in the years 1 to 9999, so that they can be printed.
@@ -56,6 +62,13 @@ func (l Layout) Validate() error {
 		max(l.DatacenterBits, l.MachineBits, l.workerBits()) > maxFieldBits:
 		problem = fmt.Sprintf("datacenter and machine have %d and %d bits, and need 0 to %d together",
 			l.DatacenterBits, l.MachineBits, maxFieldBits)
+	case l.ShardBits < 0 || l.ShardBits > maxFieldBits:
+		problem = fmt.Sprintf("the shard has %d bits, and needs 0 to %d (4 bits are 16 shards)",
+			l.ShardBits, maxFieldBits)
+	case l.bits() > 63 && l.ShardBits > 0:
+		problem = fmt.Sprintf("the fields add up to %d bits, and a positive int64 has 63: "+
+			"shard=%d counts bits, not shards, and the other fields must make room, "+
+			"as in default,worker=8,sequence=10,shard=4", l.bits(), l.ShardBits)
 	case l.bits() > 63:
 		problem = fmt.Sprintf("the fields add up to %d bits, and a positive int64 has 63", l.bits())
 	case l.Tick.Milliseconds() > maxMillis>>l.TimeBits:
@@ -85,6 +98,7 @@ func (l Layout) Decode(id int64) (Parts, error) {
 		Time:     time.UnixMilli(l.millis(l.tickOf(id))).UTC(),
 		Worker:   int(id >> l.workerShift() & int64(l.workers()-1)),
 		Sequence: int(id >> l.sequenceShift() & l.maxSequence()),
+		Shard:    int(id & l.maxShard()),
 	}, nil
 }
 
@@ -118,25 +132,27 @@ func (l Layout) Band() (lo, hi int64) {
 func (l Layout) End() time.Time { return time.UnixMilli(l.millis(l.endTick())).UTC() }
 
 func (l Layout) bits() int          { return l.TimeBits + l.timeShift() }
-func (l Layout) timeShift() int     { return l.workerBits() + l.SequenceBits }
+func (l Layout) timeShift() int     { return l.workerBits() + l.SequenceBits + l.ShardBits }
 func (l Layout) workerBits() int    { return l.DatacenterBits + l.MachineBits }
 func (l Layout) workers() int       { return 1 << l.workerBits() }
 func (l Layout) maxSequence() int64 { return 1<<l.SequenceBits - 1 }
+func (l Layout) maxShard() int64    { return 1<<l.ShardBits - 1 }
 
 func (l Layout) workerShift() int {
 	if l.WorkerLast {
-		return 0
+		return l.ShardBits
 	}
-	return l.SequenceBits
+	return l.SequenceBits + l.ShardBits
 }
 
 func (l Layout) sequenceShift() int {
 	if l.WorkerLast {
-		return l.workerBits()
+		return l.workerBits() + l.ShardBits
 	}
-	return 0
+	return l.ShardBits
 }
 
+// compose leaves the shard bits at zero.
 func (l Layout) compose(tick int64, worker int, sequence int64) int64 {
 	return tick<<l.timeShift() | int64(worker)<<l.workerShift() | sequence<<l.sequenceShift()
 }

@@ -23,6 +23,9 @@ func (l Layout) String() string {
 	if l.WorkerLast {
 		high, low = low, high
 	}
+	if l.ShardBits != 0 {
+		low += fmt.Sprintf(",shard=%d", l.ShardBits)
+	}
 	return fmt.Sprintf("epoch=%d,tick=%v,time=%d,%s,%s", l.EpochMillis, l.Tick, l.TimeBits, high, low)
 }
 
@@ -44,6 +47,7 @@ func (l *Layout) UnmarshalText(text []byte) error {
 //	twitter
 //	default,epoch=2024-01-01
 //	epoch=1596211200000,tick=1ms,time=41,datacenter=5,machine=5,sequence=12
+//	epoch=2024-01-01,time=41,worker=8,sequence=10,shard=4
 //
 // The epoch is Unix milliseconds, a date in UTC or an RFC 3339 time. The tick
 // defaults to 1ms. "worker" stands for a machine field without a datacenter.
@@ -85,7 +89,7 @@ func ParseLayout(text string) (Layout, error) {
 func (l *Layout) set(key, value string) (err error) {
 	widths := map[string]*int{
 		"time": &l.TimeBits, "datacenter": &l.DatacenterBits, "machine": &l.MachineBits,
-		"worker": &l.MachineBits, "sequence": &l.SequenceBits,
+		"worker": &l.MachineBits, "sequence": &l.SequenceBits, "shard": &l.ShardBits,
 	}
 	switch width := widths[key]; {
 	case key == "epoch":
@@ -102,7 +106,7 @@ func (l *Layout) set(key, value string) (err error) {
 			l.DatacenterBits = 0
 		}
 	default:
-		return errors.New("the fields are epoch, tick, time, datacenter, machine, worker and sequence")
+		return errors.New("the fields are epoch, tick, time, datacenter, machine, worker, sequence and shard")
 	}
 	return err
 }
@@ -132,7 +136,10 @@ func (l *Layout) setOrder(keys []string, preset bool) error {
 	}
 	widths := slices.DeleteFunc(keys, func(key string) bool { return key == "epoch" || key == "tick" })
 	asWorker := strings.NewReplacer("datacenter machine", "worker", "datacenter", "worker", "machine", "worker")
-	order := asWorker.Replace(strings.Join(widths, " "))
+	order := strings.TrimSuffix(asWorker.Replace(strings.Join(widths, " ")), " shard")
+	if strings.Contains(order, "shard") {
+		return errors.New("the widths go from high bits to low, and shard is the lowest: put it last")
+	}
 	l.WorkerLast = order == "time sequence worker"
 	if !l.WorkerLast && order != "time worker sequence" && order != "time sequence" {
 		return errors.New("the widths go from high bits to low: time first, so that IDs rise, " +
