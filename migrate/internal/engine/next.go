@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"math/bits"
 
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -16,7 +17,18 @@ type NextFunction struct {
 	Floor int64
 }
 
-// NextInstaller is an Engine that can give its database gormflake_next().
+// Shifts returns how many of an ID's bits lie below its tick, its worker and its sequence.
+func Shifts(l snowflake.Layout) (tick, worker, sequence int) {
+	_, highest := l.Band()
+	tick = bits.Len64(uint64(highest)) - l.TimeBits
+	if l.WorkerLast {
+		return tick, l.ShardBits, tick - l.SequenceBits
+	}
+	return tick, l.ShardBits + l.SequenceBits, l.ShardBits
+}
+
+// NextInstaller is an Engine that can give its database gormflake_next(). With it comes
+// gormflake_next_for(key), which calls it and puts the key's shard bits into the ID.
 type NextInstaller interface {
 	// ReadNext returns the stored settings, or nil if the function was never installed.
 	ReadNext(ctx context.Context) (*NextFunction, error)

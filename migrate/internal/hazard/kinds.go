@@ -86,6 +86,11 @@ var (
 		"large-ids-for-all", Warning,
 		"Old writers will get IDs that need 64 bits", "Have every writer hold IDs in 64 bits first.",
 	}
+	WrongShard = Kind{
+		"wrong-shard", Danger,
+		"Rows can get IDs that point to another shard than their key",
+		"Give each such row an ID for its shard key, and check with verify --shard-key.",
+	}
 	UnseenWriters = Kind{
 		"unseen-writers", Warning,
 		"A writer without gormflake could go unnoticed", "Check the writers yourself.",

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"math/bits"
 	"slices"
 	"strings"
 
@@ -23,7 +22,8 @@ var nextTables = []schema.Name{{Table: "gormflake_next_settings"}, {Table: "gorm
 const createNextSettings = `CREATE TABLE IF NOT EXISTS gormflake_next_settings (id INT NOT NULL PRIMARY KEY,
   layout VARCHAR(255) NOT NULL, worker INT NOT NULL, holder VARCHAR(200) NOT NULL, floor BIGINT NOT NULL,
   epoch_ms BIGINT NOT NULL, tick_ms INT NOT NULL, first_tick BIGINT NOT NULL, end_tick BIGINT NOT NULL,
-  sequence_bits INT NOT NULL, time_shift INT NOT NULL, worker_shift INT NOT NULL, sequence_shift INT NOT NULL
+  sequence_bits INT NOT NULL, time_shift INT NOT NULL, worker_shift INT NOT NULL, sequence_shift INT NOT NULL,
+  shard_bits INT NOT NULL
 ) ENGINE = InnoDB CHARSET = ascii`
 
 // ReadNext implements engine.NextInstaller.
@@ -64,7 +64,7 @@ func (e *Engine) PlanNext(ctx context.Context, want engine.NextFunction) (engine
 		want.Floor = max(want.Floor, have.Floor)
 	}
 	changed := have == nil || have.Worker != want.Worker || have.Holder != want.Holder || have.Floor != want.Floor
-	step.SQL, step.Warning, err = e.planNextObjects(ctx, have == nil)
+	step.SQL, step.Warning, err = e.planNextObjects(ctx, want.Layout, have == nil)
 	if errors.As(err, new(engine.Unsupported)) && have != nil && changed {
 		err = nil // a clone must give up its original's worker, even if its function cannot be repaired
 	}
@@ -82,8 +82,8 @@ func (e *Engine) PlanNext(ctx context.Context, want engine.NextFunction) (engine
 	return step, err
 }
 
-// planNextObjects returns what creates the missing tables and the function, with a warning if the function is new.
-func (e *Engine) planNextObjects(ctx context.Context, fresh bool) (
+// planNextObjects returns what creates the missing tables and functions, with a warning if a function is new.
+func (e *Engine) planNextObjects(ctx context.Context, l snowflake.Layout, fresh bool) (
 	statements []string, warning hazard.Hazard, err error,
 ) {
 	if e.primaries {
@@ -107,41 +107,47 @@ func (e *Engine) planNextObjects(ctx context.Context, fresh bool) (
 	if rows < nextSlots {
 		statements = append(statements, createNextCounter, fillNextCounter)
 	}
-	comments, err := engine.Strings(ctx, e.Conn, `SELECT routine_comment FROM information_schema.routines
-		WHERE routine_schema = DATABASE() AND routine_type = 'FUNCTION' AND routine_name = 'gormflake_next'`)
-	switch {
-	case err != nil:
-		return nil, warning, err
-	case slices.Contains(comments, nextComment):
+	var functions []string
+	for _, f := range nextFunctions {
+		comments, err := engine.Strings(ctx, e.Conn, `SELECT routine_comment FROM information_schema.routines
+			WHERE routine_schema = DATABASE() AND routine_type = 'FUNCTION' AND routine_name = `+ddl.Literal(f.name))
+		switch {
+		case err != nil:
+			return nil, warning, err
+		case len(comments) == 0:
+			functions = append(functions, counter.function(f.template))
+		case !slices.Contains(comments, nextComment):
+			return nil, warning, engine.Unsupported("another function has that name: drop " + f.name +
+				", and run switch again")
+		}
+	}
+	if len(functions) == 0 {
 		return statements, warning, nil
-	case len(comments) > 0:
-		return nil, warning, engine.Unsupported("another function has that name: drop it, and run switch again")
 	}
 	if err := e.checkNextPrivileges(ctx); err != nil {
 		return nil, warning, err
 	}
-	warning = hazard.Definer.On("",
-		"gormflake_next() runs with the privileges of this user, so keep the user. Others who call it need: "+
-			"GRANT EXECUTE ON FUNCTION "+ddl.Quote(e.Database)+".gormflake_next TO app_user")
-	return append(statements, counter.function()), warning, nil
+	grant := "GRANT EXECUTE ON FUNCTION " + ddl.Quote(e.Database)
+	text := "gormflake_next() runs with the privileges of this user, so keep the user. Others who call it need: " +
+		grant + ".gormflake_next TO app_user"
+	if l.ShardBits > 0 {
+		text += ". So does gormflake_next_for(key), whose callers need: " + grant + ".gormflake_next_for TO app_user"
+	}
+	return append(statements, functions...), hazard.Definer.On("", text), nil
 }
 
 // putNextSettings waits for open transactions that have called the function. It waits
 // in short tries, because new callers queue behind it.
 func putNextSettings(f engine.NextFunction) []string {
 	l := f.Layout
-	workerBits := l.DatacenterBits + l.MachineBits
-	band, highest := l.Band()
-	timeShift := bits.Len64(uint64(highest)) - l.TimeBits
-	workerShift, sequenceShift := timeShift-workerBits, timeShift-workerBits-l.SequenceBits
-	if l.WorkerLast {
-		workerShift, sequenceShift = sequenceShift, timeShift-l.SequenceBits
-	}
+	band, _ := l.Band()
+	timeShift, workerShift, sequenceShift := engine.Shifts(l)
 	return []string{
 		"SET SESSION innodb_lock_wait_timeout = 1",
-		fmt.Sprintf("REPLACE INTO gormflake_next_settings VALUES (1, %s, %d, %s, %d, %d, %d, %d, %d, %d, %d, %d, %d)",
+		fmt.Sprintf("REPLACE INTO gormflake_next_settings VALUES "+
+			"(1, %s, %d, %s, %d, %d, %d, %d, %d, %d, %d, %d, %d, %d)",
 			ddl.Literal(l.String()), f.Worker, ddl.Literal(f.Holder), f.Floor, l.EpochMillis, l.Tick.Milliseconds(),
-			f.Floor>>timeShift+1, band>>timeShift, l.SequenceBits, timeShift, workerShift, sequenceShift),
+			f.Floor>>timeShift+1, band>>timeShift, l.SequenceBits, timeShift, workerShift, sequenceShift, l.ShardBits),
 		"SET SESSION innodb_lock_wait_timeout = DEFAULT",
 	}
 }

@@ -7,7 +7,7 @@ BEGIN
   DECLARE lowest, drawn, clock_tick, own_slot, own_highest, own_server, own_start BIGINT;
   -- These bits tell the server and the time at which it started.
   DECLARE this_start BIGINT DEFAULT UUID_SHORT() >> 24;
-  DECLARE epoch, tick_length, from_tick, to_tick, width, tick_shift, shift, worker_field BIGINT;
+  DECLARE epoch, tick_length, from_tick, to_tick, width, tick_shift, shift, worker_field, shard_width BIGINT;
   DECLARE pause DOUBLE;
   DECLARE lock_name VARCHAR(64) CHARACTER SET ascii;
   DECLARE CONTINUE HANDLER FOR NOT FOUND BEGIN END;
@@ -19,8 +19,8 @@ BEGIN
 
   -- A locking read sees the present worker, however old the caller's snapshot is.
   SELECT s.epoch_ms, s.tick_ms, s.first_tick, s.end_tick, s.sequence_bits, s.time_shift,
-    s.sequence_shift, s.worker << s.worker_shift, RIGHT(s.holder, 64)
-  INTO epoch, tick_length, from_tick, to_tick, width, tick_shift, shift, worker_field, lock_name
+    s.sequence_shift, s.worker << s.worker_shift, s.shard_bits, RIGHT(s.holder, 64)
+  INTO epoch, tick_length, from_tick, to_tick, width, tick_shift, shift, worker_field, shard_width, lock_name
   FROM gormflake_next_settings s WHERE s.id = 1 LOCK IN SHARE MODE;
   IF epoch IS NULL THEN
     SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'gormflake_next() has no settings: run gormflake migrate switch';
@@ -72,5 +72,7 @@ BEGIN
     SET pause = 2e-3 * tick_length * @@auto_increment_increment / (1 << width);
     DO GET_LOCK(lock_name, CEIL(pause * 1000)), SLEEP(pause), RELEASE_LOCK(lock_name);
   END IF;
-  RETURN (drawn >> width << tick_shift) | worker_field | ((drawn & ((1 << width) - 1)) << shift);
+  -- A run of draws visits each shard once. The hash picks where it starts, which keeps scattered calls even too.
+  RETURN (drawn >> width << tick_shift) | worker_field | ((drawn & ((1 << width) - 1)) << shift)
+    | ((drawn + CRC32(CAST(drawn >> shard_width AS BINARY))) & ((1 << shard_width) - 1));
 END

@@ -65,13 +65,20 @@ func moveBySelect(value string) string {
 var (
 	//go:embed next.sql
 	nextTemplate string
-	commentLine  = regexp.MustCompile(`(?m)^ *--.*\n`)
+	//go:embed next_for.sql
+	nextForTemplate string
+	commentLine     = regexp.MustCompile(`(?m)^ *--.*\n`)
 )
 
-// function returns the statement that creates gormflake_next(), without the comments.
-func (c nextCounter) function() string {
+// nextFunctions are the functions to install. The second calls the first.
+var nextFunctions = []struct{ name, template string }{
+	{"gormflake_next", nextTemplate}, {"gormflake_next_for", nextForTemplate},
+}
+
+// function returns the statement that creates a function, without the comments.
+func (c nextCounter) function(template string) string {
 	return strings.NewReplacer(
 		"{comment}", ddl.Literal(nextComment), "{slots}", strconv.Itoa(nextSlots),
 		"{draw}", c.draw, "{move}", c.move, "{counter is behind}", c.behind,
-	).Replace(commentLine.ReplaceAllString(strings.TrimSpace(nextTemplate), ""))
+	).Replace(commentLine.ReplaceAllString(strings.TrimSpace(template), ""))
 }

@@ -86,6 +86,13 @@ func writeFences(ctx context.Context, s *Script) error {
 				"Code that calls nextval on the key's sequence gets an error: have it call gormflake_next()."),
 		about(hazard.MixedWriters, uncounted, "The key of %s has no auto-increment, so there is no counter to fence. "+
 			"If old code takes the highest key plus one, stop it before the switch."))
+	if s.plan.Layout.ShardBits > 0 {
+		s.plan.warn(about(hazard.WrongShard, filled,
+			"The default of the key of %s cannot see a row's shard key, so a writer that gives no ID gets one for "+
+				"any shard, and a lookup by that ID can miss the row. Where a table is sharded by another column, "+
+				"have such writers insert gormflake_next_for(that column's value) as the ID. "+
+				"`gormflake migrate verify --shard-key TABLE.COLUMN` finds the rows of those that do not."))
+	}
 	return writeKeyChanges(ctx, s, changes)
 }
 

@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
-	"math/bits"
 	"strconv"
 	"strings"
 
@@ -13,11 +12,11 @@ import (
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/postgres/pgcatalog"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
-	"github.com/gormflake/gormflake/snowflake"
 )
 
 const (
 	nextFunction    = "gormflake_next"
+	nextForFunction = "gormflake_next_for"
 	ticksSequence   = "gormflake_ticks"
 	lastvalSequence = "gormflake_lastval"
 	// nextLock is "gormnext" in ASCII.
@@ -28,6 +27,8 @@ var (
 	// nextBody starts with its settings, so that they go wherever the function goes.
 	//go:embed next.sql
 	nextBody string
+	//go:embed next_for.sql
+	nextForBody string
 	// keyBody is a fenced key's default. It is gormflake_next() that also sets currval and lastval.
 	//go:embed key.sql
 	keyBody string
@@ -49,8 +50,8 @@ func dollarQuote(code string) string {
 
 // installation is what the database has of gormflake_next() and of what a fence needs beside it.
 type installation struct {
-	settings  *engine.NextFunction
-	next, key string // the functions' bodies
+	settings           *engine.NextFunction
+	next, nextFor, key string // the functions' bodies
 	// complete means that all objects exist, with their attributes and grants.
 	complete bool
 	// forbidden says why the user may not install them, if so.
@@ -59,10 +60,12 @@ type installation struct {
 
 func (e *Engine) readInstallation(ctx context.Context) (have installation, err error) {
 	err = e.Conn.QueryRowContext(ctx, `WITH f AS (
-			SELECT * FROM pg_catalog.pg_proc WHERE oid IN (to_regprocedure($1), to_regprocedure($2)))
+			SELECT * FROM pg_catalog.pg_proc WHERE oid IN (
+				to_regprocedure($1), to_regprocedure($2), to_regprocedure($7), to_regprocedure($8)))
 		SELECT COALESCE((SELECT prosrc FROM f WHERE pronargs = 0), ''),
-			COALESCE((SELECT prosrc FROM f WHERE pronargs = 1), ''),
-			(SELECT count(*) = 2 FROM f WHERE prosecdef AND has_function_privilege('public', oid, 'EXECUTE'))
+			COALESCE((SELECT prosrc FROM f WHERE oid = to_regprocedure($7)), ''),
+			COALESCE((SELECT prosrc FROM f WHERE oid = to_regprocedure($2)), ''),
+			(SELECT count(*) = 4 FROM f WHERE prosecdef AND has_function_privilege('public', oid, 'EXECUTE'))
 				AND to_regclass($3) IS NOT NULL AND COALESCE(has_table_privilege('public', to_regclass($4), 'SELECT')
 				AND has_table_privilege('public', to_regclass($5), 'SELECT'), false),
 			COALESCE((SELECT 'it belongs to the role ' || min(proowner::regrole::text) || ', so migrate as that'
@@ -73,7 +76,8 @@ func (e *Engine) readInstallation(ctx context.Context) (have installation, err e
 				ELSE '' END)`,
 		e.own(nextFunction)+"()", e.own(pgcatalog.KeyFunction)+"(regclass)",
 		e.own(ticksSequence), e.own(lastvalSequence), e.own(pgcatalog.FencesTable), e.Schema,
-	).Scan(&have.next, &have.key, &have.complete, &have.forbidden)
+		e.own(nextForFunction)+"(bigint)", e.own(nextFunction)+"(bigint)",
+	).Scan(&have.next, &have.nextFor, &have.key, &have.complete, &have.forbidden)
 	if err != nil || have.next == "" {
 		return have, err
 	}
@@ -87,7 +91,8 @@ func (e *Engine) readInstallation(ctx context.Context) (have installation, err e
 
 // works reports whether the installation is the one for the settings.
 func (e *Engine) works(have installation, settings *engine.NextFunction) bool {
-	return settings != nil && have.complete && have.next == e.nextSource(*settings) && have.key == e.keySource()
+	return settings != nil && have.complete && have.key == e.keySource() &&
+		have.next == e.nextSource(nextBody, *settings) && have.nextFor == e.nextSource(nextForBody, *settings)
 }
 
 // ReadNext implements engine.NextInstaller.
@@ -113,6 +118,7 @@ func (e *Engine) PlanNext(ctx context.Context, want engine.NextFunction) (engine
 		return step, err
 	}
 	next, key := e.own(nextFunction)+"()", e.own(pgcatalog.KeyFunction)+"(regclass)"
+	nextFor, overload := e.own(nextForFunction)+"(bigint)", e.own(nextFunction)+"(bigint)"
 	ticks, lastval, fences := e.own(ticksSequence), e.own(lastvalSequence), e.own(pgcatalog.FencesTable)
 	const attributes = " RETURNS bigint LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE " +
 		"SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS "
@@ -121,47 +127,45 @@ func (e *Engine) PlanNext(ctx context.Context, want engine.NextFunction) (engine
 		"CREATE SEQUENCE IF NOT EXISTS " + ticks,
 		"CREATE SEQUENCE IF NOT EXISTS " + lastval + " CYCLE",
 		"CREATE TABLE IF NOT EXISTS " + fences + " " + pgcatalog.FencesColumns,
-		"CREATE OR REPLACE FUNCTION " + next + attributes + dollarQuote(e.nextSource(want)),
+		"CREATE OR REPLACE FUNCTION " + next + attributes + dollarQuote(e.nextSource(nextBody, want)),
+		"CREATE OR REPLACE FUNCTION " + nextFor + attributes + dollarQuote(e.nextSource(nextForBody, want)),
+		"CREATE OR REPLACE FUNCTION " + overload + attributes +
+			dollarQuote("BEGIN RETURN "+e.own(nextForFunction)+"($1); END"),
 		"CREATE OR REPLACE FUNCTION " + key + attributes + dollarQuote(e.keySource()),
-		"GRANT EXECUTE ON FUNCTION " + next + ", " + key + " TO PUBLIC",
+		"GRANT EXECUTE ON FUNCTION " + strings.Join([]string{next, nextFor, overload, key}, ", ") + " TO PUBLIC",
 		"GRANT SELECT ON " + lastval + ", " + fences + " TO PUBLIC",
 	}
 	if have.settings != nil {
 		// Spending the tick of the highest ID so far keeps IDs rising, whatever the new worker and layout.
 		from, to := have.settings.Layout, want.Layout
+		fromShift, _, _ := engine.Shifts(from)
+		toShift, _, _ := engine.Shifts(to)
 		step.SQL = append(step.SQL, fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", nextLock), fmt.Sprintf(
 			"SELECT setval(%s, (last_value >> %d << %d | %d) >> %d << %d | %d) FROM %s", literal(ticks),
-			from.SequenceBits, timeShift(from), int64(1)<<timeShift(from)-1,
-			timeShift(to), to.SequenceBits, 1<<to.SequenceBits-1, ticks))
+			from.SequenceBits, fromShift, int64(1)<<fromShift-1, toShift, to.SequenceBits, 1<<to.SequenceBits-1, ticks))
 	}
 	return step, nil
 }
 
-// timeShift is the number of bits below an ID's tick.
-func timeShift(l snowflake.Layout) int {
-	_, highest := l.Band()
-	return bits.Len64(uint64(highest)) - l.TimeBits
-}
-
-func (e *Engine) nextSource(f engine.NextFunction) string {
-	l, shift := f.Layout, timeShift(f.Layout)
-	workerBits := l.DatacenterBits + l.MachineBits
-	workerShift, sequenceShift := shift-workerBits, shift-workerBits-l.SequenceBits
-	if l.WorkerLast {
-		workerShift, sequenceShift = sequenceShift, shift-l.SequenceBits
-	}
+// nextSource writes the settings into a function's body.
+func (e *Engine) nextSource(body string, f engine.NextFunction) string {
+	l := f.Layout
+	shift, workerShift, sequenceShift := engine.Shifts(l)
 	band, _ := l.Band()
 	settings, _ := json.Marshal(f) // plain data
-	pairs := []string{"{settings}", string(settings), "{ticks}", literal(e.own(ticksSequence))}
+	pairs := []string{
+		"{settings}", string(settings), "{ticks}", literal(e.own(ticksSequence)), "{next}", e.own(nextFunction),
+	}
 	for name, n := range map[string]int64{
 		"lock": nextLock, "epochMicros": l.EpochMillis * 1000, "tickMicros": l.Tick.Microseconds(),
 		"firstTick": f.Floor>>shift + 1, "endTick": band >> shift, "timeShift": int64(shift),
 		"sequenceBits": int64(l.SequenceBits), "maxSequence": 1<<l.SequenceBits - 1,
 		"sequenceShift": int64(sequenceShift), "worker": int64(f.Worker) << workerShift,
+		"shardBits": int64(l.ShardBits), "maxShard": 1<<l.ShardBits - 1,
 	} {
 		pairs = append(pairs, "{"+name+"}", strconv.FormatInt(n, 10))
 	}
-	return strings.NewReplacer(pairs...).Replace(nextBody)
+	return strings.NewReplacer(pairs...).Replace(body)
 }
 
 func (e *Engine) keySource() string {

@@ -26,5 +26,7 @@ BEGIN
     RAISE SQLSTATE 'GF000';
   EXCEPTION WHEN SQLSTATE 'GF000' THEN
   END;
-  RETURN ((slot >> {sequenceBits}) << {timeShift}) | ((slot & {maxSequence}) << {sequenceShift}) | {worker};
+  -- A run of slots visits each shard once. The hash picks where it starts, which keeps scattered calls even too.
+  RETURN ((slot >> {sequenceBits}) << {timeShift}) | ((slot & {maxSequence}) << {sequenceShift}) | {worker}
+    | ((slot + hashint8(slot >> {shardBits})) & {maxShard});
 END
