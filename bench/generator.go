@@ -45,6 +45,33 @@ func measureGenerators(b *harness.Bench) error {
 	)
 }
 
+// measureShardBits uses the layout that the manual recommends. Its burst fits into the time that may be borrowed.
+func measureShardBits(b *harness.Bench) error {
+	layout, err := snowflake.ParseLayout("default,worker=8,sequence=10,shard=4")
+	if err != nil {
+		return err
+	}
+	gen, err := snowflake.New(b.Ctx, lease.NewMemory(), snowflake.WithLayout(layout))
+	if err != nil {
+		return err
+	}
+	b.Cleanup(gen.Close)
+	var key int64
+	next := harness.OneByOne("Next", func() error { _, err := gen.Next(b.Ctx); return err })
+	oneKey := harness.OneByOne("NextFor, one key", func() error { _, err := gen.NextFor(b.Ctx, 42); return err })
+	manyKeys := harness.OneByOne("NextFor, many keys", func() error {
+		key += 7
+		_, err := gen.NextFor(b.Ctx, key)
+		return err
+	})
+	idle := func(harness.Contender) (int64, error) { time.Sleep(300 * time.Millisecond); return 0, nil }
+	short, long := harness.ForSpan(b.Span/4, 1), harness.ForSpan(b.Span, 1)
+	return errors.Join(
+		b.Compare("A burst of 100,000 calls, 4 shard bits", idle, burst, next, oneKey, manyKeys),
+		b.Compare("Sustained, 4 shard bits (limit: 1,024,000 IDs/s)", short, long, next, oneKey, manyKeys),
+	)
+}
+
 func burst(c harness.Contender) (chunks int64, err error) {
 	for ; chunks < 100_000/harness.Chunk && err == nil; chunks++ {
 		err = c.Draw()

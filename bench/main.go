@@ -1,5 +1,5 @@
-// Command bench measures gormflake beside its peers, in the parts "generator", "create", "function" and "tables".
-// The contenders of each table take turns, so that a busy moment of the machine hits them all.
+// Command bench measures gormflake beside its peers, in the parts "generator", "shards", "create", "function" and
+// "tables". The contenders of each table take turns, so that a busy moment of the machine hits them all.
 //
 //	go run -C bench .
 //
@@ -11,6 +11,7 @@ import "github.com/gormflake/gormflake/bench/internal/harness"
 
 var parts = []harness.Part{
 	{Name: "generator", Measure: measureGenerators},
+	{Name: "shards", Measure: measureShardBits},
 	{Name: "create", Measure: measureCreate},
 	{Name: "function", Measure: measureFunction},
 	{Name: "tables", Measure: measureTables},

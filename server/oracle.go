@@ -167,11 +167,20 @@ func (o *oracle) Next(ctx context.Context) (int64, error) {
 }
 
 func (o *oracle) Fill(ctx context.Context, ids []int64) error {
+	return o.duringTurn(func(gen *snowflake.Generator) error { return gen.Fill(ctx, ids) })
+}
+
+func (o *oracle) FillFor(ctx context.Context, ids, keys []int64) error {
+	return o.duringTurn(func(gen *snowflake.Generator) error { return gen.FillFor(ctx, ids, keys) })
+}
+
+// duringTurn succeeds only if one turn lasted from before the IDs were drawn until after.
+func (o *oracle) duringTurn(draw func(*snowflake.Generator) error) error {
 	before := o.state.Load()
 	if err := before.refusal(); err != nil {
 		return err
 	}
-	if err := before.gen.Fill(ctx, ids); err != nil {
+	if err := draw(before.gen); err != nil {
 		return err
 	}
 	after := o.state.Load()

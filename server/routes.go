@@ -4,14 +4,13 @@ import (
 	"crypto/subtle"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 
 	"github.com/gormflake/gormflake/internal/idtext"
+	"github.com/gormflake/gormflake/snowflake"
 	"github.com/gormflake/gormflake/source/segment"
 )
 
@@ -89,13 +88,40 @@ func (s *Server) source(r *http.Request, of scheme) (source, error) {
 	return s.snowflakes, nil
 }
 
+// draw returns count IDs. keys is empty, or has a shard key for each.
+func (s *Server) draw(r *http.Request, of scheme, count int, keys []int64) ([]int64, error) {
+	ids := make([]int64, count)
+	if len(keys) > 0 {
+		return ids, s.snowflakes.FillFor(r.Context(), ids, keys)
+	}
+	from, err := s.source(r, of)
+	if err != nil {
+		return nil, err
+	}
+	return ids, from.Fill(r.Context(), ids)
+}
+
+// drawOne is draw for one ID. It allocates nothing unless there is a key.
+func (s *Server) drawOne(r *http.Request, of scheme, keys []int64) (int64, error) {
+	if len(keys) > 0 {
+		ids, err := s.draw(r, of, 1, keys)
+		return ids[0], err
+	}
+	from, err := s.source(r, of)
+	if err != nil {
+		return 0, err
+	}
+	return from.Next(r.Context())
+}
+
 // one answers as Leaf does: any method, and a bare decimal.
 func (s *Server) one(w http.ResponseWriter, r *http.Request, of scheme) {
-	var id int64
-	from, err := s.source(r, of)
-	if err == nil {
-		id, err = from.Next(r.Context())
+	keys, err := readLeafQuery(r.URL.RawQuery, of)
+	if err != nil {
+		s.fail(w, http.StatusBadRequest, err)
+		return
 	}
+	id, err := s.drawOne(r, of, keys)
 	if err != nil {
 		s.failToIssue(w, err)
 		return
@@ -113,7 +139,7 @@ func (s *Server) batch(of scheme) http.HandlerFunc {
 			s.fail(w, http.StatusMethodNotAllowed, errors.New("use GET or POST"))
 			return
 		}
-		count, err := readCount(r.URL.RawQuery)
+		count, keys, err := readBatchQuery(r.URL.RawQuery, of)
 		if hasBody(r) { // or a count sent in the body would be ignored without a word
 			err = errors.New("this route takes no body: give the count as ?count=N")
 		}
@@ -121,11 +147,7 @@ func (s *Server) batch(of scheme) http.HandlerFunc {
 			s.fail(w, http.StatusBadRequest, err)
 			return
 		}
-		ids := make([]int64, count)
-		from, err := s.source(r, of)
-		if err == nil {
-			err = from.Fill(r.Context(), ids)
-		}
+		ids, err := s.draw(r, of, count, keys)
 		if err != nil {
 			s.failToIssue(w, err)
 			return
@@ -151,21 +173,6 @@ func hasBody(r *http.Request) bool {
 	return n > 0
 }
 
-func readCount(query string) (int, error) {
-	if query == "" {
-		return 1, nil
-	}
-	values, err := url.ParseQuery(query)
-	if err != nil || len(values) != 1 || len(values["count"]) != 1 {
-		return 0, errors.New("the only parameter is count, as in ?count=100")
-	}
-	count, err := strconv.Atoi(values.Get("count"))
-	if err != nil || count < 1 || count > MaxCount {
-		return 0, fmt.Errorf("count must be a whole number from 1 to %d", MaxCount)
-	}
-	return count, nil
-}
-
 func (s *Server) decode(w http.ResponseWriter, r *http.Request) {
 	decoded, err := idtext.Decode(r.PathValue("id"), s.snowflakes.Layout())
 	if err != nil {
@@ -176,12 +183,15 @@ func (s *Server) decode(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) failToIssue(w http.ResponseWriter, err error) {
-	if errors.Is(err, segment.ErrUnknownTag) {
+	switch {
+	case errors.Is(err, segment.ErrUnknownTag):
 		s.fail(w, http.StatusNotFound, err)
-		return
+	case errors.Is(err, snowflake.ErrNoShardBits):
+		s.fail(w, http.StatusBadRequest, err)
+	default:
+		w.Header().Set("Retry-After", "1")
+		s.fail(w, http.StatusServiceUnavailable, err)
 	}
-	w.Header().Set("Retry-After", "1")
-	s.fail(w, http.StatusServiceUnavailable, err)
 }
 
 func (s *Server) fail(w http.ResponseWriter, status int, err error) {

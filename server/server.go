@@ -88,6 +88,7 @@ type source interface {
 // snowflakes is a generator, or an oracle.
 type snowflakes interface {
 	source
+	FillFor(ctx context.Context, ids, keys []int64) error
 	Layout() snowflake.Layout
 	Stats() snowflake.Stats
 	Close() error

@@ -22,4 +22,10 @@
 //
 // IDs rise strictly within a generator, and roughly by time between generators.
 // Time is the store's clock, carried forward by the local monotonic clock.
+//
+// # Shards
+//
+// A layout may end in shard bits, which [Generator.NextFor] copies from a key and
+// [Generator.Next] spreads evenly. They play no part in uniqueness or order: each
+// ID has a tick, worker and sequence number of its own above them.
 package snowflake

@@ -36,3 +36,21 @@ func ExampleParseLayout() {
 	fmt.Println(layout, layout.End().Year(), err)
 	// Output: epoch=1767225600000,tick=1ms,time=41,datacenter=2,machine=8,sequence=12 2093 <nil>
 }
+
+func ExampleGenerator_NextFor() {
+	ctx := context.Background()
+	layout, _ := snowflake.ParseLayout("default,worker=8,sequence=10,shard=4")
+	gen, err := snowflake.New(ctx, lease.NewMemory(), snowflake.WithLayout(layout))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer gen.Close()
+
+	const customer, oldOrder = 1043, 77
+	order, _ := gen.NextFor(ctx, customer)
+	fmt.Println(order%4, customer%4)
+	fmt.Println(gen.CarriesShard(order), gen.CarriesShard(oldOrder))
+	// Output:
+	// 3 3
+	// true false
+}

@@ -81,10 +81,3 @@ func (g *Generator) spread(id int64) int64 {
 	hash = (hash ^ hash>>32) * golden
 	return id | int64(count+hash>>(64-bits))&(1<<bits-1)
 }
-
-// CarriesShard reports whether id is sure to carry its shard.
-func (g *Generator) CarriesShard(id int64) bool {
-	floor, _ := g.reach(0)
-	band, _ := g.layout.Band()
-	return g.layout.ShardBits > 0 && id > max(floor, 1<<40) && id < band
-}

@@ -26,6 +26,13 @@ var cramped = snowflake.Layout{
 	EpochMillis: 1596211200000, Tick: 250 * time.Millisecond, TimeBits: 40, MachineBits: 2, SequenceBits: 2,
 }
 
+// layoutFor gives every second seed shard bits, and every fourth the worker below the sequence.
+func layoutFor(seed uint64) snowflake.Layout {
+	l := cramped
+	l.ShardBits, l.WorkerLast = []int{0, 1, 0, 3}[seed%4], seed%16 >= 12
+	return l
+}
+
 // TestSimulation runs generators through a storm of faults on a fake clock.
 // Replay a failure with -run 'TestSimulation/seed=N$'. scripts/mutants shows
 // that it notices a broken lease.
@@ -43,6 +50,7 @@ func TestSimulation(t *testing.T) {
 
 type world struct {
 	t      *testing.T
+	layout snowflake.Layout
 	stores [2]lease.Store // the space may move from the first to the second
 	offset atomic.Int64
 	calm   time.Time // when the faults stop
@@ -51,14 +59,15 @@ type world struct {
 
 	mu      sync.Mutex
 	random  *rand.Rand
-	issuers map[int64]*snowflake.Generator // by tick and worker
+	issuers map[snowflake.Parts]*snowflake.Generator // by tick and worker
 	alive   []*process
 }
 
 func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
 		t: t, stores: [2]lease.Store{lease.NewMemory(), lease.NewMemory()}, calm: time.Now().Add(90 * time.Second),
-		random: rand.New(rand.NewPCG(seed, 0)), issuers: map[int64]*snowflake.Generator{},
+		random: rand.New(rand.NewPCG(seed, 0)), issuers: map[snowflake.Parts]*snowflake.Generator{},
+		layout: layoutFor(seed),
 	}
 	w.faults = []float64{0.02, 0.15, 0.4}[w.n(3)]
 	return w
@@ -121,11 +130,38 @@ func (p *process) connect(store int) lease.Store {
 
 func (p *process) start(options ...snowflake.Option) (err error) {
 	wall := func() time.Time { return time.Now().Add(time.Duration(p.wall.Load())) }
-	options = append(options, quiet, snowflake.WithLayout(cramped), snowflake.Simulated(wall, uint64(p.n(1<<30))))
+	options = append(options, quiet, snowflake.WithLayout(p.layout), snowflake.Simulated(wall, uint64(p.n(1<<30))))
 	if p.gen, err = snowflake.New(p.t.Context(), p.connect(0), options...); errors.Is(err, snowflake.ErrNotHome) {
 		p.gen, err = snowflake.New(p.t.Context(), p.connect(1), options...)
 	}
 	return err
+}
+
+// drawOnce takes one to three IDs. The turn decides how many, and by which of the four calls.
+func (p *process) drawOnce(ctx context.Context, turn int) (ids []int64, err error) {
+	ids = make([]int64, 1+turn%3)
+	var keys []int64
+	if p.layout.ShardBits > 0 && turn%4 < 2 {
+		for range ids {
+			keys = append(keys, int64(p.n(1<<30)))
+		}
+	}
+	switch {
+	case keys == nil && len(ids) == 1:
+		ids[0], err = p.gen.Next(ctx)
+	case keys == nil:
+		err = p.gen.Fill(ctx, ids)
+	case len(ids) == 1:
+		ids[0], err = p.gen.NextFor(ctx, keys[0])
+	default:
+		err = p.gen.FillFor(ctx, ids, keys)
+	}
+	for i, key := range keys {
+		if shards := int64(1) << p.layout.ShardBits; err == nil && ids[i]%shards != key%shards {
+			p.t.Errorf("shard: %d is not on the shard of its key, %d", ids[i], key)
+		}
+	}
+	return ids, err
 }
 
 // draw checks more than that IDs differ: no two generators may share even a tick of a worker.
@@ -133,19 +169,24 @@ func (p *process) draw(count int, patience time.Duration) error {
 	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
 	defer cancel()
 	for ; count > 0; count-- {
-		ids := make([]int64, 1+count%3)
-		if err := p.gen.Fill(ctx, ids); err != nil {
+		ids, err := p.drawOnce(ctx, count)
+		if err != nil {
 			return err
 		}
 		p.mu.Lock()
 		for _, id := range ids {
-			if other := p.issuers[id>>cramped.SequenceBits]; other != nil && other != p.gen {
+			parts, err := p.layout.Decode(id)
+			if err != nil {
+				p.t.Error(err)
+			}
+			grant := snowflake.Parts{Time: parts.Time, Worker: parts.Worker}
+			if other := p.issuers[grant]; other != nil && other != p.gen {
 				p.t.Errorf("duplicate: two generators issued from the tick and worker of %d", id)
 			}
 			if id <= p.last {
 				p.t.Errorf("order: %d follows %d", id, p.last)
 			}
-			p.issuers[id>>cramped.SequenceBits], p.last = p.gen, id
+			p.issuers[grant], p.last = p.gen, id
 		}
 		p.mu.Unlock()
 	}
@@ -195,7 +236,7 @@ func (w *world) move() {
 		survey, err := space.Inspect(ctx, []space.Node{{Name: "first", Store: p.connect(0)}}, &home)
 		if err == nil {
 			var plan *space.Plan
-			if plan, err = survey.Plan(cramped, 0); err == nil {
+			if plan, err = survey.Plan(w.layout, 0); err == nil {
 				err = plan.Apply(ctx)
 			}
 		}

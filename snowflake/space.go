@@ -20,10 +20,11 @@ func openSpace(ctx context.Context, store lease.Store, c *config, now time.Time)
 		}
 		old := space.Version
 		if old == 0 {
-			space = lease.Space{Format: lease.Format, ID: rand.Text(), Role: lease.Home, Layout: Default().String()}
+			space = lease.Space{ID: rand.Text(), Role: lease.Home, Layout: Default().String()}
 			if c.layout != nil {
 				space.Layout = c.layout.String()
 			}
+			space.Format = lease.FormatFor(space.Layout)
 		}
 		layout, err := usableLayout(space, c.layout, now)
 		if err != nil {
@@ -49,10 +50,10 @@ func usableLayout(space lease.Space, asked *Layout, now time.Time) (Layout, erro
 			return Layout{}, err
 		}
 	}
-	l, err := ParseLayout(space.Layout)
+	l, err := recordedLayout(space)
 	switch {
 	case err != nil:
-		return l, fmt.Errorf("the store's record of the ID space is damaged: %w", err)
+		return l, err
 	case asked != nil && asked.String() != l.String():
 		return l, fmt.Errorf("the ID space has the layout %s, and IDs of the layout %s could collide with its own: "+
 			"leave the layout out to adopt the recorded one", l, asked)
@@ -63,6 +64,14 @@ func usableLayout(space lease.Space, asked *Layout, now time.Time) (Layout, erro
 		return l, exhausted(l)
 	case l.tickOf(space.Floor)+1 >= l.endTick():
 		return l, fmt.Errorf("%w: no ID of it is above the space's floor, %d", ErrExhausted, space.Floor)
+	}
+	return l, nil
+}
+
+func recordedLayout(space lease.Space) (Layout, error) {
+	l, err := ParseLayout(space.Layout)
+	if err != nil {
+		return l, fmt.Errorf("the store's record of the ID space is damaged: %w", err)
 	}
 	return l, nil
 }
@@ -133,13 +142,13 @@ func (g *Generator) join(ctx context.Context, database lease.Store) error {
 		// The database may be the home itself, emptied, which must not become a member.
 		restored := g.restoreSpace(ctx)
 		err := database.SwapSpace(ctx, 0, lease.Space{
-			Format: lease.Format, ID: g.space.ID, Layout: g.space.Layout, Role: lease.Member, Version: 1,
+			Format: g.space.Format, ID: g.space.ID, Layout: g.space.Layout, Role: lease.Member, Version: 1,
 		})
 		if restored && errors.Is(err, lease.ErrConflict) {
 			return nil
 		}
 		return err
-	case space.Format > lease.Format:
+	case space.CheckFormat() != nil:
 		return space.CheckFormat()
 	case space.ID != g.space.ID:
 		return fmt.Errorf("the database belongs to the ID space %s and the generator to %s, "+

@@ -28,9 +28,10 @@ func newDecodeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "decode [--layout LAYOUT] [--json] [ID...]",
 		Short: "Show the time, worker and sequence of IDs",
-		Long: `Show the time, worker and sequence of each ID. Without arguments, or with "-",
-read IDs from standard input. What cannot be read is reported with its line, the
-rest is still decoded, and the exit status is 1.
+		Long: `Show the time, worker and sequence of each ID, and its shard if the layout has
+shard bits. Without arguments, or with "-", read IDs from standard input. What
+cannot be read is reported with its line, the rest is still decoded, and the
+exit status is 1.
 
 An ID does not know its layout: 'gormflake workers' shows a database's.
 LAYOUT is a preset, a preset with changes (twitter,epoch=2020-01-01), or in full:
@@ -130,10 +131,14 @@ func (d *decoder) print(id idtext.Decoded) error {
 	if d.asJSON {
 		return json.NewEncoder(d.out).Encode(id)
 	}
-	var split string
+	var split, shard string
 	if bits := d.layout.MachineBits; d.layout.DatacenterBits > 0 {
 		split = fmt.Sprintf(" (datacenter %d, machine %d)", id.Worker>>bits, id.Worker&(1<<bits-1))
 	}
-	_, err := fmt.Fprintf(d.out, "%d  %s  worker %d%s  sequence %d\n", id.ID, id.Time, id.Worker, split, id.Sequence)
+	if id.Shard != nil {
+		shard = fmt.Sprintf("  shard %d", *id.Shard)
+	}
+	_, err := fmt.Fprintf(d.out, "%d  %s  worker %d%s  sequence %d%s\n",
+		id.ID, id.Time, id.Worker, split, id.Sequence, shard)
 	return err
 }

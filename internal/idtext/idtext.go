@@ -35,6 +35,21 @@ func Parse(text string) (int64, error) {
 	return 0, fmt.Errorf("%q is not an ID: it must be decimal digits only", text)
 }
 
+// ParseShardKey reads the key whose shard an ID is to carry. Space around it is ignored.
+func ParseShardKey(text string) (int64, error) {
+	text = strings.TrimSpace(text)
+	key, err := Parse(text)
+	switch {
+	case text == "":
+		return 0, errors.New("the shard key is empty: give a whole number of 0 or more, such as the customer's ID")
+	case err != nil:
+		return 0, fmt.Errorf("the shard key cannot be read: %w", err)
+	case key < 0:
+		return 0, fmt.Errorf("the shard key %d is negative, and has no shard: use a key of 0 or more", key)
+	}
+	return key, nil
+}
+
 func isFloat(text string) bool {
 	_, err := strconv.ParseFloat(text, 64)
 	return err == nil || errors.Is(err, strconv.ErrRange)
@@ -49,6 +64,8 @@ type Decoded struct {
 	Time     string `json:"time"`
 	Worker   int    `json:"worker"`
 	Sequence int    `json:"sequence"`
+	// Shard is nil in a layout without shard bits.
+	Shard *int `json:"shard,omitempty"`
 }
 
 // Decode parses an ID and splits it as the layout says.
@@ -58,5 +75,9 @@ func Decode(text string, layout snowflake.Layout) (Decoded, error) {
 		return Decoded{}, err
 	}
 	parts, err := layout.Decode(id)
-	return Decoded{id, parts.Time.Format(TimeFormat), parts.Worker, parts.Sequence}, err
+	decoded := Decoded{ID: id, Time: parts.Time.Format(TimeFormat), Worker: parts.Worker, Sequence: parts.Sequence}
+	if layout.ShardBits > 0 {
+		decoded.Shard = &parts.Shard
+	}
+	return decoded, err
 }

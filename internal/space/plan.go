@@ -34,8 +34,9 @@ func (s *Survey) Plan(layout snowflake.Layout, floor int64, reslice ...int) (*Pl
 	if last, _ := layout.Range(layout.End().Add(-layout.Tick), layout.End()); max(floor, s.Floor) >= last {
 		return nil, fmt.Errorf("no ID of the layout %s is above %d: choose another layout", layout, max(floor, s.Floor))
 	}
+	format := lease.FormatFor(layout.String())
 	home := lease.Space{
-		Format: lease.Format, Layout: layout.String(), Floor: max(floor, s.Floor), Sealed: s.Sealed, Role: lease.Home,
+		Format: format, Layout: layout.String(), Floor: max(floor, s.Floor), Sealed: s.Sealed, Role: lease.Home,
 	}
 	home.ID, home.Merged = s.identity()
 	p := &Plan{survey: s, want: map[*node]lease.Space{}}
@@ -49,7 +50,7 @@ func (s *Survey) Plan(layout snowflake.Layout, floor int64, reslice ...int) (*Pl
 		want := home
 		if n != s.home {
 			want = lease.Space{
-				Format: lease.Format, ID: home.ID, Layout: home.Layout, Role: lease.Member, Home: s.home.Name,
+				Format: format, ID: home.ID, Layout: home.Layout, Role: lease.Member, Home: s.home.Name,
 			}
 			joined := n.record.Role == lease.Member && n.record.Home != "" && n.record.ID == home.ID
 			if joined && s.home.record.Role == lease.Home {

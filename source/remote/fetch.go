@@ -18,10 +18,14 @@ import (
 // maxAnswer is far above the size of the largest batch.
 const maxAnswer = 1 << 20
 
-// fetch returns n IDs from the first server that has them.
-func (s *Source) fetch(ctx context.Context, n int) (ids []int64, err error) {
+// fetch returns n IDs from the first server that has them. keys is empty, or has a shard key for each.
+func (s *Source) fetch(ctx context.Context, n int, keys ...int64) (ids []int64, err error) {
+	query := url.Values{"count": {strconv.Itoa(n)}}
+	for _, key := range keys {
+		query.Add("shard_key", strconv.FormatInt(key, 10))
+	}
 	err = s.servers.Try(ctx, func(ctx context.Context, server int) error {
-		status, body, err := s.post(ctx, s.urls[server]+"?count="+strconv.Itoa(n))
+		status, body, err := s.post(ctx, s.urls[server]+"?"+query.Encode())
 		var failure *url.Error
 		if errors.As(err, &failure) {
 			return failure.Err // without the URL, which is named already

@@ -23,9 +23,13 @@ import (
 const (
 	// maxBatch is the most that the service gives at once.
 	maxBatch = 10_000
+	// maxKeys keeps a request's line within the 8 KB that proxies commonly allow.
+	maxKeys = 256
 	// shelfLife keeps the time inside a snowflake close to the time of its use.
 	shelfLife = time.Second
 )
+
+var errClosed = errors.New("the source is closed")
 
 // Option configures a Source.
 type Option func(*Source)
@@ -131,9 +135,38 @@ func (s *Source) Fill(ctx context.Context, ids []int64) error {
 	return nil
 }
 
+// NextFor returns a snowflake that carries the shard of key. The servers' layout
+// must have shard bits. It asks a server on every call.
+func (s *Source) NextFor(ctx context.Context, key int64) (int64, error) {
+	var id [1]int64
+	if err := s.FillFor(ctx, id[:], []int64{key}); err != nil {
+		return 0, err
+	}
+	return id[0], nil
+}
+
+// FillFor sets ids to snowflakes, each for the key at the same index, as calls of
+// [Source.NextFor] would, with a request for every 256. After an error, use none of them.
+func (s *Source) FillFor(ctx context.Context, ids, keys []int64) error {
+	if len(ids) != len(keys) {
+		return fmt.Errorf("remote: FillFor needs one key for each ID, and got %d for %d", len(keys), len(ids))
+	}
+	for batch := range slices.Chunk(keys, maxKeys) {
+		if s.closed.Load() {
+			return fmt.Errorf("remote: %w", errClosed)
+		}
+		fetched, err := s.fetch(ctx, len(batch), batch...)
+		if err != nil {
+			return fmt.Errorf("remote: %w", err)
+		}
+		ids = ids[copy(ids, fetched):]
+	}
+	return nil
+}
+
 func (s *Source) fill(ctx context.Context, ids []int64) error {
 	if s.closed.Load() {
-		return errors.New("the source is closed")
+		return errClosed
 	}
 	if s.batch == 1 || s.ordered.Load() {
 		fetched, err := s.fetch(ctx, len(ids))
