@@ -73,6 +73,10 @@ type Request struct {
 	// Force makes Switch go ahead without looking for writers that would fail,
 	// and Rekey although its updates fire triggers.
 	Force bool `json:"force,omitempty"`
+
+	// ShardKeys names the columns by which tables are sharded, each as TABLE.COLUMN. Under a layout with shard
+	// bits, Rekey needs one for each table. A table's own key makes its rows keep the shard bits of their old IDs.
+	ShardKeys []string `json:"shardKeys,omitempty"`
 }
 
 // Validate reports what is wrong with the request in itself, whatever the databases hold.
@@ -92,6 +96,8 @@ func (r Request) Validate() error {
 		return errors.New("no table is given: name one, or use --all")
 	case r.Force && action != Switch && action != Rekey:
 		return fmt.Errorf("--force goes only with switch and rekey, and not with %s", action)
+	case len(r.ShardKeys) > 0 && action != Rekey:
+		return fmt.Errorf("--shard-key goes with rekey, and not with %s", action)
 	case action == Prepare && (r.WidenOnly || r.NoBand):
 		return errors.New("--widen-only and --no-band do not go with prepare, which leaves the IDs small anyway")
 	case action != Enable && action != Prepare && (columnOptions || r.Layout != nil || r.Mode == Online):
@@ -116,5 +122,6 @@ func (r Request) forPlanner() planner.Request {
 	return planner.Request{
 		Action: planner.Action(r.Action), Tables: r.Tables, All: r.All, Refs: r.Refs, SkipRefs: r.SkipRefs,
 		WidenOnly: r.WidenOnly, NoBand: r.NoBand, Mode: planner.Mode(r.Mode), Layout: r.Layout, Force: r.Force,
+		ShardKeys: r.ShardKeys,
 	}
 }

@@ -153,3 +153,71 @@ func TestNextForIsGrantedRepairedAndCloned(t *testing.T) {
 		assert.ElementsMatch(t, reservedIn(t, leasesIn(t, db)), workers)
 	}, servers...)
 }
+
+func TestEveryStageWithShardBits(t *testing.T) {
+	jsSafe := snowflake.JSSafe()
+	jsSafe.SequenceBits, jsSafe.ShardBits = jsSafe.SequenceBits-2, 2
+	t.Parallel()
+	for _, layout := range []snowflake.Layout{sixteenShards(), jsSafe} {
+		t.Run(layout.String(), func(t *testing.T) {
+			parallel(t, func(t *testing.T, db *testdb.DB) {
+				second := testdb.New(t, db.Engine)
+				load(t, db, shop)
+				load(t, second, shop)
+				prepare := migrate.Request{Action: migrate.Prepare, Tables: orders.Tables, Layout: &layout}
+				tomorrow, _ := layout.Range(time.Now().Add(24*time.Hour), layout.End())
+				tooHigh := testdb.New(t, db.Engine)
+				loadWide(t, tooHigh, oneTable)
+				insertOrder(t, tooHigh, tomorrow)
+				refuses(t, tooHigh, prepare, "today's snowflakes are only at", fmt.Sprint(",shard=", layout.ShardBits))
+
+				apply(t, prepare, db, second)
+				assert.EqualValues(t, 4, legacyID(t, db))
+				gen, shards := generatorOn(t, db), int64(1)<<layout.ShardBits
+				lo, hi := layout.Band()
+				var ids []int64
+				write := func(stage string) {
+					t.Helper()
+					for i, shard := range []*testdb.DB{db, second} {
+						id, err := gen.NextFor(t.Context(), shards-1-int64(i))
+						require.NoError(t, err)
+						insertOrder(t, shard, id)
+						ids = append(ids, id)
+						assert.EqualValues(t, stage, statusOf(t, shard, "orders").Stage)
+					}
+					noDrift(t, db, second)
+				}
+
+				apply(t, forcedSwitch, db, second)
+				write("switched")
+				id, err := insertLegacy(t, db)
+				if db.Engine == dialect.Postgres {
+					require.NoError(t, err)
+					parts, err := layout.Decode(id)
+					require.NoError(t, err)
+					assert.Contains(t, reservedIn(t, leasesIn(t, db)), parts.Worker)
+					assert.NoError(t, gen.CheckMax(t.Context(), id))
+				} else {
+					require.Error(t, err)
+				}
+
+				apply(t, orders, db, second)
+				write("enabled")
+				old := []int64{legacyID(t, db), legacyID(t, second)}
+				for _, id := range old {
+					assert.Equal(t, db.Engine != dialect.Postgres, lo <= id && id <= hi, id)
+					assert.False(t, gen.CarriesShard(id), id)
+				}
+
+				apply(t, as(migrate.Finish, orders), db, second)
+				write("finished")
+				_, err = insertLegacy(t, db)
+				assert.Error(t, err)
+				noRepeats(t, append(old, ids...))
+				for _, id := range ids {
+					assert.True(t, gen.CarriesShard(id), id)
+				}
+			})
+		})
+	}
+}

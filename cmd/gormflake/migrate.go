@@ -84,6 +84,8 @@ func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
 		flags.Lookup("store").Usage = "`DSN` of the store that holds the leases, if no --dsn does"
 		flags.IntVar(&f.rate, "max-rate", 0, "rekey at most this many `ROWS` a second (default no limit)")
 		flags.BoolVar(&f.request.Force, "force", false, "rekey even though the updates fire triggers")
+		flags.StringArrayVar(&f.request.ShardKeys, "shard-key", nil,
+			"the `TABLE.COLUMN` by which a table is sharded, if the layout has shard bits; repeat it for each table")
 	}
 	if action != migrate.Enable && action != migrate.Prepare {
 		return f

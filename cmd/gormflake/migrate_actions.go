@@ -87,8 +87,10 @@ func newRekeyCommand() *cobra.Command {
 plan knows. The table gormflake_rekeyed keeps the old and new IDs, for links that
 have left the database. It needs switched or finished tables, and every shard.
 It shows the plan and asks first, and works in small transactions while the
-application runs. Running it again finishes an interrupted run. Nothing undoes it.`,
+application runs. Running it again finishes an interrupted run. Nothing undoes it.
+If the layout has shard bits, each table needs a --shard-key for its new IDs.`,
 		Example: `  gormflake migrate rekey --dsn "$DSN" orders
-  gormflake migrate rekey --dsn "$SHARD1" --dsn "$SHARD2" orders --max-rate 1000`,
+  gormflake migrate rekey --dsn "$SHARD1" --dsn "$SHARD2" orders --max-rate 1000
+  gormflake migrate rekey --dsn "$DSN" orders --shard-key orders.customer_id`,
 	})
 }

@@ -55,6 +55,7 @@ type Request struct {
 	Mode              Mode
 	Layout            *snowflake.Layout
 	Force             bool
+	ShardKeys         []string
 	// Verdicts, one for each database, are those of a plan that is being made again. No sample is taken then.
 	Verdicts []Verdicts
 }

@@ -25,9 +25,13 @@ func planRekey(ctx context.Context, j job, p *Plan) error {
 		return err
 	}
 	p.Layout = survey.Layout
-	for _, first := range p.Scripts[0].Keys {
-		work := rekey.Job{Name: first.name(), Layout: *p.Layout, Home: survey.Home.Store}
-		if err := writeRekey(ctx, j, p, work); err != nil {
+	names, err := rekeyOrder(j, p)
+	if err != nil {
+		return err
+	}
+	for i, name := range names {
+		work := rekey.Job{Name: name, Layout: *p.Layout, Floor: survey.Floor, Home: survey.Home.Store}
+		if err := writeRekey(ctx, j, p, work, names[:i]); err != nil {
 			return err
 		}
 	}
@@ -82,7 +86,8 @@ func surveyOneSpace(ctx context.Context, j job, p *Plan) (*space.Survey, error) 
 }
 
 // writeRekey adds one table's steps, if it has band rows or references to rows that were rekeyed.
-func writeRekey(ctx context.Context, j job, p *Plan, work rekey.Job) error {
+// earlier are the tables whose steps come first.
+func writeRekey(ctx context.Context, j job, p *Plan, work rekey.Job, earlier []schema.Name) error {
 	lo, hi := work.Layout.Band()
 	var keys []*Key
 	var rows, rekeyed int64
@@ -118,9 +123,19 @@ func writeRekey(ctx context.Context, j job, p *Plan, work rekey.Job) error {
 			return err
 		}
 	}
+	sharded := rows > 0 && work.Layout.ShardBits > 0
 	for i, s := range p.Scripts {
-		if err := checkRekey(ctx, j, s, *keys[i], work.Shards[i].Targets); err != nil {
+		err := checkRekey(ctx, j, s, *keys[i], work.Shards[i].Targets)
+		if err == nil && sharded {
+			work.Shards[i], err = withShardKeys(ctx, j, s, *keys[i], work.Shards[i], earlier)
+		}
+		if err != nil {
 			return s.Wrap(fmt.Errorf("cannot rekey %s: %w", work.Name, err))
+		}
+	}
+	if sharded {
+		if err := work.Check(ctx); err != nil {
+			return fmt.Errorf("cannot rekey %s: %w", work.Name, err)
 		}
 	}
 	if err := p.each(func(s *Script) error { return writeMappingTable(ctx, s) }); err != nil {
@@ -142,10 +157,11 @@ func writeMappingTable(ctx context.Context, s *Script) error {
 func writeMoves(ctx context.Context, p *Plan, work rekey.Job, rows int64) error {
 	locks := fmt.Sprintf("up to %d rows of %s at a time, with the rows that refer to them", rekey.BatchSize, work.Name)
 	if rows > 0 {
-		p.Steps = append(p.Steps, engine.Step{
-			Summary: fmt.Sprintf("Give snowflakes to %s of %s", engine.Count(rows, "band row"), work.Name),
-			Locks:   locks, Run: work.Move,
-		})
+		summary := fmt.Sprintf("Give snowflakes to %s of %s", engine.Count(rows, "band row"), work.Name)
+		if key := work.Shards[0].ShardKey; key != nil {
+			summary += ", with the shard bits of " + key.String()
+		}
+		p.Steps = append(p.Steps, engine.Step{Summary: summary, Locks: locks, Run: work.Move})
 	}
 	p.Steps = append(p.Steps, engine.Step{
 		Summary: "Replace the old IDs of " + work.Name.String() + " that references still hold",

@@ -4,12 +4,15 @@
 // stores the batch's pairs of old and new ID and replaces the old ones in the key and in every reference.
 // The shard that has the rows goes first, so no other ever holds a new ID that could yet be drawn anew.
 // A sweep then replaces the old IDs that references have gained, or kept when a run was cut off between two shards.
+//
+// Under a layout with shard bits, each new ID carries the shard of its row's shard key.
 package rekey
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -28,26 +31,18 @@ type Job struct {
 	Name   schema.Name
 	Shards []Shard
 	Layout snowflake.Layout
-	Home   lease.Store
+	// Floor is the highest key from before the snowflakes. Keys up to it carry no shard.
+	Floor int64
+	Home  lease.Store
 }
 
 // Move gives the band rows their new IDs. It holds the old ones in memory, since no writer can add to them.
 func (j Job) Move(ctx context.Context) error {
-	lo, hi := j.Layout.Band()
-	var owned [][]int64
-	for _, s := range j.Shards {
-		ids, err := Values(ctx, s.Session, s.Key, lo, hi)
-		if err != nil {
-			return s.Wrap(err)
-		}
-		owned = append(owned, ordered(ids))
+	rows, err := j.bandRows(ctx)
+	if err != nil {
+		return err
 	}
-	owner := func(id int64) int {
-		return slices.IndexFunc(owned, func(ids []int64) bool {
-			_, found := slices.BinarySearch(ids, id)
-			return found
-		})
-	}
+	owner := func(id int64) int { return rows[id].owner }
 	gen, err := snowflake.New(ctx, j.Home, snowflake.WithLayout(j.Layout),
 		snowflake.WithLogger(slog.New(slog.DiscardHandler)))
 	if err != nil {
@@ -57,7 +52,7 @@ func (j Job) Move(ctx context.Context) error {
 	if err := j.overtake(ctx, gen); err != nil {
 		return err
 	}
-	return j.inBatches(ctx, ordered(slices.Concat(owned...)), owner, func(batch []int64) ([]pair, error) {
+	return j.inBatches(ctx, slices.Sorted(maps.Keys(rows)), owner, func(batch []int64) ([]pair, error) {
 		pairs, err := j.lookUp(ctx, batch)
 		if err != nil {
 			return nil, err
@@ -66,7 +61,7 @@ func (j Job) Move(ctx context.Context) error {
 			if slices.ContainsFunc(pairs, func(p pair) bool { return p.old == id }) {
 				continue
 			}
-			fresh, err := gen.Next(ctx)
+			fresh, err := draw(ctx, gen, rows[id])
 			if err != nil {
 				return nil, err
 			}
@@ -74,6 +69,13 @@ func (j Job) Move(ctx context.Context) error {
 		}
 		return pairs, nil
 	})
+}
+
+func draw(ctx context.Context, gen *snowflake.Generator, row bandRow) (int64, error) {
+	if gen.Layout().ShardBits == 0 {
+		return gen.Next(ctx)
+	}
+	return gen.NextFor(ctx, row.shardBits)
 }
 
 // overtake waits until the generator is above the IDs of earlier runs, whose workers or clocks may have been ahead.

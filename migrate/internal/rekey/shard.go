@@ -18,6 +18,10 @@ type Shard struct {
 	Key *schema.Column
 	// Targets come parents first. One of them has the key.
 	Targets []Target
+	// ShardKey is the column by which the table is sharded, which may be Key. It is nil without shard bits.
+	ShardKey *schema.Column
+	// Followers are the shard keys that refer to Key.
+	Followers []*schema.Column
 }
 
 // Target is a table with its columns that hold the key's IDs.
