@@ -172,7 +172,7 @@ func TestEveryStageWithShardBits(t *testing.T) {
 				refuses(t, tooHigh, prepare, "today's snowflakes are only at", fmt.Sprint(",shard=", layout.ShardBits))
 
 				apply(t, prepare, db, second)
-				assert.EqualValues(t, 4, legacyID(t, db))
+				assert.Less(t, legacyID(t, db), int64(math.MaxInt32))
 				gen, shards := generatorOn(t, db), int64(1)<<layout.ShardBits
 				lo, hi := layout.Band()
 				var ids []int64

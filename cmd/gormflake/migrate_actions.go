@@ -31,7 +31,8 @@ func newSwitchCommand() *cobra.Command {
 		Long: `Fence each table's counter, which wakes the plugin in every process. It takes a
 moment at any size, and needs no restart. On PostgreSQL every other writer gets
 snowflakes too. Elsewhere such a writer fails, so switch first watches for one,
-and refuses if it sees any. It also installs the SQL function gormflake_next().
+and refuses if it sees any. It also installs the SQL function gormflake_next(),
+and gormflake_next_for(key) for a layout with shard bits.
 Running it again repairs drift. apply is the way back.`,
 		Example: `  gormflake migrate switch --dsn "$DSN" orders`,
 	})

@@ -20,6 +20,7 @@ func TestMigrateRekey(t *testing.T) {
 	assert.Contains(t, runMigrate(t, db, 1, "rekey", "orders", "--yes").stderr, "old writers can still add rows")
 	runMigrate(t, db, 0, "finish", "orders", "--yes")
 	assert.Contains(t, runMigrate(t, db, 2, "rekey", "--all").stderr, "only tables that are named")
+	assert.Contains(t, runMigrate(t, db, 1, "rekey", "orders", "--shard-key", "orders.id").stderr, "has no shard bits")
 	assert.Contains(t, runMigrate(t, db, 1, "rekey", "orders", "--json").stdout, `"action": "rekey"`)
 
 	done := runMigrate(t, db, 0, "rekey", "orders", "--yes", "--max-rate", "100000")
