@@ -65,8 +65,8 @@ INSERT INTO orders (id, n, customer_id, parent_id) VALUES ({1}, 1, 5, {1});
 INSERT INTO items VALUES ({2}, 1, {1});`}, db)
 		refuses(t, db, rekeyOrders, "--shard-key orders.COLUMN", "--shard-key orders.id")
 		refuses(t, db, rekeyBy("orders", "orders.customer"), `no column "customer"`)
-		refuses(t, db, rekeyBy("orders", "orders.note"), "come from an integer")
-		refuses(t, db, rekeyBy("orders", "orders.id", "orders.n"), "one column for each table")
+		refuses(t, db, rekeyBy("orders", "orders.note"), "an integer")
+		refuses(t, db, rekeyBy("orders", "orders.id", "orders.n"), "orders.id and orders.n")
 		refuses(t, db, rekeyBy("items", "items.order_id"), "holds band IDs of orders", "name orders too")
 
 		byCustomer := rekeyBy("orders", "orders.customer_id", "items.order_id")

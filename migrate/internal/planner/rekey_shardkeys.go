@@ -14,24 +14,6 @@ import (
 // shardKeys are the columns by which tables are sharded, at most one for each table.
 type shardKeys []*schema.Column
 
-func findShardKeys(catalog *schema.Catalog, names []string) (keys shardKeys, err error) {
-	for _, name := range names {
-		c, err := catalog.FindColumn(name)
-		if err != nil {
-			return nil, fmt.Errorf("--shard-key %s: %w", name, err)
-		}
-		switch other := keys.of(c.Table); {
-		case c.Kind != schema.Integer:
-			return nil, fmt.Errorf("--shard-key %s: it is %s, and shard bits come from an integer", name, c.Type)
-		case other == nil:
-			keys = append(keys, c)
-		case other != c:
-			return nil, fmt.Errorf("--shard-key names %s and %s: give one column for each table", other, c)
-		}
-	}
-	return keys, nil
-}
-
 // of returns a table's shard key, or nil.
 func (keys shardKeys) of(t *schema.Table) *schema.Column {
 	if i := slices.IndexFunc(keys, func(c *schema.Column) bool { return c.Table == t }); i >= 0 {
@@ -53,10 +35,10 @@ func rekeyOrder(j job, p *Plan) ([]schema.Name, error) {
 	}
 	parents := graph{}
 	err := p.each(func(s *Script) error {
-		keys, err := findShardKeys(s.catalog, j.ShardKeys)
+		keys, err := FindShardKeys(s.catalog, j.ShardKeys)
 		for _, child := range s.Keys {
 			for _, parent := range s.Keys {
-				if parent.mayHold(keys.of(child.Table)) {
+				if parent.mayHold(shardKeys(keys).of(child.Table)) {
 					parents[child.name()] = append(parents[child.name()], parent.name())
 				}
 			}
@@ -75,10 +57,11 @@ func rekeyOrder(j job, p *Plan) ([]schema.Name, error) {
 func withShardKeys(ctx context.Context, j job, s *Script, k Key, part rekey.Shard, earlier []schema.Name) (
 	rekey.Shard, error,
 ) {
-	keys, err := findShardKeys(s.catalog, j.ShardKeys)
+	columns, err := FindShardKeys(s.catalog, j.ShardKeys)
 	if err != nil {
 		return part, err
 	}
+	keys := shardKeys(columns)
 	part.ShardKey = keys.of(k.Table)
 	if part.ShardKey == nil {
 		return part, fmt.Errorf("the layout has shard bits, so each new ID has to carry its row's shard: "+
