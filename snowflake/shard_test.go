@@ -145,8 +145,11 @@ func TestKeyedAndPlainCallsFromManyGoroutines(t *testing.T) {
 func TestPlainIDsSpreadEvenly(t *testing.T) {
 	type draw func(*testing.T, *snowflake.Generator) int64
 	patterns := map[string]draw{
-		"a burst":          next,
-		"low traffic":      func(t *testing.T, g *snowflake.Generator) int64 { time.Sleep(20 * time.Millisecond); return next(t, g) },
+		"a burst": next,
+		"low traffic": func(t *testing.T, g *snowflake.Generator) int64 {
+			time.Sleep(20 * time.Millisecond)
+			return next(t, g)
+		},
 		"beside a hot key": func(t *testing.T, g *snowflake.Generator) int64 { nextFor(t, g, 5); return next(t, g) },
 	}
 	for _, size := range []int{2, 3, 4, 16, 17, 64} {
@@ -157,7 +160,8 @@ func TestPlainIDsSpreadEvenly(t *testing.T) {
 	for _, layout := range shardLayouts {
 		for name, draw := range patterns {
 			bubble(t, func(t *testing.T) {
-				g := start(t, lease.NewMemory(), snowflake.WithLayout(parse(t, layout)), snowflake.Simulated(time.Now, 1))
+				seeded := snowflake.Simulated(time.Now, 1)
+				g := start(t, lease.NewMemory(), snowflake.WithLayout(parse(t, layout)), seeded)
 				var counts [16]int
 				for range 16 * 400 {
 					counts[draw(t, g)%16]++
