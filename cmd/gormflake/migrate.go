@@ -34,11 +34,11 @@ Whatever interrupts a command, run it again and it finishes the job.`,
   gormflake migrate switch  --dsn mysql://app@db.internal/shop orders`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usagef("say what to do: prepare, switch, plan, apply, status, finish, rollback or rekey")
+			return usagef("say what to do: prepare, switch, plan, apply, status, verify, finish, rollback or rekey")
 		},
 	}
 	cmd.AddCommand(newPrepareCommand(), newSwitchCommand(), newPlanCommand(), newApplyCommand(),
-		newStatusCommand(), newFinishCommand(), newRollbackCommand(), newRekeyCommand())
+		newStatusCommand(), newVerifyCommand(), newFinishCommand(), newRollbackCommand(), newRekeyCommand())
 	return cmd
 }
 
@@ -46,6 +46,7 @@ Whatever interrupts a command, run it again and it finishes the job.`,
 type migrateFlags struct {
 	dsns            []string
 	store           string
+	needsStore      bool // a --store that cannot be reached is an error, even without an action
 	json, verbose   bool
 	lockWait        time.Duration
 	rate            int
@@ -169,7 +170,7 @@ func (f *migrateFlags) connect(ctx context.Context, use func(*migrate.Migrator) 
 		case err == nil:
 			defer s.Close()
 			m.Store, m.StoreName = s.Store, s.name
-		case errors.Is(err, dsn.ErrNoSQLite): // unlike an outage, this will not pass
+		case f.needsStore, errors.Is(err, dsn.ErrNoSQLite): // unlike an outage, this will not pass
 			return err
 		case f.request.Action != "" && f.request.Action != migrate.Finish: // these two say so if they need it
 			return err

@@ -13,3 +13,18 @@ func (e Engine) HidesRows(table string) string {
 	}
 	return "1 = 0"
 }
+
+// SeeksByRow reports whether a comparison such as (a, b) > (1, 2) is a seek in an index on those columns.
+func (e Engine) SeeksByRow() bool { return !e.MySQLFamily() }
+
+// DatabaseQuery selects what tells the connection's database from the others on its server or machine.
+func (e Engine) DatabaseQuery() string {
+	switch e {
+	case SQLite:
+		return SQLiteFileQuery
+	case Postgres:
+		return "SELECT current_database()"
+	default:
+		return "SELECT DATABASE()"
+	}
+}

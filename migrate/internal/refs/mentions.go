@@ -101,3 +101,6 @@ func (x *index) mentions(c *schema.Column) map[*schema.Column]bool {
 
 // hasRoom reports whether c is of a type that one would choose for a reference to the key.
 func hasRoom(c, key *schema.Column) bool { return c.Max >= min(key.Max/2, math.MaxInt32) }
+
+// NamesMeasure reports whether a column is named like a quantity, a flag or a code, and so hardly holds IDs.
+func (f *Finder) NamesMeasure(c *schema.Column) bool { return f.index.namesMeasure(c) }
