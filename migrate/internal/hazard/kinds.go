@@ -100,6 +100,19 @@ var (
 		"The databases would give the same numbers to new rows",
 		"Switch soon, and keep each database to its own counter.",
 	}
+	SharedSlice = Kind{
+		"shared-slice", Danger,
+		"Two databases count in one slice, and may have given the same IDs",
+		"Give every shard, and run verify afterwards.",
+	}
+	OldKeysOverlap = Kind{
+		"old-keys-overlap", Warning,
+		"Several databases hold the same old keys", "Run verify before you merge shards or move rows.",
+	}
+	OldKeysInterleave = Kind{
+		"old-keys-interleave", Note,
+		"The ranges of the databases' old keys overlap", "Run verify before you merge shards or move rows.",
+	}
 	LargeKeys = Kind{
 		"large-keys", Warning,
 		"A table has large keys already", "Check which writer gave them.",

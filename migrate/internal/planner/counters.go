@@ -75,10 +75,11 @@ func writeCounters(ctx context.Context, j job, s *Script, shared sharedSpace) er
 	return writeKeyChanges(ctx, s, changes)
 }
 
-// misplaced reports whether the key's recorded range belongs to another slice or layout.
+// misplaced reports whether the key's counter or its recorded range belongs to another slice or layout.
 func misplaced(k Key, layout snowflake.Layout, slice int) bool {
 	lo, _ := space.Band(layout, slice)
-	return k.record.Slice != slice || k.Counter != nil && k.Counter.Kind == schema.Dragged && k.record.Lo != lo
+	return k.record.Slice != slice || foreignSlice(k, layout) != 0 ||
+		k.Counter != nil && k.Counter.Kind == schema.Dragged && k.record.Lo != lo
 }
 
 // bandWarnings returns what the band does to readers. These come before all others.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/journal"
-	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/refs"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -44,15 +43,18 @@ func findDrift(ctx context.Context, inv *inventory, k Key, own ownSpace) ([]stri
 			drift = append(drift, fmt.Sprintf("%s is %s, too narrow for an ID", c, c.Type))
 		}
 	}
-	problem, err := counterDrift(ctx, inv, k, own.Space)
+	problem, err := counterDrift(ctx, inv, k, own)
+	if err != nil {
+		return nil, err
+	}
 	if problem != "" {
 		drift = append(drift, problem)
 	}
 	for i := range drift {
 		drift[i] += ": run " + repairs[k.From]
 	}
-	if err != nil {
-		return nil, err
+	if problem != "" && own.neighbourOf(k) != 0 {
+		drift[len(drift)-1] += " with every shard, and then verify"
 	}
 	if k.From == journal.Switched {
 		lacks, err := own.nextLacksWorker()
@@ -86,7 +88,7 @@ func nextLacksWorker(ctx context.Context, e engine.Engine, own ownSpace) (bool, 
 }
 
 // counterDrift says how what fills the key differs from what the stage promises, if it does.
-func counterDrift(ctx context.Context, inv *inventory, k Key, own lease.Space) (string, error) {
+func counterDrift(ctx context.Context, inv *inventory, k Key, own ownSpace) (string, error) {
 	r, c := k.record, k.Counter
 	small := k.From == journal.Widened || k.From == journal.Prepared
 	switch {
@@ -110,6 +112,13 @@ func counterDrift(ctx context.Context, inv *inventory, k Key, own lease.Space) (
 		return k.String() + " has lost its auto-increment, and the legacy band with it", nil
 	case r.Slice != own.Slice:
 		return fmt.Sprintf("the counter is in slice %d, and the database has slice %d", r.Slice, own.Slice), nil
+	case own.neighbourOf(k) != 0:
+		side := "above"
+		if c.Next < r.Lo {
+			side = "below"
+		}
+		return fmt.Sprintf("the counter is at %d, %s its range and in slice %d, which is another database's "+
+			"(moving rows between shards does that), so both give the same IDs", c.Next, side, own.neighbourOf(k)), nil
 	case c.Next < r.Lo && r.Lo > 0:
 		return fmt.Sprintf("the counter is at %d, below its range from %d (TRUNCATE or a table copy does that), "+
 			"so old writers can collide", c.Next, r.Lo), nil

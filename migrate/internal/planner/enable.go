@@ -23,6 +23,9 @@ func planEnable(ctx context.Context, j job, p *Plan) error {
 		return nil
 	}
 	err := p.each(func(s *Script) error { return writeWidening(ctx, j, s, s.catalog.Tables, check) })
+	if err == nil {
+		err = warnOfOverlap(ctx, p)
+	}
 	if err != nil {
 		return err
 	}

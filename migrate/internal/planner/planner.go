@@ -8,6 +8,8 @@
 //	group.go       the wanted types   -> the groups of tables that change together
 //	hazards.go     a selection        -> warnings
 //	space.go       all selections     -> the ID space that they will share
+//	neighbours.go  all inventories    -> the databases that need a new slice
+//	overlap.go     all selections     -> warnings of old keys that databases share
 //
 // Each action has a file (prepare.go, switch.go, enable.go, finish.go, rollback.go, rekey.go) that calls
 // the phases and writes steps to a script. The script is the only value that changes.

@@ -24,7 +24,11 @@ var ErrNoLayout = errors.New(`the ID space is new, and its layout is for ever, s
 
 // planPrepare does everything that takes time, and leaves the IDs small.
 func planPrepare(ctx context.Context, j job, p *Plan) error {
-	if err := p.each(func(s *Script) error { return writeWidening(ctx, j, s, s.catalog.Tables, nil) }); err != nil {
+	err := p.each(func(s *Script) error { return writeWidening(ctx, j, s, s.catalog.Tables, nil) })
+	if err == nil {
+		err = warnOfOverlap(ctx, p)
+	}
+	if err != nil {
 		return err
 	}
 	shared, err := writeSpace(ctx, j, p)

@@ -149,7 +149,9 @@ func findRanges(ctx context.Context, p *Plan, keys map[*Script][]Key, shared sha
 			r, has := found[k.name()]
 			if _, hi := r.of(shared.slices[s.Session]); has && k.Counter != nil && k.Counter.Next > hi &&
 				k.Counter.Next <= lastSmall(k) {
-				found[k.name()] = newRanges(max(highest[k.name()], k.Counter.Next), last, sequenceRange(shared.layout))
+				_, inUse := r.of(shared.handedOut) // also by databases that are not given
+				above := max(highest[k.name()], k.Counter.Next, inUse)
+				found[k.name()] = newRanges(above, last, sequenceRange(shared.layout))
 			}
 		}
 	}

@@ -98,15 +98,15 @@ func writeSpace(ctx context.Context, j job, p *Plan) (sharedSpace, error) {
 	if err != nil {
 		return shared, err
 	}
-	var reslice []int
 	newcomers := false
 	for i, s := range p.Scripts {
 		own := survey.Record(i)
 		shared.handedOut = max(shared.handedOut, own.Slices, own.Slice)
-		if own.Slice != 0 && outgrows(s.Keys, shared.layout, own.Slice) {
-			reslice = append(reslice, i)
-		}
 		newcomers = newcomers || slices.ContainsFunc(s.Keys, j.isNewcomer)
+	}
+	reslice, err := findReslices(ctx, j, p, shared)
+	if err != nil {
+		return shared, err
 	}
 	shared, err = raiseAboveKeys(ctx, j, p, shared)
 	if err != nil {
@@ -241,14 +241,6 @@ func recordSpace(ctx context.Context, j job, p *Plan, shared sharedSpace, planne
 		return errors.New("the ID space or the highest key has changed since the plan was made")
 	}
 	return records.Apply(ctx)
-}
-
-// outgrows reports whether a row from another shard has dragged a counter past the database's slice.
-func outgrows(keys []Key, layout snowflake.Layout, slice int) bool {
-	_, hi := space.Band(layout, slice)
-	return slices.ContainsFunc(keys, func(k Key) bool {
-		return k.Counter != nil && k.Counter.Kind == schema.Dragged && k.Counter.Next > hi
-	})
 }
 
 // reach returns the highest key that new IDs are above without a change of layout.

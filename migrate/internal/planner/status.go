@@ -28,7 +28,7 @@ type TableStatus struct {
 	Drift                      []string
 	Writers                    *Writers
 
-	key Key
+	key shardKey
 }
 
 // Status compares the named tables, or all, with their records, and looks for the writers of
@@ -63,11 +63,14 @@ func Status(ctx context.Context, sessions []*engine.Session, store lease.Store, 
 					t.Drift[len(t.Drift)-1] += ", and no table"
 				}
 			}
-			if t.Stage == journal.Prepared && t.key.Column != nil && hasWriters(t.key) {
-				prepared, places = append(prepared, watched{s, t.key}), append(places, len(all))
+			if t.Stage == journal.Prepared && t.key.Column != nil && hasWriters(t.key.Key) {
+				prepared, places = append(prepared, watched{s, t.key.Key}), append(places, len(all))
 			}
 			all = append(all, t)
 		}
+	}
+	if err := addIntruders(ctx, all); err != nil {
+		return all, err
 	}
 	found, err := watchWriters(ctx, sessions, store, prepared)
 	for i := range found {
@@ -84,6 +87,16 @@ type ownSpace struct {
 	home lease.Store
 	// nextLacksWorker asks once for all of the database's tables.
 	nextLacksWorker func() (bool, error)
+}
+
+// neighbourOf returns the other database's slice in which a key's counter stands, or 0.
+// Only the home knows which slices have been handed out.
+func (own ownSpace) neighbourOf(k Key) int {
+	slice := foreignSlice(k, own.layout)
+	if slice == own.Slice || own.Role == lease.Home && slice > own.Slices {
+		return 0
+	}
+	return slice
 }
 
 func readOwnSpace(ctx context.Context, s *engine.Session) (own ownSpace, err error) {
@@ -173,7 +186,8 @@ func withStrays(ctx context.Context, s *engine.Session, all []TableStatus,
 }
 
 func tableStatus(ctx context.Context, inv *inventory, k Key, own ownSpace) (s TableStatus, err error) {
-	s = TableStatus{Database: inv.Name, Table: k.name().String(), Key: k.Name, Type: k.Type, Stage: k.From, key: k}
+	s = TableStatus{Database: inv.Name, Table: k.name().String(), Key: k.Name, Type: k.Type, Stage: k.From}
+	s.key = shardKey{k, inv.rows()}
 	lo, hi := own.layout.Band()
 	limit := min(k.Max, lo)
 	if !k.takesSnowflakes() { // as in highestKey
