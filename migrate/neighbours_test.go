@@ -72,50 +72,52 @@ func driftOf(t *testing.T, shards ...*testdb.DB) (drift []string) {
 	return drift
 }
 
-func TestACounterInANeighboursSliceIsRepaired(t *testing.T) {
+// atEachStage runs a test with each request that gives shards their slices.
+// Status watches a prepared table for two seconds, so one engine has to do there.
+func atEachStage(t *testing.T, test func(t *testing.T, db *testdb.DB, request migrate.Request)) {
 	t.Parallel()
-	for name, request := range map[string]migrate.Request{"enabled": orders, "prepared": prepareShards} {
-		t.Run(name, func(t *testing.T) {
-			parallel(t, func(t *testing.T, db *testdb.DB) {
-				shards := shardsOf(t, db, 3)
-				a, b, c := shards[0], shards[1], shards[2]
-				apply(t, request, shards...)
-				moveOrder(t, legacyID(t, b), b, a)
-				moveOrder(t, legacyID(t, c), c, b)
-				assert.Contains(t, driftOf(t, a)[0], "in slice 2, which is another database's", "the home alone")
-				assert.Contains(t, driftOf(t, b)[0], "in slice 3, which is another database's", "a member alone")
-				assert.Contains(t, driftOf(t, shards...)[2], "the counter in "+b.Name+" stands in this database's slice")
-				legacyID(t, a)
-				legacyID(t, b)
+	t.Run("enabled", func(t *testing.T) {
+		parallel(t, func(t *testing.T, db *testdb.DB) { test(t, db, orders) })
+	})
+	t.Run("prepared", func(t *testing.T) {
+		parallel(t, func(t *testing.T, db *testdb.DB) { test(t, db, prepareShards) }, dialect.SQLite)
+	})
+}
 
-				rows := fmt.Sprint(migratetest.Rows(t, a), migratetest.Rows(t, b))
-				plan := apply(t, migrate.Request{}, shards...)
-				assert.Contains(t, warningsOf(plan), "migrate verify")
-				assert.Equal(t, rows, fmt.Sprint(migratetest.Rows(t, a), migratetest.Rows(t, b)))
-				assert.Equal(t, []string{"", "", ""}, driftOf(t, shards...))
-				requireApart(t, shards...)
-			})
-		})
-	}
+func TestACounterInANeighboursSliceIsRepaired(t *testing.T) {
+	atEachStage(t, func(t *testing.T, db *testdb.DB, request migrate.Request) {
+		shards := shardsOf(t, db, 3)
+		a, b, c := shards[0], shards[1], shards[2]
+		apply(t, request, shards...)
+		moveOrder(t, legacyID(t, b), b, a)
+		moveOrder(t, legacyID(t, c), c, b)
+		assert.Contains(t, driftOf(t, a)[0], "in slice 2, which is another database's", "the home alone")
+		assert.Contains(t, driftOf(t, b)[0], "in slice 3, which is another database's", "a member alone")
+		assert.Contains(t, driftOf(t, shards...)[2], "the counter in "+b.Name+" stands in this database's slice")
+		legacyID(t, a)
+		legacyID(t, b)
+
+		rows := fmt.Sprint(migratetest.Rows(t, a), migratetest.Rows(t, b))
+		plan := apply(t, migrate.Request{}, shards...)
+		assert.Contains(t, warningsOf(plan), "migrate verify")
+		assert.Equal(t, rows, fmt.Sprint(migratetest.Rows(t, a), migratetest.Rows(t, b)))
+		assert.Equal(t, []string{"", "", ""}, driftOf(t, shards...))
+		requireApart(t, shards...)
+	})
 }
 
 func TestRepairingOneShardLeavesItsNeighbourReported(t *testing.T) {
-	t.Parallel()
-	for name, request := range map[string]migrate.Request{"enabled": orders, "prepared": prepareShards} {
-		t.Run(name, func(t *testing.T) {
-			parallel(t, func(t *testing.T, db *testdb.DB) {
-				shards := shardsOf(t, db, 2)
-				a, b := shards[0], shards[1]
-				apply(t, request, a, b)
-				collide(t, b, a)
-				assert.Contains(t, warningsOf(apply(t, request, a)), "again with every shard")
-				assert.Contains(t, driftOf(t, a, b)[1], "which this database's counter has yet to give")
-				apply(t, request, a, b)
-				assert.Equal(t, []string{"", ""}, driftOf(t, a, b))
-				requireApart(t, a, b)
-			})
-		})
-	}
+	atEachStage(t, func(t *testing.T, db *testdb.DB, request migrate.Request) {
+		shards := shardsOf(t, db, 2)
+		a, b := shards[0], shards[1]
+		apply(t, request, a, b)
+		collide(t, b, a)
+		assert.Contains(t, warningsOf(apply(t, request, a)), "again with every shard")
+		assert.Contains(t, driftOf(t, a, b)[1], "which this database's counter has yet to give")
+		apply(t, request, a, b)
+		assert.Equal(t, []string{"", ""}, driftOf(t, a, b))
+		requireApart(t, a, b)
+	})
 }
 
 func TestTheRepairOfASliceCanBeCutOffUnderWrites(t *testing.T) {
@@ -123,7 +125,7 @@ func TestTheRepairOfASliceCanBeCutOffUnderWrites(t *testing.T) {
 		shards := shardsOf(t, db, 2)
 		apply(t, orders, shards...)
 		m := migratorOf(shards...)
-		for n, cut := 0, true; cut; n += migratetest.Stride() {
+		for n, cut := 0, true; cut; n += migratetest.NewDatabaseStride(db) {
 			low, high := shards[0], shards[1]
 			if spaceOf(t, low).Slice > spaceOf(t, high).Slice {
 				low, high = high, low
@@ -168,11 +170,10 @@ func TestRowsThatMoveAroundTheSwitch(t *testing.T) {
 		a, b := shards[0], shards[1]
 		apply(t, prepareShards, a, b)
 		counted := legacyID(t, b)
-		apply(t, as(migrate.Switch, orders), a)
 		insertOrder(t, b, nextID(t, a))
 		assert.Contains(t, driftOf(t, b)[0], "a snowflake that came too early")
 
-		apply(t, as(migrate.Switch, orders), a, b)
+		require.NoError(t, migratorOf(a, b).Run(t.Context(), as(migrate.Switch, orders)))
 		for _, id := range []int64{counted, nextID(t, a), bandStart + 1e15} {
 			insertOrder(t, a, id)
 		}
