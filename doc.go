@@ -21,6 +21,7 @@
 //	snowflake:NAME       fill it from the source given to WithSource
 //	snowflake:false      leave it alone
 //	snowflakeAfterHooks  fill it after the model's BeforeSave and BeforeCreate
+//	snowflakeShard:FIELD fill it with an ID that carries the shard of FIELD
 //
 // Foreign keys are never filled, and other models behave as without the plugin.
 //

@@ -51,6 +51,7 @@ func (p *Plugin) register(db *gorm.DB) error {
 		onUpdate.Before(saveParents).Register(roundedCallback, p.creator.RefuseRounded),
 		// An update fills nothing itself, but it can create associations.
 		onUpdate.Before(saveParents).Register("gormflake:watch_associations", p.creator.WatchAssociations),
+		onUpdate.Before("gorm:update").Register("gormflake:refuse_shard_move", p.creator.RefuseShardMove),
 		onUpdate.After(commit).Register("gormflake:finish", p.creator.Finish),
 		db.Callback().Query().Before("gorm:query").Register(roundedCallback, p.creator.RefuseRoundedConditions),
 		db.Callback().Delete().Before("gorm:before_delete").Register(roundedCallback, p.creator.RefuseRounded),
@@ -77,9 +78,12 @@ func (p *Plugin) fillAfterHooks(db *gorm.DB) {
 		return
 	}
 	hooked := s != nil && (s.BeforeCreate || s.BeforeSave)
-	p.fill(db, c, func(f *model.Field) bool { return f.AfterHooks || hooked })
+	p.fill(db, c, func(f *model.Field) bool { return f.AfterHooks || hooked || f.IsSharded() })
 	if db.Error == nil {
 		create.Fail(db, c.SelectFilled())
+	}
+	if db.Error == nil {
+		create.Fail(db, c.CheckShardKeys(false))
 	}
 	if db.Error == nil {
 		_ = db.AddError(c.CheckTable())

@@ -12,7 +12,8 @@ import (
 )
 
 // Source supplies IDs. A [snowflake.Generator] is one, and the packages under
-// source/ hold others.
+// source/ hold others. A field tagged snowflakeShard needs a source that also
+// has a method like [snowflake.Generator.FillFor].
 type Source interface {
 	// Fill sets every element of ids to a positive ID that the source never
 	// gives again. It is called concurrently, and sometimes while the caller's

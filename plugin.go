@@ -114,7 +114,8 @@ func (p *Plugin) start(db *gorm.DB) error {
 			p.layout, p.shared.Layout())
 	}
 	p.creator.Models = &model.Registry{DB: db, IDType: idType, Sources: p.sources}
-	if err := p.creator.Models.List(p.listed); err != nil {
+	listed, err := p.creator.Models.List(p.listed)
+	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(db.Statement.Context, tablestate.JoinTimeout)
@@ -128,6 +129,11 @@ func (p *Plugin) start(db *gorm.DB) error {
 		p.creator.Database(nil).Start(ctx, p.creator.Pool, engine)
 	}
 	p.generator.Store(gen)
+	for _, m := range listed {
+		if err := p.creator.CheckShardBits(m); err != nil {
+			return errors.Join(err, p.stop())
+		}
+	}
 	if err := p.register(db); err != nil {
 		return errors.Join(err, p.stop())
 	}
@@ -185,6 +191,23 @@ func (p *Plugin) Next(ctx context.Context) (SnowflakeID, error) {
 	}
 	id, err := gen.Next(ctx)
 	return SnowflakeID(id), err
+}
+
+// NextFor is [Plugin.Next] for a row whose ID is tagged snowflakeShard. key is that row's shard key.
+func (p *Plugin) NextFor(ctx context.Context, key int64) (SnowflakeID, error) {
+	gen, err := p.running()
+	if err != nil {
+		return 0, err
+	}
+	id, err := gen.NextFor(ctx, key)
+	return SnowflakeID(id), err
+}
+
+// CarriesShard reports whether the ID of a row tagged snowflakeShard leads to that row's shard.
+// It is false for a key that a counter gave, whose row may be on any shard.
+func (p *Plugin) CarriesShard(id SnowflakeID) bool {
+	gen := p.generator.Load()
+	return gen != nil && gen.CarriesShard(int64(id))
 }
 
 // CreatedBetween returns a scope that selects the rows whose primary key was

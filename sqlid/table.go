@@ -74,8 +74,9 @@ var errNoKey = fmt.Errorf("the insert returned no key: either it stored no row, 
 	"or its model does not mark the key as auto-increment (%w)", sql.ErrNoRows)
 
 // insert runs an InsertFunc as the table's stage demands, and again if it meets the fence.
-func (t *table) insert(ctx context.Context, on tablestate.Table, insert InsertFunc) (int64, error) {
-	stored, err := t.insertAtStage(ctx, on, insert)
+// shardKey is 0 for a row that has none.
+func (t *table) insert(ctx context.Context, on tablestate.Table, shardKey int64, insert InsertFunc) (int64, error) {
+	stored, err := t.insertAtStage(ctx, on, shardKey, insert)
 	if err == nil && stored == 0 {
 		err = errNoKey
 	}
@@ -85,9 +86,16 @@ func (t *table) insert(ctx context.Context, on tablestate.Table, insert InsertFu
 	return stored, nil
 }
 
-func (t *table) insertAtStage(ctx context.Context, on tablestate.Table, insert InsertFunc) (int64, error) {
+func (t *table) insertAtStage(ctx context.Context, on tablestate.Table, shardKey int64, insert InsertFunc) (
+	int64, error,
+) {
 	if t.watch.Due() {
 		if err := t.watch.Read(ctx, on, t.key); err != nil {
+			return 0, err
+		}
+	}
+	if shardKey != 0 && t.watch.Dormant() && t.watch.SwitchesSilently() {
+		if err := t.watch.HoldStage(ctx, on); err != nil {
 			return 0, err
 		}
 	}
@@ -103,8 +111,14 @@ func (t *table) insertAtStage(ctx context.Context, on tablestate.Table, insert I
 			return stored, err
 		}
 	}
+	var err error
 	id := make([]int64, 1)
-	if err := t.watch.Fill(ctx, id); err != nil {
+	if shardKey == 0 {
+		err = t.watch.Fill(ctx, id)
+	} else {
+		err = t.watch.FillFor(ctx, id, []int64{shardKey})
+	}
+	if err != nil {
 		return 0, err
 	}
 	return insert(id[0])

@@ -1,13 +1,12 @@
-// This example grows one database of orders into several, routed by id % n. It
-// uses three SQLite files in a temporary folder, or the empty MySQL databases
-// that its arguments name:
+// This example grows one database of orders into several, routed by customer, and finds
+// each order again from its ID alone. It uses four SQLite files in a temporary folder, or
+// the 2, 4, 8 or 16 empty MySQL databases that its arguments name:
 //
 //	go run ./examples/shards 'user:pass@tcp(host)/shop0' 'user:pass@tcp(host)/shop1'
 package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -21,134 +20,80 @@ import (
 	"github.com/gormflake/gormflake"
 )
 
-// Order is stored in the shard that its ID picks, and its items with it.
-type Order struct {
-	ID    gormflake.SnowflakeID
-	Items []Item `gorm:"constraint:OnDelete:CASCADE"`
-}
+const customers = 20
 
-// Item's ID is unique across all shards, so it can move without renumbering.
-type Item struct {
-	ID      gormflake.SnowflakeID
-	OrderID gormflake.SnowflakeID
-}
-
-// shop has its first database as the home of the ID space: the leases are there.
-type shop struct {
-	ids    *gormflake.Plugin
-	shards []*gorm.DB
-}
-
-func (s *shop) addShard(dialector gorm.Dialector) error {
-	db, err := gorm.Open(dialector)
-	if err != nil {
-		return err
-	}
-	plugin := s.ids
-	if len(s.shards) > 0 {
-		plugin = gormflake.New(gormflake.WithGenerator(s.ids.Generator()))
-	}
-	s.shards = append(s.shards, db)
-	if err := db.Use(plugin); err != nil {
-		return err
-	}
-	return db.AutoMigrate(&Order{}, &Item{})
-}
-
-func (s *shop) close() {
-	_ = s.ids.Close()
-	for _, db := range s.shards {
-		if pool, err := db.DB(); err == nil {
-			_ = pool.Close()
+// placeOrders gives each customer an order, and returns their IDs.
+func placeOrders(ctx context.Context, s *shop) (ids []gormflake.SnowflakeID, err error) {
+	for customer := range gormflake.SnowflakeID(customers) {
+		order := Order{CustomerID: customer + 1}
+		order.Items = []Item{{CustomerID: order.CustomerID}, {CustomerID: order.CustomerID}}
+		if err := s.shardOf(order.CustomerID).WithContext(ctx).Create(&order).Error; err != nil {
+			return nil, err
 		}
+		ids = append(ids, order.ID)
 	}
+	return ids, nil
 }
 
-func (s *shop) shardOf(id gormflake.SnowflakeID) *gorm.DB {
-	return s.shards[int(id%gormflake.SnowflakeID(len(s.shards)))]
+// addOldOrders stands in for the years before the migration, when a counter gave the keys.
+func addOldOrders(ctx context.Context, s *shop) (ids []gormflake.SnowflakeID, err error) {
+	var orders []Order
+	for i := range gormflake.SnowflakeID(customers) {
+		orders, ids = append(orders, Order{ID: i + 1, CustomerID: customers - i}), append(ids, i+1)
+	}
+	return ids, s.shards[0].WithContext(ctx).Create(&orders).Error
 }
 
-// placeOrders draws each ID first, since the ID chooses the database.
-func (s *shop) placeOrders(ctx context.Context, n int) error {
-	for range n {
-		id, err := s.ids.Next(ctx)
+// findAll looks orders up, and prints what that took.
+func findAll(ctx context.Context, out io.Writer, s *shop, kind string, ids []gormflake.SnowflakeID) error {
+	queries, items := 0, 0
+	for _, id := range ids {
+		order, asked, err := s.find(ctx, id)
 		if err != nil {
 			return err
 		}
-		if err := s.shardOf(id).WithContext(ctx).Create(&Order{ID: id, Items: make([]Item, 2)}).Error; err != nil {
-			return err
-		}
+		queries, items = queries+asked, items+len(order.Items)
 	}
-	return nil
-}
-
-// spread moves the first database's orders to their shards, IDs unchanged. A
-// real shop would pause writes, or copy in the background.
-func (s *shop) spread() error {
-	first := s.shards[0]
-	var orders []Order
-	if err := first.Preload("Items").Find(&orders).Error; err != nil {
-		return err
-	}
-	for _, order := range orders {
-		if shard := s.shardOf(order.ID); shard != first {
-			if err := shard.Create(&order).Error; err != nil {
-				return err
-			}
-			if err := first.Select("Items").Delete(&order).Error; err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// report checks that every order is where its ID says, and every ID unique.
-func (s *shop) report(out io.Writer) error {
-	ids, rows := map[gormflake.SnowflakeID]bool{}, 0
-	for i, db := range s.shards {
-		var orders []Order
-		if err := db.Preload("Items").Find(&orders).Error; err != nil {
-			return err
-		}
-		for _, order := range orders {
-			if s.shardOf(order.ID) != db {
-				return fmt.Errorf("order %d is in the wrong shard", order.ID)
-			}
-			ids[order.ID], rows = true, rows+1+len(order.Items)
-			for _, item := range order.Items {
-				ids[item.ID] = true
-			}
-		}
-		fmt.Fprintf(out, "  shard %d: %d orders\n", i, len(orders))
-	}
-	fmt.Fprintf(out, "  %d rows with %d distinct IDs\n", rows, len(ids))
+	fmt.Fprintf(out, "Found %d %s orders with %d items by asking a shard %d times.\n", len(ids), kind, items, queries)
 	return nil
 }
 
 func grow(ctx context.Context, out io.Writer, databases []gorm.Dialector) error {
-	const orders = 60
-	s := &shop{ids: gormflake.New()}
+	s, err := newShop()
+	if err != nil {
+		return err
+	}
 	defer s.close()
-
-	fmt.Fprintln(out, "One database:")
 	if err := s.addShard(databases[0]); err != nil {
 		return err
 	}
-	if err := errors.Join(s.placeOrders(ctx, orders), s.report(out)); err != nil {
+	old, err := addOldOrders(ctx, s)
+	if err != nil {
+		return err
+	}
+	before, err := placeOrders(ctx, s)
+	if err != nil {
 		return err
 	}
 
-	fmt.Fprintf(out, "Spread over %d, with as many orders again:\n", len(databases))
-	for _, database := range databases[1:] {
-		if err := s.addShard(database); err != nil {
-			return err
-		}
-	}
-	if err := s.spread(); err != nil {
+	if err := s.split(ctx, databases[1:]); err != nil {
 		return err
 	}
-	return errors.Join(s.placeOrders(ctx, orders), s.report(out))
+	after, err := placeOrders(ctx, s)
+	if err != nil {
+		return err
+	}
+	for i, db := range s.shards {
+		var orders int64
+		if err := db.WithContext(ctx).Model(&Order{}).Count(&orders).Error; err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "Shard %d has %d orders.\n", i, orders)
+	}
+	if err := findAll(ctx, out, s, "new", append(before, after...)); err != nil {
+		return err
+	}
+	return findAll(ctx, out, s, "old", old)
 }
 
 func run(ctx context.Context, out io.Writer, dsns []string) error {
@@ -162,9 +107,12 @@ func run(ctx context.Context, out io.Writer, dsns []string) error {
 			return err
 		}
 		defer os.RemoveAll(dir)
-		for _, name := range []string{"shop0.db", "shop1.db", "shop2.db"} {
-			databases = append(databases, sqlite.Open(filepath.Join(dir, name)))
+		for i := range 4 {
+			databases = append(databases, sqlite.Open(filepath.Join(dir, fmt.Sprintf("shop%d.db", i))))
 		}
+	}
+	if maxShards%len(databases) != 0 {
+		return fmt.Errorf("IDs cannot be routed to %d databases: name 2, 4, 8 or 16", len(databases))
 	}
 	return grow(ctx, out, databases)
 }

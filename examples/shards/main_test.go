@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"strings"
 	"testing"
 
@@ -10,15 +11,31 @@ import (
 	"github.com/gormflake/gormflake/internal/testdb"
 )
 
-func requireGrows(t *testing.T, dsns ...string) {
+func output(t *testing.T, dsns ...string) string {
 	t.Helper()
 	var out strings.Builder
 	require.NoError(t, run(t.Context(), &out, dsns))
-	require.Regexp(t, `(?s)shard 0: 60 orders.*shard 1: [1-9].*360 rows with 360 distinct IDs\n$`, out.String())
+	return out.String()
 }
 
-func TestOnSQLite(t *testing.T) { requireGrows(t) }
+func TestOnSQLite(t *testing.T) {
+	require.Equal(t, `Shard 0 has 15 orders.
+Shard 1 has 15 orders.
+Shard 2 has 15 orders.
+Shard 3 has 15 orders.
+Found 40 new orders with 80 items by asking a shard 40 times.
+Found 20 old orders with 0 items by asking a shard 50 times.
+`, output(t))
+}
 
 func TestOnMySQL(t *testing.T) {
-	requireGrows(t, testdb.New(t, dialect.MySQL).Source, testdb.New(t, dialect.MySQL).Source)
+	require.Equal(t, `Shard 0 has 30 orders.
+Shard 1 has 30 orders.
+Found 40 new orders with 80 items by asking a shard 40 times.
+Found 20 old orders with 0 items by asking a shard 30 times.
+`, output(t, testdb.New(t, dialect.MySQL).Source, testdb.New(t, dialect.MySQL).Source))
+}
+
+func TestThreeDatabasesAreRefused(t *testing.T) {
+	require.ErrorContains(t, run(t.Context(), io.Discard, []string{"a", "b", "c"}), "name 2, 4, 8 or 16")
 }

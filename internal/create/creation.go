@@ -30,10 +30,13 @@ type Creation struct {
 	Fields  []*model.Field // the model's filled fields, less any that Omit names
 	// drawn has an ID for each row of a field that was filled. It is 0 where the caller set the field.
 	drawn map[*model.Field][]int64
+	// drawnFor has the shard keys for which those IDs were drawn.
+	drawnFor map[*model.Field][]int64
 
 	parent   *Creation   // saves these rows as an association
 	children []*Creation // saved this one's associations
 	insert   *insert     // while the INSERT of maps or of an upsert runs
+	own      *ownTransaction
 
 	schema    *schema.Schema // the statement's own, while the model's InsertSchema stands in
 	selects   []string       // the statement's own, while a longer selection stands in
@@ -59,32 +62,16 @@ func (c *Creation) Fill(f *model.Field) error {
 	if c.leaves(f) && c.settable() {
 		return nil
 	}
+	if f.IsSharded() {
+		return c.fillSharded(f)
+	}
 	wanted := c.countEmpty(f)
 	if wanted == 0 {
 		return nil
 	}
-	if !c.settable() {
-		return fmt.Errorf("the row was passed by value, so it cannot receive its ID: %w", gorm.ErrInvalidValue)
-	}
-	source := f.Source
-	switch {
-	case source == nil && c.watch != nil:
-		source = c.watch
-	case source == nil:
-		source = c.creator.Generator
-	}
-	ids := make([]int64, wanted)
-	if err := source.Fill(c.stmt.Context, ids); err != nil {
-		return fmt.Errorf("cannot draw an ID: %w", err)
-	}
-	if lowest := slices.Min(ids); lowest <= 0 {
-		return fmt.Errorf("the source %q gave the ID %d: a Source must fill in positive IDs", f.SourceName, lowest)
-	}
-	if c.drawn == nil {
-		c.drawn = map[*model.Field][]int64{}
-	}
-	if c.drawn[f] == nil {
-		c.drawn[f] = make([]int64, c.count)
+	ids, err := c.draw(f, wanted, nil)
+	if err != nil {
+		return err
 	}
 	drawn := c.drawn[f]
 	for i := 0; i < c.count && len(ids) > 0; i++ {
@@ -94,6 +81,39 @@ func (c *Creation) Fill(f *model.Field) error {
 	}
 	c.repeats = c.repeats || len(ids) > 0 // a row that was counted twice took only one ID
 	return nil
+}
+
+// draw returns n IDs for f, and makes room to note them. keys is nil unless f is sharded.
+func (c *Creation) draw(f *model.Field, n int, keys []int64) (ids []int64, err error) {
+	if !c.settable() {
+		return nil, fmt.Errorf("the row was passed by value, so it cannot receive its ID: %w", gorm.ErrInvalidValue)
+	}
+	source := f.Source
+	switch {
+	case source == nil && c.watch != nil:
+		source = c.watch
+	case source == nil:
+		source = c.creator.Generator
+	}
+	ids = make([]int64, n)
+	if keys == nil {
+		err = source.Fill(c.stmt.Context, ids)
+	} else {
+		err = source.(model.ShardSource).FillFor(c.stmt.Context, ids, keys)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot draw an ID: %w", err)
+	}
+	if lowest := slices.Min(ids); lowest <= 0 {
+		return nil, fmt.Errorf("the source %q gave the ID %d: a Source must fill in positive IDs", f.SourceName, lowest)
+	}
+	if c.drawn == nil {
+		c.drawn = map[*model.Field][]int64{}
+	}
+	if c.drawn[f] == nil {
+		c.drawn[f] = make([]int64, c.count)
+	}
+	return ids, nil
 }
 
 // drawnID returns the ID that a row was given, or 0 if it has one from the caller or a hook.
@@ -210,7 +230,14 @@ func (c *Creation) PrepareInsert(db *gorm.DB, direct bool) {
 	if c.dormant && Fail(db, c.followStage()) { // saving the parents may have taken long
 		return
 	}
+	sharded := c.model.IsSharded()
+	if sharded && Fail(db, c.guardShards(db)) {
+		return
+	}
 	if c.dormant && Fail(db, c.checkKeys()) {
+		return
+	}
+	if sharded && Fail(db, c.settleShards()) {
 		return
 	}
 	plain := !c.dormant || c.leaveKeys()
@@ -255,6 +282,7 @@ func (c *Creation) CompleteInsert(db *gorm.DB, step func(*gorm.DB), direct bool)
 	if in != nil {
 		in.resolveOnce()
 	}
+	c.endTransaction(db)
 	if c.report != (writers.Insert{}) {
 		c.reportKeys(db, in)
 	}

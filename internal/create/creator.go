@@ -98,6 +98,9 @@ func (cr *Creator) open(r rows, m *model.Model) error {
 	if r.holdAny(m.Lossy) {
 		return m.LossErr
 	}
+	if err := cr.CheckShardBits(m); err != nil {
+		return err
+	}
 	if err := cr.joinSource(r.stmt); err != nil {
 		return err
 	}

@@ -37,6 +37,7 @@ type insert struct {
 	guessed      bool       // the keys that were counted from it may be wrong
 	result       sql.Result // of an INSERT without RETURNING
 	resolved     bool
+	moved        error // says that a stored row was given the shard key of another shard
 	table        catalog.Table
 	pending      []int // the rows whose stored IDs are not known yet
 }

@@ -128,6 +128,17 @@ func (r *rows) id(i int, f *model.Field) (id int64) {
 	return id
 }
 
+// value returns a row's value of f as GORM would send it, or nil.
+func (r *rows) value(i int, f *model.Field) any {
+	if r.maps != nil {
+		return r.maps[i][r.mapKey(i, f)]
+	}
+	if v := model.FieldValue(r.at(i), f.Field); v.IsValid() {
+		return v.Interface()
+	}
+	return nil
+}
+
 func (r *rows) empty(i int, f *model.Field) bool {
 	if r.maps != nil {
 		_, empty := toID(r.maps[i][r.mapKey(i, f)])

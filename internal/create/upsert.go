@@ -17,7 +17,9 @@ import (
 func (in *insert) resolveOnce() {
 	if !in.resolved && in.db.Error == nil && !in.db.DryRun && in.sent != nil {
 		in.resolved = true
-		Fail(in.db, in.resolveIDs())
+		if !Fail(in.db, in.resolveIDs()) {
+			Fail(in.db, in.moved)
+		}
 	}
 }
 
@@ -65,6 +67,7 @@ func (in *insert) resolveIDs() error {
 // setStoredIDs gives a row one ID for each filled field.
 func (in *insert) setStoredIDs(row int, ids []int64) {
 	for k, f := range in.Fields {
+		in.noteMove(row, f, ids[k])
 		if in.drawnID(row, f) != 0 {
 			in.drawn[f][row] = ids[k] // so that a later failure still empties it
 		}

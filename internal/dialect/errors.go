@@ -39,7 +39,8 @@ const (
 	PrimaryKeyRequired   ErrorKind = "primary key required"
 	ExclusionViolation   ErrorKind = "exclusion violation"
 	SerializationFailure ErrorKind = "serialization failure"
-	NotReady             ErrorKind = "not ready" // an object is not in the state that a statement needs
+	NoTransaction        ErrorKind = "no transaction" // for a statement that needs one
+	NotReady             ErrorKind = "not ready"      // an object is not in the state that a statement needs
 )
 
 var (
@@ -49,7 +50,7 @@ var (
 		"42P01": MissingTable, "42704": MissingObject, "42883": MissingFunction, "42501": MissingPrivilege,
 		"42725": AmbiguousFunction, "42804": TypeMismatch, "23502": MissingValue,
 		"42703": MissingColumn, "23P01": ExclusionViolation, "40001": SerializationFailure,
-		"55000": NotReady, "53100": DiskFull, "42809": WrongObjectType,
+		"55000": NotReady, "53100": DiskFull, "42809": WrongObjectType, "25P01": NoTransaction,
 	}
 	mysqlNumbers = map[uint64]ErrorKind{
 		1213: Deadlock, 1205: LockTimeout, 1317: QueryCanceled, 3024: StatementTimeout,

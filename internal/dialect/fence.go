@@ -5,6 +5,9 @@ import "strings"
 // FenceMessage starts the message of the triggers that refuse an insert without a key.
 const FenceMessage = "gormflake: no ID was given"
 
+// KeyFunction is the default of a fenced key on PostgreSQL. It takes the key's sequence.
+const KeyFunction = "gormflake_key"
+
 // fenceTexts are for the errors whose code says only that a trigger or a constraint has objected. The
 // second is in the name of finish's CHECK, and the third is the SQLite trigger of the first release.
 var fenceTexts = []string{FenceMessage, "gormflake_key_required_", " has no auto-increment any more: "}

@@ -19,6 +19,7 @@ import (
 const (
 	TagKey        = "SNOWFLAKE"
 	AfterHooksKey = "SNOWFLAKEAFTERHOOKS"
+	ShardTagKey   = "SNOWFLAKESHARD"
 )
 
 // GuardClause names the clause that fails a Create for which no plugin is registered.
@@ -35,7 +36,9 @@ type Field struct {
 	SourceName    string // empty for the generator
 	Source        Source // nil for the generator
 	AfterHooks    bool
-	IsSnowflakeID bool // its type is gormflake.SnowflakeID, or a pointer to one
+	IsSnowflakeID bool   // its type is gormflake.SnowflakeID, or a pointer to one
+	ShardKey      *Field // the field whose shard its IDs carry, or nil; the Registry sets it
+	shardName     string // as the tag has it
 }
 
 // NewField returns nil for a field that is left alone. idType is gormflake.SnowflakeID,
@@ -62,11 +65,16 @@ func NewField(sf *schema.Field, idType reflect.Type, listed bool) (*Field, error
 // readTag reports whether the field is filled, given what it would be untagged.
 func (f *Field) readTag(filled bool) (bool, error) {
 	for key := range f.TagSettings {
-		if strings.HasPrefix(key, TagKey) && key != TagKey && key != AfterHooksKey {
-			return false, fmt.Errorf("the tag %q is unknown: "+
-				"write snowflake, snowflake:false, snowflake:SOURCE or snowflakeAfterHooks", strings.ToLower(key))
+		ours := strings.HasPrefix(key, TagKey) || strings.Contains(key, ShardTagKey) // as after a comma
+		if ours && key != TagKey && key != AfterHooksKey && key != ShardTagKey {
+			return false, fmt.Errorf("the tag %q is unknown: write snowflake, snowflake:false, snowflake:SOURCE, "+
+				"snowflakeAfterHooks or snowflakeShard:FIELD, with a semicolon between tags", strings.ToLower(key))
 		}
 	}
+	if err := f.readShardTag(); err != nil {
+		return false, err
+	}
+	filled = filled || f.shardName != ""
 	if value, tagged := f.TagSettings[AfterHooksKey]; tagged {
 		on, ok := TagSwitch(AfterHooksKey, value)
 		if !ok {

@@ -53,29 +53,38 @@ type Registry struct {
 	withKey  sync.Map // the arguments of WithKey to its result
 }
 
-// List takes in the arguments of WithModels. Call it before any other method.
-func (r *Registry) List(values []any) error {
+// List takes in the arguments of WithModels, and returns their models. Call it before any other method.
+func (r *Registry) List(values []any) (models []*Model, err error) {
 	r.listed = map[reflect.Type]bool{}
 	schemas := make([]*schema.Schema, len(values))
 	for i, value := range values {
 		stmt := gorm.Statement{DB: r.DB}
 		if err := stmt.Parse(value); err != nil {
-			return fmt.Errorf("WithModels: %T is not a model: pass a pointer to a struct: %w", value, err)
+			return nil, fmt.Errorf("WithModels: %T is not a model: pass a pointer to a struct: %w", value, err)
 		}
 		schemas[i], r.listed[stmt.Schema.ModelType] = stmt.Schema, true
 	}
 	for _, s := range schemas {
 		switch m := r.Of(s); {
 		case m.Err != nil:
-			return m.Err
+			return nil, m.Err
 		case len(m.Fields) == 0 && s.PrioritizedPrimaryField == nil:
-			return fmt.Errorf("WithModels: %s has no single primary key: "+
+			return nil, fmt.Errorf("WithModels: %s has no single primary key: "+
 				"tag the field to fill with `gorm:\"snowflake\"`", s.Name)
 		case len(m.Fields) > 0:
-			r.byTable.LoadOrStore(unqualified(s.Table), m)
+			r.remember(unqualified(s.Table), m)
+			models = append(models, m)
 		}
 	}
-	return nil
+	return models, nil
+}
+
+// remember makes m the model of a table's maps, unless the table has one that says as much about shards.
+func (r *Registry) remember(table string, m *Model) {
+	known, _ := r.byTable.LoadOrStore(table, m)
+	if m.IsSharded() && !known.(*Model).IsSharded() {
+		r.byTable.Store(table, m)
+	}
 }
 
 // Of returns the model of a schema.
@@ -105,8 +114,8 @@ func (r *Registry) Of(s *schema.Schema) *Model {
 func (r *Registry) OfStatement(stmt *gorm.Statement) (m *Model) {
 	if stmt.Schema != nil {
 		m = r.Of(stmt.Schema)
-		if len(m.Fields) > 0 && stmt.Table != stmt.Schema.Table {
-			r.byTable.LoadOrStore(stmt.Table, m)
+		if len(m.Fields) > 0 && (stmt.Table != stmt.Schema.Table || m.IsSharded()) {
+			r.remember(stmt.Table, m)
 		}
 		return m
 	}
@@ -143,6 +152,9 @@ func (r *Registry) OfStatement(stmt *gorm.Statement) (m *Model) {
 
 // preferred orders the models of one table, which GORM's cache yields in no order.
 func preferred(a, b *Model) bool {
+	if a.IsSharded() != b.IsSharded() {
+		return a.IsSharded()
+	}
 	return cmp.Or(len(b.Fields)-len(a.Fields),
 		cmp.Compare(a.Fields[0].Schema.ModelType.String(), b.Fields[0].Schema.ModelType.String())) < 0
 }
@@ -178,6 +190,9 @@ func (r *Registry) filledFields(s *schema.Schema) (fields []*Field, err error) {
 		default:
 			fields = append(fields, f)
 		}
+	}
+	if err := linkShardKeys(s, fields); err != nil {
+		return nil, err
 	}
 	return fields, nil
 }

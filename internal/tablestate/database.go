@@ -68,6 +68,21 @@ func (d *Database) Watch(t Table, place string) *Watch {
 // Fill draws IDs above every snowflake that the database has made for this process. Those
 // come from another worker, so within one tick the generator's own could sort below them.
 func (d *Database) Fill(ctx context.Context, ids []int64) error {
+	if err := d.overtake(ctx); err != nil {
+		return err
+	}
+	return d.generator.Fill(ctx, ids)
+}
+
+// FillFor is Fill for IDs that carry the shards of keys.
+func (d *Database) FillFor(ctx context.Context, ids, keys []int64) error {
+	if err := d.overtake(ctx); err != nil {
+		return err
+	}
+	return d.generator.FillFor(ctx, ids, keys)
+}
+
+func (d *Database) overtake(ctx context.Context) error {
 	const pause = 2 * time.Millisecond
 	made := d.made.Load()
 	for waited := time.Duration(0); made != 0; waited += pause {
@@ -83,7 +98,7 @@ func (d *Database) Fill(ctx context.Context, ids []int64) error {
 			return err
 		}
 	}
-	return d.generator.Fill(ctx, ids)
+	return nil
 }
 
 func (d *Database) noteMade(id int64) {

@@ -170,6 +170,22 @@ func (w *Watch) MetFence(ctx context.Context, t Table, key string, err error) bo
 	return !w.Dormant()
 }
 
+// SwitchesSilently reports whether a dormant insert that comes after the switch succeeds, with
+// a snowflake of any shard. A row that must be of one shard then needs HoldStage.
+func (w *Watch) SwitchesSilently() bool { return w.engine.UsesSequences() }
+
+// HoldStage wakes the table if it was switched, and otherwise makes the switch wait for t's transaction.
+func (w *Watch) HoldStage(ctx context.Context, t Table) error {
+	switched, err := t.HoldDefaults(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot tell whether %s was switched: %w", t.Name, err)
+	}
+	if switched {
+		w.mode.Store(awake)
+	}
+	return nil
+}
+
 // Large reports whether a key is beyond what a counter reaches by itself.
 func (w *Watch) Large(key int64) bool { return key > journal.SmallKeyLimit(w.present) }
 

@@ -15,7 +15,7 @@ import (
 
 const (
 	// KeyFunction is the default of a fenced key. It takes the key's sequence.
-	KeyFunction = "gormflake_key"
+	KeyFunction = dialect.KeyFunction
 	// ClosedIncrement makes every nextval overflow, wherever setval has put the sequence.
 	ClosedIncrement = "9223372036854775807"
 	// PlainOptions stand in for a sequence's options where those are lost.
