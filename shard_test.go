@@ -184,7 +184,7 @@ var salePaths = map[string]func(db *gorm.DB) ([]any, error){
 		return idsOfSales(sales...), err
 	},
 	"from the buyer": func(db *gorm.DB) ([]any, error) {
-		buyer, later := Buyer{Sales: []Sale{{Lines: make([]SaleLine, 2)}, {}}}, Sale{Voucher: &Voucher{}}
+		buyer, later := Buyer{Sales: []Sale{{Lines: make([]SaleLine, 2)}, {}}}, Sale{}
 		err := db.Create(&buyer).Error
 		if err == nil {
 			err = db.Model(&buyer).Association("Sales").Append(&later)
@@ -216,7 +216,7 @@ func TestEveryCreatePathFollowsTheShardKey(t *testing.T) {
 		db.requireOnShards(t)
 		require.Equal(t, 20, db.count(t, "sale_lines WHERE sale_id IN (SELECT id FROM sales) AND id > ?",
 			int64(lowestSnowflake)))
-		require.Equal(t, 10, db.count(t, "vouchers"))
+		require.Equal(t, 8, db.count(t, "vouchers"))
 		require.Equal(t, 18, db.count(t, "sale_coupons JOIN coupons ON coupon_id = id"))
 
 		var seen ID

@@ -20,7 +20,7 @@ var (
 	reflectWrite = regexp.MustCompile(`^Set(Int|Uint|Float)?$`)
 	goRedis      = regexp.MustCompile(`^github.com/(redis/go-redis|go-redis/redis)(/v\d+)?$`)
 	contextRead  = regexp.MustCompile(`^(Value|Locals|(Must)?Get(U?[iI]nt(64)?)?)$`)
-	drawsID      = regexp.MustCompile(`^(Next|NextFor|Insert)$`)
+	drawsID      = regexp.MustCompile(`^(Next|Insert|InsertWith)(For)?$`)
 )
 
 // refusal says why a library's function, or a field of its structs, cannot take a SnowflakeID as an interface.
@@ -130,7 +130,7 @@ func (e *extractor) gormflakeCall(c call) {
 		e.edge(c.receiver.node, c.node, summary.Assign, "")
 	case name == "ParseID":
 		e.edge(c.args[0].node, summary.Snowflake, summary.Assign, "")
-	case name == "Fill" && len(c.args) == 2:
+	case name == "Fill" && len(c.args) == 2, name == "FillFor" && len(c.args) == 3:
 		e.edge(summary.Snowflake, c.args[1].node, summary.Assign, "")
 	case drawsID.MatchString(name):
 		e.edge(summary.Snowflake, c.node, summary.Assign, "")
