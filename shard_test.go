@@ -77,9 +77,9 @@ var saleKeys = map[string]string{
 	"sales": "buyer_id", "sale_lines": "sale_id", "vouchers": "sale_id", "coupons": "buyer_id",
 }
 
-func startSales(t *testing.T, raw *testdb.DB, options ...gormflake.Option) app {
+func startSales(t *testing.T, raw *testdb.DB) app {
 	t.Helper()
-	db := start(t, raw, append(options, gormflake.WithLayout(shardedLayout(t)))...)
+	db := start(t, raw, gormflake.WithLayout(shardedLayout(t)))
 	db.DisableForeignKeyConstraintWhenMigrating = true
 	return db
 }
@@ -295,11 +295,12 @@ func TestAStoredRowCannotChangeItsShard(t *testing.T) {
 		byCode := func(set clause.Set) clause.OnConflict {
 			return clause.OnConflict{Columns: []clause.Column{{Name: "code"}}, DoUpdates: set}
 		}
+		with := func(buyer ID) *Sale { return &Sale{ID: sale.ID, BuyerID: buyer, Code: sale.Code} }
 		again := func(buyer ID) *Sale { return &Sale{BuyerID: buyer, Code: sale.Code, Name: "second"} }
 		for name, change := range map[string]func(db *gorm.DB, buyer ID) error{
-			"save": func(db *gorm.DB, b ID) error { return db.Save(&Sale{ID: sale.ID, BuyerID: b, Code: sale.Code}).Error },
+			"save": func(db *gorm.DB, b ID) error { return db.Save(with(b)).Error },
 			"slice": func(db *gorm.DB, b ID) error {
-				return db.Save([]Sale{{ID: sale.ID, BuyerID: b, Code: sale.Code}}).Error
+				return db.Save([]*Sale{with(b)}).Error
 			},
 			"field": func(db *gorm.DB, b ID) error { return db.Model(&Sale{ID: sale.ID}).Update("BuyerID", b).Error },
 			"where": func(db *gorm.DB, b ID) error {
@@ -330,7 +331,7 @@ func TestAStoredRowCannotChangeItsShard(t *testing.T) {
 				require.ErrorContains(t, change(session, 4), "the new BuyerID is of another shard", name)
 				require.Equal(t, 2, db.count(t, "sales WHERE buyer_id = 3 AND name = 'first'"), name)
 				require.NoError(t, change(session, 3+shards), name)
-				require.EqualValues(t, 3+shards, db.raw.Int(t, "SELECT buyer_id FROM sales WHERE id = ?", sale.ID), name)
+				require.Equal(t, 1, db.count(t, "sales WHERE id = ? AND buyer_id = ?", sale.ID, 3+shards), name)
 			}
 		}
 
@@ -344,6 +345,19 @@ func TestAStoredRowCannotChangeItsShard(t *testing.T) {
 			require.Len(t, db.statements(t, func(db *gorm.DB) error { return db.Save(row).Error }), 1)
 		}
 	})
+}
+
+func TestMapsWithoutAModelAreWarnedOfTheirShard(t *testing.T) {
+	t.Parallel()
+	raw := testdb.New(t, dialect.SQLite)
+	known := startSales(t, raw)
+	require.NoError(t, known.AutoMigrate(&Coupon{}))
+	for db, warnings := range map[app]int{known: 0, startSales(t, raw): 1} {
+		for range 2 {
+			require.NoError(t, db.Table("coupons").Create(map[string]any{"buyer_id": 1}).Error)
+		}
+		require.Len(t, db.log.about("any shard"), warnings)
+	}
 }
 
 type keyed[Key any] struct {

@@ -53,9 +53,10 @@ func TestTheFirstRowAfterTheSwitchIsOnItsShard(t *testing.T) {
 	preparedSales(t, func(t *testing.T, raw *testdb.DB) {
 		// Each path has a process of its own, which learns of the switch from its next insert.
 		first := startSales(t, raw)
+		shared := gormflake.WithGenerator(first.plugin.Generator())
 		processes := map[string]*gorm.DB{}
 		for i, name := range slices.Sorted(maps.Keys(salePaths)) {
-			db := startOn(t, raw, raw.DB, gormflake.WithGenerator(first.plugin.Generator()), gormflake.WithModels(&Sale{}))
+			db := startOn(t, raw, raw.DB, shared, gormflake.WithModels(&Sale{}))
 			processes[name] = db.Session(&gorm.Session{SkipDefaultTransaction: i%2 == 0, PrepareStmt: i%3 == 0})
 			requireSalePath(t, first, processes[name], name, false)
 		}
@@ -139,8 +140,8 @@ func TestPostgresCannotSwitchBetweenTheLookAndTheInsert(t *testing.T) {
 		db.requireOnShards(t)
 
 		// A transaction that the application began by hand is left for it to end.
-		require.NoError(t, db.Session(&gorm.Session{SkipDefaultTransaction: true}).Connection(func(conn *gorm.DB) error {
-			conn = conn.Session(&gorm.Session{NewDB: true})
+		require.NoError(t, db.Connection(func(conn *gorm.DB) error {
+			conn = conn.Session(&gorm.Session{NewDB: true, SkipDefaultTransaction: true})
 			return errors.Join(conn.Create(&Coupon{BuyerID: 2}).Error,
 				conn.Exec("BEGIN").Error, conn.Create(&Coupon{BuyerID: 3}).Error, conn.Exec("ROLLBACK").Error)
 		}))

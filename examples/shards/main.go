@@ -20,14 +20,18 @@ import (
 	"github.com/gormflake/gormflake"
 )
 
-const customers = 20
+var customers = []gormflake.SnowflakeID{101, 102, 103, 104, 105, 106, 107, 108}
+
+// oldOrders stand in for the years before the migration, when a counter gave the keys.
+var oldOrders = []Order{
+	{ID: 1, CustomerID: 104}, {ID: 2, CustomerID: 101}, {ID: 3, CustomerID: 106}, {ID: 4, CustomerID: 103},
+}
 
 // placeOrders gives each customer an order, and returns their IDs.
 func placeOrders(ctx context.Context, s *shop) (ids []gormflake.SnowflakeID, err error) {
-	for customer := range gormflake.SnowflakeID(customers) {
-		order := Order{CustomerID: customer + 1}
-		order.Items = []Item{{CustomerID: order.CustomerID}, {CustomerID: order.CustomerID}}
-		if err := s.shardOf(order.CustomerID).WithContext(ctx).Create(&order).Error; err != nil {
+	for _, customer := range customers {
+		order := Order{CustomerID: customer, Items: []Item{{CustomerID: customer}, {CustomerID: customer}}}
+		if err := s.shardOf(customer).WithContext(ctx).Create(&order).Error; err != nil {
 			return nil, err
 		}
 		ids = append(ids, order.ID)
@@ -35,13 +39,11 @@ func placeOrders(ctx context.Context, s *shop) (ids []gormflake.SnowflakeID, err
 	return ids, nil
 }
 
-// addOldOrders stands in for the years before the migration, when a counter gave the keys.
 func addOldOrders(ctx context.Context, s *shop) (ids []gormflake.SnowflakeID, err error) {
-	var orders []Order
-	for i := range gormflake.SnowflakeID(customers) {
-		orders, ids = append(orders, Order{ID: i + 1, CustomerID: customers - i}), append(ids, i+1)
+	for _, order := range oldOrders {
+		ids = append(ids, order.ID)
 	}
-	return ids, s.shards[0].WithContext(ctx).Create(&orders).Error
+	return ids, s.shards[0].WithContext(ctx).Create(oldOrders).Error
 }
 
 // findAll looks orders up, and prints what that took.

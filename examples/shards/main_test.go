@@ -19,20 +19,20 @@ func output(t *testing.T, dsns ...string) string {
 }
 
 func TestOnSQLite(t *testing.T) {
-	require.Equal(t, `Shard 0 has 15 orders.
-Shard 1 has 15 orders.
-Shard 2 has 15 orders.
-Shard 3 has 15 orders.
-Found 40 new orders with 80 items by asking a shard 40 times.
-Found 20 old orders with 0 items by asking a shard 50 times.
+	require.Equal(t, `Shard 0 has 5 orders.
+Shard 1 has 5 orders.
+Shard 2 has 5 orders.
+Shard 3 has 5 orders.
+Found 16 new orders with 32 items by asking a shard 16 times.
+Found 4 old orders with 0 items by asking a shard 10 times.
 `, output(t))
 }
 
 func TestOnMySQL(t *testing.T) {
-	require.Equal(t, `Shard 0 has 30 orders.
-Shard 1 has 30 orders.
-Found 40 new orders with 80 items by asking a shard 40 times.
-Found 20 old orders with 0 items by asking a shard 30 times.
+	require.Equal(t, `Shard 0 has 10 orders.
+Shard 1 has 10 orders.
+Found 16 new orders with 32 items by asking a shard 16 times.
+Found 4 old orders with 0 items by asking a shard 6 times.
 `, output(t, testdb.New(t, dialect.MySQL).Source, testdb.New(t, dialect.MySQL).Source))
 }
 

@@ -34,6 +34,10 @@ func (cr *Creator) modelOf(stmt *gorm.Statement) (*model.Model, error) {
 	}
 	// Only a model can say that a key comes from a named source.
 	if key.TakesSnowflakes || key.Required && len(cr.Models.Sources) == 0 && anyLacks(stmt, key.model.Fields[0]) {
+		if m == nil && cr.Generator.Layout().ShardBits > 0 {
+			cr.warnOnce(stmt, "a map gets a key of any shard, because no model of its table is known "+
+				"to name a shard key: name the model with Model or gormflake.WithModels")
+		}
 		return cr.Models.WithKey(m, key.model), nil
 	}
 	return m, nil

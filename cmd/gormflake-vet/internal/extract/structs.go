@@ -23,6 +23,7 @@ type member struct {
 	declarer types.Type
 	via      *types.Var // the embedded field of the outermost struct, if the member is promoted
 	hidden   bool       // from JSON
+	shardKey string     // from the tag snowflakeShard of a struct that it is promoted from
 }
 
 // members lists the fields that a selector can name on t, other than embedded structs.
@@ -43,6 +44,7 @@ func membersAt(t types.Type, depth int) (all []member) {
 		}
 		for _, inner := range membersAt(deref(field.Type()), depth+1) {
 			inner.via, inner.hidden = field, inner.hidden || hidden
+			inner.shardKey = cmp.Or(inner.shardKey, gormSettings(tag.Get("gorm"))["SNOWFLAKESHARD"])
 			promoted = append(promoted, inner)
 		}
 	}
@@ -142,6 +144,9 @@ func (e *extractor) describeField(m member) summary.Field {
 		Gorm: gormSettings(m.tag.Get("gorm")), Target: e.structName(t),
 		Number: isNumber(leaf(t)), Narrow: isNarrow(leaf(t)), Many: isCollection(t),
 		Snowflake: isSnowflake(t), Interface: types.IsInterface(leaf(t)), JSONHidden: m.hidden,
+	}
+	if _, primary := field.Gorm["PRIMARYKEY"]; m.shardKey != "" && (primary || m.Name() == "ID") {
+		field.Gorm = gormSettings(m.tag.Get("gorm") + ";snowflakeShard:" + m.shardKey)
 	}
 	field.Column = strings.ToLower(cmp.Or(field.Gorm["COLUMN"], m.tag.Get("db"), summary.SnakeCase(m.Name())))
 	if written := cmp.Or(m.via, m.Var); written.Pkg() == e.Types {
