@@ -93,7 +93,7 @@ func TestACounterInANeighboursSliceIsRepaired(t *testing.T) {
 		moveOrder(t, legacyID(t, c), c, b)
 		assert.Contains(t, driftOf(t, a)[0], "in slice 2, which is another database's", "the home alone")
 		assert.Contains(t, driftOf(t, b)[0], "in slice 3, which is another database's", "a member alone")
-		assert.Contains(t, driftOf(t, shards...)[2], "the counter in "+b.Name+" stands in this database's slice")
+		assert.Contains(t, driftOf(t, shards...)[2], "the counter in "+b.Name+" stands in the slice of "+c.Name)
 		legacyID(t, a)
 		legacyID(t, b)
 
@@ -113,7 +113,7 @@ func TestRepairingOneShardLeavesItsNeighbourReported(t *testing.T) {
 		apply(t, request, a, b)
 		collide(t, b, a)
 		assert.Contains(t, warningsOf(apply(t, request, a)), "again with every shard")
-		assert.Contains(t, driftOf(t, a, b)[1], "which this database's counter has yet to give")
+		assert.Contains(t, driftOf(t, a, b)[1], "which the counter in "+b.Name+" has yet to give")
 		apply(t, request, a, b)
 		assert.Equal(t, []string{"", ""}, driftOf(t, a, b))
 		requireApart(t, a, b)
@@ -170,6 +170,8 @@ func TestRowsThatMoveAroundTheSwitch(t *testing.T) {
 		a, b := shards[0], shards[1]
 		apply(t, prepareShards, a, b)
 		counted := legacyID(t, b)
+		warnings := warningsOf(planOf(t, as(migrate.Switch, orders), a))
+		assert.Equal(t, db.Engine != dialect.Postgres, strings.Contains(warnings, "Switch every shard"), warnings)
 		insertOrder(t, b, nextID(t, a))
 		assert.Contains(t, driftOf(t, b)[0], "a snowflake that came too early")
 

@@ -61,7 +61,7 @@ func findIntruder(ctx context.Context, owner shardKey, all []shardKey) (string, 
 			continue
 		}
 		if other.counts() && !other.inRange(other.Counter.Next) && owner.inRange(other.Counter.Next) {
-			return "the counter in " + other.rows.Name + " stands in this database's slice", nil
+			return "the counter in " + other.rows.Name + " stands in the slice of " + owner.rows.Name, nil
 		}
 		theirs, err := other.rows.highest(ctx, other.Column, from, owner.record.Hi)
 		if err != nil {
@@ -76,7 +76,8 @@ func findIntruder(ctx context.Context, owner shardKey, all []shardKey) (string, 
 			return "", owner.rows.Wrap(err)
 		}
 		if theirs > own {
-			return fmt.Sprintf("%s holds %d, which this database's counter has yet to give", other.rows.Name, theirs), nil
+			const ahead = "%s holds %d, which the counter in %s has yet to give"
+			return fmt.Sprintf(ahead, other.rows.Name, theirs, owner.rows.Name), nil
 		}
 	}
 	return "", nil
@@ -107,9 +108,9 @@ func findReslices(ctx context.Context, j job, p *Plan, shared sharedSpace) (resl
 			}
 			if intruder != "" {
 				needed = true
-				p.warn(hazard.SharedSlice.On(k.name().String(), fmt.Sprintf("%s takes a new slice, because for %s %s. "+
-					"Run `gormflake migrate verify` afterwards, to find IDs that both have given.",
-					s.Name, k.name(), intruder)))
+				p.warn(hazard.SharedSlice.On(k.name().String(), fmt.Sprintf("For %s, %s. So the latter takes a new "+
+					"slice. Run `gormflake migrate verify` afterwards, to find IDs that both have given.",
+					k.name(), intruder)))
 			}
 		}
 		if needed {

@@ -48,7 +48,22 @@ func writeSwitch(ctx context.Context, j job, p *Plan, candidates func(*Script) [
 	if err != nil {
 		return err
 	}
+	p.warn(absentShardsWarning(p, shared))
 	return p.each(func(s *Script) error { return writeFences(ctx, s) })
+}
+
+// absentShardsWarning is for a switch that may leave shards behind, whose counters a moved snowflake would drag.
+func absentShardsWarning(p *Plan, shared sharedSpace) hazard.Hazard {
+	drags := func(k Key) bool {
+		return k.From == journal.Prepared && k.Counter != nil && k.Counter.Kind != schema.Sequence
+	}
+	concerned := slices.ContainsFunc(p.Scripts, func(s *Script) bool { return slices.ContainsFunc(s.Keys, drags) })
+	if !concerned || shared.handedOut <= len(p.Scripts) {
+		return hazard.Hazard{}
+	}
+	return hazard.ShardsOverlap.On("", "The ID space may have more databases than are given. Switch every shard "+
+		"before a row moves between them: a snowflake drags the counter of a table that is only prepared, "+
+		"which then gives the same IDs as the generators.")
 }
 
 func writeFences(ctx context.Context, s *Script) error {
