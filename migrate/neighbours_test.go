@@ -174,6 +174,11 @@ func TestRowsThatMoveAroundTheSwitch(t *testing.T) {
 		assert.Equal(t, db.Engine != dialect.Postgres, strings.Contains(warnings, "Switch every shard"), warnings)
 		insertOrder(t, b, nextID(t, a))
 		assert.Contains(t, driftOf(t, b)[0], "a snowflake that came too early")
+		if db.Engine != dialect.Postgres {
+			report := verified(t, everything, a, b)
+			finds(t, report, "counter-in-other-slice orders.id 1")
+			assert.Contains(t, report.Findings[0].Remedy, "migrate switch")
+		}
 
 		require.NoError(t, migratorOf(a, b).Run(t.Context(), as(migrate.Switch, orders)))
 		for _, id := range []int64{counted, nextID(t, a), bandStart + 1e15} {

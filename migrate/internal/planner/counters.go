@@ -78,7 +78,7 @@ func writeCounters(ctx context.Context, j job, s *Script, shared sharedSpace) er
 // misplaced reports whether the key's counter or its recorded range belongs to another slice or layout.
 func misplaced(k Key, layout snowflake.Layout, slice int) bool {
 	lo, _ := space.Band(layout, slice)
-	return k.record.Slice != slice || foreignSlice(k, layout) != 0 ||
+	return k.record.Slice != slice || ForeignSlice(k, layout) != 0 ||
 		k.Counter != nil && k.Counter.Kind == schema.Dragged && k.record.Lo != lo
 }
 

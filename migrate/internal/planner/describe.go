@@ -85,29 +85,6 @@ func (d Description) Key(table schema.Name) (Key, bool) {
 	return d.Keys[i], true
 }
 
-// Counts reports whether the key's counter is open, and has a range to keep to.
-func (k Key) Counts() bool {
-	return k.Counter != nil && k.record.Slice != 0 && k.record.Hi > 0 && !k.Table.Fenced &&
-		(k.From == journal.Enabled || k.From == journal.Prepared)
-}
-
-// ForeignSlice returns the other slice in which the key's counter stands, or 0.
-func ForeignSlice(k Key, layout snowflake.Layout) int {
-	r, size := k.record, sequenceRange(layout)
-	if !k.Counts() || r.Lo <= k.Counter.Next && k.Counter.Next <= r.Hi {
-		return 0
-	}
-	var base int64 // where the slice before the first would start
-	if r.Lo > 0 {
-		size = r.Hi - r.Lo + 1
-		base = r.Lo - int64(r.Slice)*size
-	}
-	if slice := int((k.Counter.Next - base) / size); slice > 0 && slice != r.Slice {
-		return slice
-	}
-	return 0
-}
-
 // OwnTables returns the tables that --all takes.
 func (d Description) OwnTables() []*schema.Table {
 	return slices.DeleteFunc(slices.Clone(d.Catalog.Tables), func(t *schema.Table) bool {

@@ -25,16 +25,16 @@ type shardKey struct {
 // hasRange reports whether the key has a counter, and a range that the counter should keep to.
 func (k Key) hasRange() bool { return k.Counter != nil && k.record.Slice != 0 && k.record.Hi > 0 }
 
-// counts reports whether the key's counter is open and has such a range.
-func (k Key) counts() bool {
+// Counts reports whether the key's counter is open and has such a range.
+func (k Key) Counts() bool {
 	return k.hasRange() && !k.Table.Fenced && (k.From == journal.Enabled || k.From == journal.Prepared)
 }
 
 func (k Key) inRange(id int64) bool { return k.record.Lo <= id && id <= k.record.Hi }
 
-// foreignSlice returns the other slice in which the key's counter stands, or 0.
-func foreignSlice(k Key, layout snowflake.Layout) int {
-	if !k.counts() || k.inRange(k.Counter.Next) {
+// ForeignSlice returns the other slice in which the key's counter stands, or 0.
+func ForeignSlice(k Key, layout snowflake.Layout) int {
+	if !k.Counts() || k.inRange(k.Counter.Next) {
 		return 0
 	}
 	r, size := k.record, sequenceRange(layout)
@@ -50,6 +50,14 @@ func foreignSlice(k Key, layout snowflake.Layout) int {
 	return int(slice)
 }
 
+// Overshoots reports whether the key's open counter has been dragged or set past the keys that are its to give.
+func (k Key) Overshoots() bool {
+	if k.From == journal.Prepared && k.Counter != nil && k.Counter.Next > lastSmall(k) {
+		return true
+	}
+	return k.Counts() && k.Counter.Next > k.record.Hi
+}
+
 // findIntruder says which other database has IDs, or is giving IDs, that the owner's counter has yet to give.
 func findIntruder(ctx context.Context, owner shardKey, all []shardKey) (string, error) {
 	from := owner.record.Lo
@@ -60,7 +68,7 @@ func findIntruder(ctx context.Context, owner shardKey, all []shardKey) (string, 
 		if other.rows == owner.rows {
 			continue
 		}
-		if other.counts() && !other.inRange(other.Counter.Next) && owner.inRange(other.Counter.Next) {
+		if other.Counts() && !other.inRange(other.Counter.Next) && owner.inRange(other.Counter.Next) {
 			return "the counter in " + other.rows.Name + " stands in the slice of " + owner.rows.Name, nil
 		}
 		theirs, err := other.rows.highest(ctx, other.Column, from, owner.record.Hi)
@@ -99,7 +107,7 @@ func findReslices(ctx context.Context, j job, p *Plan, shared sharedSpace) (resl
 		placed := j.placedKeys(s, given[i])
 		needed := given[i] != 0 && outgrows(slices.Concat(s.Keys, placed), shared.layout, given[i])
 		for _, k := range placed {
-			if slice := foreignSlice(k, shared.layout); slice != 0 && slice <= shared.handedOut {
+			if slice := ForeignSlice(k, shared.layout); slice != 0 && slice <= shared.handedOut {
 				p.warn(strayCounterWarning(s, k, slice, slices.Contains(given, slice)))
 			}
 			intruder, err := findIntruder(ctx, shardKey{k, s.rows()}, byTable[k.name()])
@@ -164,7 +172,7 @@ func addIntruders(ctx context.Context, all []TableStatus) error {
 		}
 	}
 	for i, t := range all {
-		if t.key.Column == nil || !t.key.counts() {
+		if t.key.Column == nil || !t.key.Counts() {
 			continue
 		}
 		intruder, err := findIntruder(ctx, t.key, byTable[t.Table])

@@ -92,7 +92,7 @@ type ownSpace struct {
 // neighbourOf returns the other database's slice in which a key's counter stands, or 0.
 // Only the home knows which slices have been handed out.
 func (own ownSpace) neighbourOf(k Key) int {
-	slice := foreignSlice(k, own.layout)
+	slice := ForeignSlice(k, own.layout)
 	if slice == own.Slice || own.Role == lease.Home && slice > own.Slices {
 		return 0
 	}

@@ -44,7 +44,18 @@ func (r *run) sliceTests(ctx context.Context, d *database, t *schema.Table) (tes
 
 func (r *run) checkCounter(d *database, k planner.Key) {
 	slice := planner.ForeignSlice(k, d.Layout)
+	if slice == 0 && !k.Overshoots() {
+		return
+	}
+	example := Example{[]string{d.Name}, fmt.Sprintf("the next %s is %d", k.Name, k.Counter.Next)}
 	if slice == 0 {
+		remedy := "Run `gormflake migrate apply` with every --dsn, which sets the counter back."
+		if k.From == journal.Prepared {
+			remedy = "Run `gormflake migrate switch` with every --dsn, which closes the counter."
+		}
+		r.open(CounterInSlice, d, []*schema.Column{k.Column}, "The counter stands among the snowflakes, and can give "+
+			"the same IDs as a generator. A snowflake that is moved here from another shard does that.", remedy,
+		).add(example)
 		return
 	}
 	whose := "is kept for another database"
@@ -57,7 +68,7 @@ func (r *run) checkCounter(d *database, k planner.Key) {
 		fmt.Sprintf("The counter stands in slice %d, which %s, so both give the same IDs. "+
 			"A row that is moved here from another shard does that.", slice, whose),
 		resliceRemedy(k)+" Switch the table before you move more rows, since none can drag a fenced counter.",
-	).add(Example{[]string{d.Name}, fmt.Sprintf("the next %s is %d", k.Name, k.Counter.Next)})
+	).add(example)
 }
 
 func resliceRemedy(k planner.Key) string {
