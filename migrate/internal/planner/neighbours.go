@@ -180,7 +180,7 @@ func addIntruders(ctx context.Context, all []TableStatus) error {
 			return err
 		}
 		if intruder != "" {
-			all[i].Drift = append(t.Drift,
+			all[i].Drift = append(all[i].Drift,
 				intruder+", so both give the same IDs: run "+repairs[t.Stage]+" with every shard")
 		}
 	}
