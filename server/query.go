@@ -19,6 +19,9 @@ func readLeafQuery(query string, of scheme) (keys []int64, err error) {
 		return nil, nil
 	}
 	values, err := url.ParseQuery(query)
+	if err == nil && !values.Has(shardKey) {
+		return nil, nil
+	}
 	if err != nil || len(values[shardKey]) != 1 {
 		return nil, errors.New("this route gives one ID, for one key, as in ?shard_key=1042")
 	}

@@ -59,6 +59,7 @@ func TestBadShardKeys(t *testing.T) {
 		}
 		assert.Regexp(t, "^400 .*no shard bits", plain.get(route+"?shard_key=1"))
 	}
+	assert.Regexp(t, `^200 \d+`, plain.get(leafRoute+"?my_shard_key=1"))
 	for target, message := range map[string]string{
 		leafRoute + "?shard_key=1&shard_key=2":    "for one key",
 		"/v1/ids?count=3&shard_key=1&shard_key=2": "or one for each",

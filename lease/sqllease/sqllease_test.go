@@ -138,20 +138,43 @@ func TestClosedPool(t *testing.T) {
 	})
 }
 
+// openFixture loads a file of testdata into the database, and opens it.
+func openFixture(t *testing.T, db *testdb.DB, name string) lease.Store {
+	t.Helper()
+	fixture, err := os.ReadFile("testdata/" + name)
+	require.NoError(t, err)
+	for _, statement := range strings.Split(strings.TrimSpace(string(fixture)), "\n")[1:] {
+		pool := db.DB
+		if db.Engine == dialect.SQLite && strings.Contains(statement, "gormflake_workers") {
+			pool = openSQLite(t, db.Name+"-gormflake")
+		}
+		_, err := pool.Exec(statement)
+		require.NoError(t, err)
+	}
+	return open(t, db, "")
+}
+
+func TestFormat2Opens(t *testing.T) {
+	t.Parallel()
+	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
+		gen, err := snowflake.New(t.Context(), openFixture(t, db, "format2.sql"), snowflake.WithFixedWorker(7))
+		require.NoError(t, err)
+		id, err := gen.NextFor(t.Context(), 1043)
+		require.NoError(t, err)
+		require.NoError(t, gen.Close())
+		const sequence = 1023 << 4
+		assert.Equal(t, int64((3000000000000-1596211200000)<<22|7<<14|3), id&^sequence)
+
+		db.Run(t, "UPDATE gormflake_space SET format_version = 3")
+		_, err = snowflake.New(t.Context(), open(t, db, ""))
+		require.ErrorContains(t, err, "stored in format 3")
+	})
+}
+
 func TestFormat1Opens(t *testing.T) {
 	t.Parallel()
-	fixture, err := os.ReadFile("testdata/format1.sql")
-	require.NoError(t, err)
 	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
-		for _, statement := range strings.Split(strings.TrimSpace(string(fixture)), "\n")[1:] {
-			pool := db.DB
-			if db.Engine == dialect.SQLite && strings.Contains(statement, "gormflake_workers") {
-				pool = openSQLite(t, db.Name+"-gormflake")
-			}
-			_, err := pool.Exec(statement)
-			require.NoError(t, err)
-		}
-		store := open(t, db, "")
+		store := openFixture(t, db, "format1.sql")
 		space, err := store.Space(t.Context())
 		require.NoError(t, err)
 		assert.Equal(t, lease.Space{
