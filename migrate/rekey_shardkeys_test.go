@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/ptr"
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
@@ -111,4 +112,45 @@ func TestRekeyLeavesNoRowInTheWrongDatabase(t *testing.T) {
 		finishedShop(t, plain, "", 1)
 		refuses(t, plain, rekeyBy("orders", "orders.n"), "has no shard bits")
 	}, allEngines[:2]...)
+}
+
+// An old writer's row gets the next band ID in its database, whatever shard that ID stands for.
+func TestRekeyKeepsMisplacedRowsWhereTheyAreFound(t *testing.T) {
+	parallel(t, func(t *testing.T, even *testdb.DB) {
+		odd := testdb.New(t, even.Engine)
+		shardedShop(t, map[*testdb.DB]string{
+			even: "INSERT INTO customers VALUES ({1}, 1), ({2}, 2);", odd: "INSERT INTO customers VALUES ({1} + 16, 3);",
+		}, even, odd)
+		request := rekeyBy("customers", "customers.id")
+		assert.ErrorContains(t, migratorOf(even, odd).Run(t.Context(), request), "both get IDs of the shard 1")
+		assert.EqualValues(t, 2, even.Int(t, band("SELECT COUNT(*) FROM customers WHERE id >= {1}")))
+		request.Force = true
+		apply(t, request, even, odd)
+	}, allEngines[:2]...)
+}
+
+func TestRekeyByShardKeysResumesAfterAKillAnywhere(t *testing.T) {
+	parallel(t, func(t *testing.T, even *testdb.DB) {
+		odd := testdb.New(t, even.Engine)
+		shardedShop(t, nil, even, odd)
+		request := rekeyBy("items", "items.order_id", "orders.customer_id")
+		request.Tables = append(request.Tables, "orders")
+		m, stride := migratorOf(even, odd), 2*migratetest.Stride()
+		for kill, killed := 0, true; killed; kill += stride {
+			for i, db := range []*testdb.DB{even, odd} {
+				db.Run(t, "DELETE FROM items", "DELETE FROM orders", "DROP TABLE IF EXISTS gormflake_rekeyed",
+					fmt.Sprintf("INSERT INTO orders (id, n, customer_id) VALUES (%d, 1, %d)", bandStart+1+16*i, 6+i),
+					fmt.Sprintf("INSERT INTO items VALUES (%d, 1, %d)", bandStart+3+i, bandStart+1+16*i))
+			}
+			err := m.Run(migratetest.KillAt(t.Context(), kill), request)
+			if killed = err != nil; killed {
+				require.ErrorIs(t, err, migratetest.ErrKilled)
+				require.NoError(t, m.Run(t.Context(), request))
+			}
+			for i, db := range []*testdb.DB{even, odd} {
+				require.EqualValues(t, 1, db.Int(t, band(fmt.Sprint(`SELECT COUNT(*) FROM orders o JOIN items i
+					ON i.order_id = o.id WHERE o.id < {1} AND i.id < {1} AND i.id % 16 = o.id % 16 AND o.id % 16 = `, 6+i))), kill)
+			}
+		}
+	}, dialect.SQLite) // the order of the steps is the same on every engine
 }

@@ -71,7 +71,7 @@ type Request struct {
 	Layout *snowflake.Layout `json:"layout,omitempty"`
 
 	// Force makes Switch go ahead without looking for writers that would fail,
-	// and Rekey although its updates fire triggers.
+	// and Rekey although its updates fire triggers, or rows of one shard are in several databases.
 	Force bool `json:"force,omitempty"`
 
 	// ShardKeys names the columns by which tables are sharded, each as TABLE.COLUMN. Under a layout with shard

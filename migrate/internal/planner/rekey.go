@@ -30,7 +30,9 @@ func planRekey(ctx context.Context, j job, p *Plan) error {
 		return err
 	}
 	for i, name := range names {
-		work := rekey.Job{Name: name, Layout: *p.Layout, Floor: survey.Floor, Home: survey.Home.Store}
+		work := rekey.Job{
+			Name: name, Layout: *p.Layout, Floor: survey.Floor, Home: survey.Home.Store, Anywhere: j.Force,
+		}
 		if err := writeRekey(ctx, j, p, work, names[:i]); err != nil {
 			return err
 		}
@@ -134,7 +136,10 @@ func writeRekey(ctx context.Context, j job, p *Plan, work rekey.Job, earlier []s
 		}
 	}
 	if sharded {
-		if err := work.Check(ctx); err != nil {
+		// Earlier tables may yet change the shard keys. Move checks the rows' places once they have.
+		early := work
+		early.Anywhere = work.Anywhere || len(earlier) > 0
+		if err := early.Check(ctx); err != nil {
 			return fmt.Errorf("cannot rekey %s: %w", work.Name, err)
 		}
 	}

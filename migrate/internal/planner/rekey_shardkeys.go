@@ -71,17 +71,19 @@ func withShardKeys(ctx context.Context, j job, s *Script, k Key, part rekey.Shar
 	if part.ShardKey == k.Column { // the new IDs keep the shard bits of the old
 		return part, nil
 	}
-	var unnamed []schema.Name
+	var unnamed, following []schema.Name
 	for _, c := range k.holders() {
 		switch key := keys.of(c.Table); {
 		case key == c:
-			part.Followers = append(part.Followers, c)
+			part.Followers, following = append(part.Followers, c), append(following, c.Table.Name)
 		case key == nil && !isPartition(s.catalog, c.Table) && !slices.Contains(unnamed, c.Table.Name):
 			unnamed = append(unnamed, c.Table.Name)
 		}
 	}
 	s.plan.warn(about(hazard.WrongShard, unnamed, "New IDs have other shard bits than the old ones that %s holds. "+
 		"If a table is sharded by such a reference, name that with --shard-key too, and rekey checks its rows."))
+	s.plan.warn(about(hazard.WrongShard, following, "A row that is added to %s for an old ID during the rekey gets "+
+		"that ID's shard bits, and not the new one's. Pause such writers, or run verify --shard-key afterwards."))
 	return part, checkShardKeyIsFinal(ctx, s, k, keys, earlier)
 }
 

@@ -5,6 +5,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
@@ -49,6 +51,9 @@ func (j Job) bandRows(ctx context.Context) (map[int64]bandRow, error) {
 			return nil, s.Wrap(err)
 		}
 	}
+	if err := j.checkPlaces(rows); err != nil {
+		return nil, err
+	}
 	for i, s := range j.Shards {
 		for _, c := range s.Followers {
 			if err := j.checkFollower(ctx, i, c, rows); err != nil {
@@ -57,6 +62,28 @@ func (j Job) bandRows(ctx context.Context) (map[int64]bandRow, error) {
 		}
 	}
 	return rows, nil
+}
+
+// checkPlaces refuses rows of one shard in two databases. Whatever the routing, it would miss one of them,
+// which is found as long as its ID is in the band and so sends the application to every shard.
+func (j Job) checkPlaces(rows map[int64]bandRow) error {
+	if j.Layout.ShardBits == 0 || j.Anywhere {
+		return nil
+	}
+	firsts := map[int64]int64{}
+	for _, id := range slices.Sorted(maps.Keys(rows)) {
+		row := rows[id]
+		first, seen := firsts[row.shardBits]
+		if !seen {
+			firsts[row.shardBits] = id
+		} else if other := rows[first].owner; other != row.owner {
+			return fmt.Errorf("the rows %d in %s and %d in %s would both get IDs of the shard %d, so a lookup by ID "+
+				"would miss one: first move the rows to the shard of %s (`gormflake migrate verify --shard-key` "+
+				"finds them), or add --force if nothing looks for them by their ID's shard",
+				first, j.Shards[other].Name, id, j.Shards[row.owner].Name, row.shardBits, j.Shards[other].ShardKey)
+		}
+	}
+	return nil
 }
 
 // checkFollower looks at the rows whose shard key c would get other shard bits. That is harmless only for

@@ -34,6 +34,8 @@ type Job struct {
 	// Floor is the highest key from before the snowflakes. Keys up to it carry no shard.
 	Floor int64
 	Home  lease.Store
+	// Anywhere allows rows of one shard to be in several databases.
+	Anywhere bool
 }
 
 // Move gives the band rows their new IDs. It holds the old ones in memory, since no writer can add to them.
