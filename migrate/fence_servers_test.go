@@ -46,8 +46,9 @@ func TestTheFenceSurvivesADump(t *testing.T) {
 		prepareAndSwitch(t, db, request)
 		requireFenced(t, db, request.Tables...)
 		loaded := testdb.New(t, db.Engine)
-		reload := client(t, "mysql", loaded)
-		reload.Stdin = bytes.NewReader(output(t, client(t, "mysqldump", db)))
+		dump, reload := client(t, "mysqldump", db), client(t, "mysql", loaded)
+		dump.Args = append(dump.Args, "--routines") // or status reports that gormflake_next() is gone
+		reload.Stdin = bytes.NewReader(output(t, dump))
 		output(t, reload)
 		requireFenced(t, loaded, request.Tables...)
 	}, mysqls...)

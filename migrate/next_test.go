@@ -262,6 +262,9 @@ func TestSwitchWithoutThePrivilegesForNext(t *testing.T) {
 
 		db.Run(t, "DROP FUNCTION gormflake_next", "UPDATE gormflake_next_settings SET holder = 'the original'")
 		apply(t, migrate.Request{}, &limited)
-		noDrift(t, db)
+		noDrift(t, &limited) // who cannot see the function
+		drift := statusOf(t, db, "orders").Drift
+		require.Len(t, drift, 1, "it has a worker of its own again")
+		assert.Contains(t, drift[0], "is gone")
 	}, servers...)
 }

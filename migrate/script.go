@@ -11,7 +11,8 @@ import (
 // SQL returns the plan as a script for the engine's own client, for teams whose
 // DBA or migration tool runs all DDL. The script must stop at its first error.
 // It cannot write the ID space's records: [Migrator.Run] does that afterwards,
-// and finds nothing else to do. A plan with an online step has no script, and nor has a switch or a rekey.
+// and finds nothing else to do. A plan with an online step has no script, and nor has a switch, a rekey
+// or a rollback that raises the floor.
 func (p *Plan) SQL() (string, error) {
 	switches := p.Request.Action == Switch
 	for _, d := range p.Databases {
@@ -24,6 +25,11 @@ func (p *Plan) SQL() (string, error) {
 	}
 	if p.Request.Action == Rekey {
 		return "", errors.New("a rekey cannot be written as a script, because it draws the new IDs as it goes")
+	}
+	recordsSpace := slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Database == "" })
+	if p.Request.Action == Rollback && recordsSpace {
+		return "", errors.New("this rollback cannot be written as a script, " +
+			"because the ID space's floor must rise before the counter goes on: run it without --sql")
 	}
 	var b strings.Builder
 	for _, w := range p.Warnings {
@@ -52,7 +58,7 @@ func (p *Plan) SQL() (string, error) {
 			}
 		}
 	}
-	if slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Database == "" }) {
+	if recordsSpace {
 		command := "apply"
 		if p.Request.Action == Prepare {
 			command = "prepare"

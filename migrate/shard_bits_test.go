@@ -120,10 +120,10 @@ func TestNextForIsGrantedRepairedAndCloned(t *testing.T) {
 		prepareOneTable(t, sixteenShards(), db)
 		warnings := warningsOf(apply(t, forcedSwitch, db))
 		db.Run(t, "DROP FUNCTION gormflake_next_for")
+		assert.Len(t, statusOf(t, db, "orders").Drift, 1)
 		user, limited := db.Name, *db
 		if db.Engine == dialect.Postgres {
 			assert.Regexp(t, `orders cannot see a row's shard key.*gormflake_next_for.*verify --shard-key`, warnings)
-			assert.NotEmpty(t, statusOf(t, db, "orders").Drift)
 			apply(t, forcedSwitch, db)
 			db.Run(t, "CREATE ROLE "+user)
 			t.Cleanup(func() { _, _ = db.Exec("DROP ROLE " + user) })
@@ -158,7 +158,8 @@ func TestEveryStageWithShardBits(t *testing.T) {
 	jsSafe := snowflake.JSSafe()
 	jsSafe.SequenceBits, jsSafe.ShardBits = jsSafe.SequenceBits-2, 2
 	t.Parallel()
-	for _, layout := range []snowflake.Layout{sixteenShards(), jsSafe} {
+	// The servers meet the usual layout in the other tests.
+	for layout, engines := range map[snowflake.Layout][]dialect.Engine{sixteenShards(): {dialect.SQLite}, jsSafe: nil} {
 		t.Run(layout.String(), func(t *testing.T) {
 			parallel(t, func(t *testing.T, db *testdb.DB) {
 				second := testdb.New(t, db.Engine)
@@ -217,7 +218,46 @@ func TestEveryStageWithShardBits(t *testing.T) {
 				for _, id := range ids {
 					assert.True(t, gen.CarriesShard(id), id)
 				}
-			})
+			}, engines...)
 		})
 	}
+}
+
+func TestAfterARollbackNoCountersIDCarriesAShard(t *testing.T) {
+	parallel(t, func(t *testing.T, home *testdb.DB) {
+		member, rollback := testdb.New(t, home.Engine), as(migrate.Rollback, orders)
+		installNext(t, sixteenShards(), home, member)
+		read := func() snowflake.Space {
+			ids, err := snowflake.ReadSpace(t.Context(), leasesIn(t, home))
+			require.NoError(t, err)
+			return ids
+		}
+		// The member's snowflake is the later one by far, so the home's rollback does not cover it.
+		lastYear, _ := sixteenShards().Range(time.Now().AddDate(-1, 0, 0), time.Now())
+		insertOrder(t, home, lastYear)
+		insertOrder(t, member, nextID(t, home))
+		require.True(t, read().CarriesShard(lastYear))
+
+		_, scriptErr := apply(t, rollback, home).SQL()
+		assert.False(t, read().CarriesShard(legacyID(t, home)))
+		dragged := home.Engine != dialect.Postgres
+		assert.Equal(t, dragged, scriptErr != nil, "a script could not raise the floor")
+		assert.Equal(t, !dragged, read().CarriesShard(lastYear), "a sequence stays small, and needs no higher floor")
+		assert.Equal(t, dragged, strings.Contains(warningsOf(planOf(t, rollback, member)), "as --store"))
+
+		m := migratorOf(member)
+		m.Store = leasesIn(t, home)
+		require.NoError(t, m.Run(t.Context(), rollback))
+		assert.False(t, read().CarriesShard(legacyID(t, member)))
+		assert.Greater(t, nextID(t, home), read().Floor)
+	})
+}
+
+func TestARollbackRaisesNoFloorIntoTheFuture(t *testing.T) {
+	db := testdb.New(t, dialect.SQLite)
+	installNext(t, sixteenShards(), db)
+	nextYear, _ := sixteenShards().Range(time.Now().AddDate(1, 0, 0), sixteenShards().End())
+	insertOrder(t, db, nextYear)
+	assert.Contains(t, warningsOf(apply(t, as(migrate.Rollback, orders), db)), "CarriesShard will be true")
+	assert.Less(t, nextID(t, db), nextYear)
 }

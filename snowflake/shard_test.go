@@ -274,7 +274,7 @@ func TestCarriesShard(t *testing.T) {
 				}
 			}
 			check(true, id, lo-1)
-			check(false, math.MinInt64, -1, 0, 1, math.MaxUint32, 1<<45, lo, hi, math.MaxInt64)
+			check(false, math.MinInt64, -1, 0, 1, math.MaxUint32, 1<<44, lo, hi, math.MaxInt64)
 
 			// A table with large keys is prepared, and its counter goes on above the floor.
 			floor := id + 1000
@@ -287,6 +287,14 @@ func TestCarriesShard(t *testing.T) {
 	plain := start(t, lease.NewMemory())
 	assert.False(t, plain.CarriesShard(next(t, plain)))
 	assert.False(t, snowflake.Space{}.CarriesShard(1<<60))
+}
+
+func TestCarriesShardSoonAfterTheEpoch(t *testing.T) {
+	for text, days := range map[string]int{usualShards: 7, "jssafe,worker=4,sequence=7,shard=4": 100} {
+		ids := snowflake.Space{Layout: parse(t, text), Floor: math.MaxInt32}
+		id, _ := ids.Layout.Range(time.UnixMilli(ids.Layout.EpochMillis).AddDate(0, 0, days), ids.Layout.End())
+		assert.True(t, ids.CarriesShard(id), text)
+	}
 }
 
 func TestReadSpaceNeedsTheHome(t *testing.T) {

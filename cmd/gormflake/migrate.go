@@ -74,8 +74,8 @@ func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
 	flags.DurationVar(&f.lockWait, "lock-wait", time.Minute, "how long to keep trying for a lock")
 	flags.StringVar(&f.store, "store", "",
 		"`DSN` of the store that should hold the leases (default the present one, or the first database)")
-	if !f.usesStore() {
-		_ = flags.MarkHidden("store") // accepted and ignored, so that a script can give every command the same flags
+	if action == migrate.Rollback {
+		flags.Lookup("store").Usage = "`DSN` of the store that holds the leases, if the layout has shard bits"
 	}
 	if action == migrate.Switch {
 		flags.BoolVar(&f.request.Force, "force", false, "switch even though a writer without gormflake would fail")
@@ -84,7 +84,8 @@ func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
 		_ = flags.MarkHidden("all") // the request says why it is refused
 		flags.Lookup("store").Usage = "`DSN` of the store that holds the leases, if no --dsn does"
 		flags.IntVar(&f.rate, "max-rate", 0, "rekey at most this many `ROWS` a second (default no limit)")
-		flags.BoolVar(&f.request.Force, "force", false, "rekey even though the updates fire triggers")
+		flags.BoolVar(&f.request.Force, "force", false,
+			"rekey even though the updates fire triggers, or rows of one shard are in several databases")
 		flags.StringArrayVar(&f.request.ShardKeys, "shard-key", nil,
 			"the `TABLE.COLUMN` by which a table is sharded, if the layout has shard bits; repeat it for each table")
 	}
@@ -112,8 +113,6 @@ func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
 	f.layout = addLayoutFlag(cmd, "layout of a new ID space (default the recorded one, or else \"default\")")
 	return f
 }
-
-func (f *migrateFlags) usesStore() bool { return f.request.Action != migrate.Rollback }
 
 // complete adds the arguments to the request, and checks it.
 func (f *migrateFlags) complete(tables []string) error {
@@ -164,12 +163,13 @@ func (f *migrateFlags) connect(ctx context.Context, use func(*migrate.Migrator) 
 		defer db.Close()
 		m.Databases = append(m.Databases, migrate.Database{Name: name, DB: db})
 	}
-	if f.store != "" && f.usesStore() {
+	if f.store != "" {
 		s, err := openStore(ctx, f.store)
 		switch {
 		case err == nil:
 			defer s.Close()
 			m.Store, m.StoreName = s.Store, s.name
+		case f.request.Action == migrate.Rollback: // it works without, and warns if that matters
 		case f.needsStore, errors.Is(err, dsn.ErrNoSQLite): // unlike an outage, this will not pass
 			return err
 		case f.request.Action != "" && f.request.Action != migrate.Finish: // these two say so if they need it

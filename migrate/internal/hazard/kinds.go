@@ -91,6 +91,11 @@ var (
 		"Rows can get IDs that point to another shard than their key",
 		"Give each such row an ID for its shard key, and check with verify --shard-key.",
 	}
+	FalseShard = Kind{
+		"false-shard", Danger,
+		"Auto-increment will give IDs that look as if they carried a shard",
+		"Look for the table's rows on every shard, until it is migrated again.",
+	}
 	UnseenWriters = Kind{
 		"unseen-writers", Warning,
 		"A writer without gormflake could go unnoticed", "Check the writers yourself.",

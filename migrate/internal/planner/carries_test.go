@@ -11,7 +11,10 @@ import (
 
 // Space.CarriesShard leaves a margin above the floor, which has to cover every range that a counter can be given.
 func TestNoCountersRangeLooksAsIfItCarriedAShard(t *testing.T) {
-	for _, text := range []string{"default,worker=8,sequence=10,shard=4", "jssafe,worker=4,sequence=7,shard=4"} {
+	for _, text := range []string{
+		"default,worker=8,sequence=10,shard=4", "jssafe,worker=4,sequence=7,shard=4",
+		"jssafe,tick=1s,time=31,worker=2,sequence=4,shard=2",
+	} {
 		layout, err := snowflake.ParseLayout(text)
 		require.NoError(t, err)
 		size := sequenceRange(layout)

@@ -143,6 +143,9 @@ func placeInBand(ctx context.Context, s *Script, change *keyChange, k Key, layou
 // stay below 2^53 and, in the default layout, below the snowflakes of its first week.
 func sequenceRange(layout snowflake.Layout) int64 {
 	lo, hi := space.Band(layout, 1)
+	if layout.ShardBits > 0 { // CarriesShard is false wherever a range can be, so these take less room
+		return min(1<<40, (hi-lo)/16+1)
+	}
 	return min(1<<40, hi-lo+1)
 }
 

@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -57,12 +58,12 @@ func findDrift(ctx context.Context, inv *inventory, k Key, own ownSpace) ([]stri
 		drift[len(drift)-1] += " with every shard, and then verify"
 	}
 	if k.From == journal.Switched {
-		lacks, err := own.nextLacksWorker()
+		next, err := own.nextFault()
 		if err != nil {
 			return nil, err
 		}
-		if lacks {
-			drift = append(drift, "gormflake_next() has no worker of its own, so its IDs can repeat: run switch")
+		if next == nextLacksWorker || next == nextIsIncomplete && problem == "" { // a fence that calls it has said so
+			drift = append(drift, next+": run switch")
 		}
 	}
 	stray, err := strayKey(ctx, inv.rows(), k)
@@ -74,17 +75,36 @@ func findDrift(ctx context.Context, inv *inventory, k Key, own ownSpace) ([]stri
 	return drift, err
 }
 
-// nextLacksWorker reports whether gormflake_next() is installed without a worker of its own.
-func nextLacksWorker(ctx context.Context, e engine.Engine, own ownSpace) (bool, error) {
+const (
+	nextLacksWorker  = "gormflake_next() has no worker of its own, so its IDs can repeat"
+	nextIsIncomplete = "gormflake_next(), gormflake_next_for() or their counter is gone " +
+		"(a dump without --routines does that)"
+)
+
+// findNextFault says what is wrong with gormflake_next(), if it was installed and this user can tell.
+func findNextFault(ctx context.Context, e engine.Engine, own ownSpace) (string, error) {
 	installer, ok := e.(engine.NextInstaller)
 	if !ok {
-		return false, nil
+		return "", nil
 	}
 	have, valid, err := readNextFunction(ctx, installer, own.home, own.Space)
-	if err != nil && !dialect.Is(err, dialect.MissingPrivilege) {
-		return false, err
+	switch {
+	case err != nil && !dialect.Is(err, dialect.MissingPrivilege):
+		return "", err
+	case have == nil:
+		return "", nil
+	case !valid:
+		return nextLacksWorker, nil
 	}
-	return have != nil && !valid, nil
+	step, err := installer.PlanNext(ctx, *have)
+	// A user who could not install the functions may not see them either.
+	if errors.As(err, new(engine.Unsupported)) || dialect.Is(err, dialect.MissingPrivilege) {
+		return "", nil
+	}
+	if err != nil || len(step.SQL) == 0 {
+		return "", err
+	}
+	return nextIsIncomplete, nil
 }
 
 // counterDrift says how what fills the key differs from what the stage promises, if it does.

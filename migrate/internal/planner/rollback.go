@@ -15,13 +15,13 @@ import (
 )
 
 func planRollback(ctx context.Context, j job, p *Plan) error {
-	return p.each(func(s *Script) error { return writeRollback(ctx, j.Request, s) })
+	return p.each(func(s *Script) error { return writeRollback(ctx, j, s) })
 }
 
 // writeRollback undoes in this order: online work, the counters, the types, and
 // the removal of auto-increment. The records go last, so that it can be run again.
-func writeRollback(ctx context.Context, request Request, s *Script) error {
-	gone, request := withoutGoneTables(s.inventory, request)
+func writeRollback(ctx context.Context, j job, s *Script) error {
+	gone, request := withoutGoneTables(s.inventory, j.Request)
 	sel, err := selectKeys(s.inventory, request, s.recorded())
 	if err != nil {
 		return err
@@ -42,7 +42,10 @@ func writeRollback(ctx context.Context, request Request, s *Script) error {
 	}
 	s.plan.warn(about(hazard.SnowflakeWritersFail, live,
 		"Stop every writer of snowflakes to %s first: after the rollback they would fail, "+
-			"or collide with auto-increment. Rows keep the IDs that they have, and the ID space keeps its floor."))
+			"or collide with auto-increment. Rows keep the IDs that they have, and the floor is not lowered."))
+	if err := writeRollbackFloor(ctx, j, s, keys); err != nil {
+		return err
+	}
 	s.addJournalStep("Record that the rollback of "+engine.List(names)+" has begun", puts...)
 	for _, work := range s.journal.Works {
 		// No command can finish a broken one, so any rollback removes it.

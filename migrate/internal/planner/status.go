@@ -85,8 +85,8 @@ type ownSpace struct {
 	layout snowflake.Layout
 	// home is the database's store if that holds the leases, and otherwise nil.
 	home lease.Store
-	// nextLacksWorker asks once for all of the database's tables.
-	nextLacksWorker func() (bool, error)
+	// nextFault asks once for all of the database's tables.
+	nextFault func() (string, error)
 }
 
 // neighbourOf returns the other database's slice in which a key's counter stands, or 0.
@@ -101,7 +101,7 @@ func (own ownSpace) neighbourOf(k Key) int {
 
 func readOwnSpace(ctx context.Context, s *engine.Session) (own ownSpace, err error) {
 	own.layout = snowflake.Default()
-	own.nextLacksWorker = sync.OnceValues(func() (bool, error) { return nextLacksWorker(ctx, s.Engine, own) })
+	own.nextFault = sync.OnceValues(func() (string, error) { return findNextFault(ctx, s.Engine, own) })
 	store, err := sqllease.New(ctx, s.Pool)
 	if err == nil {
 		own.Space, err = store.Space(ctx)
