@@ -1,10 +1,10 @@
-// Command bench measures gormflake beside its peers, in the parts "generator", "shards", "create", "function" and
-// "tables". The contenders of each table take turns, so that a busy moment of the machine hits them all.
+// Command bench measures gormflake beside its peers, in the parts "generator", "shards", "create", "function",
+// "tables" and "verify". The contenders of each table take turns, so that a busy moment of the machine hits them all.
 //
 //	go run -C bench .
 //
-// It measures Create and `apply --all` on SQLite. It measures those and gormflake_next() on each server that
-// a GORMFLAKE_TEST_* variable names; scripts/servers starts them.
+// It measures Create, `apply --all` and `verify` on SQLite. It measures those and gormflake_next() on each server
+// that a GORMFLAKE_TEST_* variable names; scripts/servers starts them.
 package main
 
 import "github.com/gormflake/gormflake/bench/internal/harness"
@@ -15,6 +15,7 @@ var parts = []harness.Part{
 	{Name: "create", Measure: measureCreate},
 	{Name: "function", Measure: measureFunction},
 	{Name: "tables", Measure: measureTables},
+	{Name: "verify", Measure: measureVerify},
 }
 
 func main() { harness.Main(7, parts...) }

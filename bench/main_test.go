@@ -18,7 +18,7 @@ func TestEveryTableIsPrinted(t *testing.T) {
 	require.NoError(t, b.Run(parts...))
 	for _, want := range []string{
 		"Sustained", "sonyflake", "burst", "16 goroutines", "Fill", "Create on sqlite", "dormant", "did not opt in",
-		"| sqlite | one hub | 4 |",
+		"| sqlite | one hub | 4 |", "| sqlite | keys that overlap |",
 	} {
 		assert.Contains(t, out.String(), want)
 	}

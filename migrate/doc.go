@@ -27,6 +27,9 @@
 // writes, if its shape allows that: see [Mode]. The plan says which, and what the
 // application may notice.
 //
+// [Migrator.Verify] changes nothing. It says whether one database or several can
+// be merged, split or switched.
+//
 // # Failure
 //
 // A [Plan] is the difference between the database as it is and as it was asked

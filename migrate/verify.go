@@ -117,7 +117,7 @@ type Example struct {
 
 // Verify looks for what makes it unsafe to merge, split or switch the databases. It changes nothing and
 // takes no lock, so it needs only SELECT, and the databases may be replicas or be taking writes.
-// A finding is no error: see Report.Clean.
+// A finding is no error: see Report.Clean. Migrator.Progress gets a Note for each chunk of rows.
 func (m *Migrator) Verify(ctx context.Context, request VerifyRequest) (*Report, error) {
 	if err := request.Validate(); err != nil {
 		return nil, err

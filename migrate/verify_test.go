@@ -174,6 +174,20 @@ func TestVerifyFindsCountersAndRowsInOtherSlices(t *testing.T) {
 			assert.Equal(t, a.Name, report.Findings[0].Database)
 			assert.Contains(t, report.Findings[0].Text, "belongs to "+b.Name)
 		}
+		apply(t, orders, a, b)
+		legacyID(t, a)
+		legacyID(t, b)
+		finds(t, verified(t, everything, a, b))
+		if a.Engine != dialect.Postgres {
+			low, high := a, b
+			if spaceOf(t, a).Slice > spaceOf(t, b).Slice {
+				low, high = b, a
+			}
+			move(low, high)
+			finds(t, verified(t, everything, a, b), "moved-band-row orders.id 1")
+			apply(t, migrate.Request{Action: migrate.Switch, Tables: orders.Tables, Force: true}, a, b)
+			finds(t, verified(t, everything, a, b))
+		}
 	})
 }
 

@@ -3,9 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormflake/gormflake/internal/prose"
 	"github.com/gormflake/gormflake/migrate"
 )
 
@@ -47,6 +50,7 @@ or on replicas. It exits 1 on a finding.`,
 		}
 		f.needsStore = true
 		return f.connect(cmd.Context(), func(m *migrate.Migrator) error {
+			m.Progress = printEvery(cmd.ErrOrStderr(), 10*time.Second)
 			report, err := m.Verify(cmd.Context(), request)
 			if err != nil {
 				return err
@@ -63,4 +67,15 @@ or on replicas. It exits 1 on a finding.`,
 		})
 	}
 	return cmd
+}
+
+// printEvery shows that a long run is alive, and keeps a short one silent.
+func printEvery(out io.Writer, interval time.Duration) func(migrate.Progress) {
+	last := time.Now()
+	return func(p migrate.Progress) {
+		if time.Since(last) >= interval {
+			last = time.Now()
+			fmt.Fprintln(out, prose.Printable(p.Note))
+		}
+	}
 }

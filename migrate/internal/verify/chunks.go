@@ -20,6 +20,14 @@ func (d *database) eachChunk(ctx context.Context, t *schema.Table, f func(condit
 		order = append(order, t.Column(name))
 	}
 	rest := "1 = 1"
+	if len(order) == 1 { // the comparison of keys has found the ends already, which saves a pass
+		for _, end := range d.chunkEnds[order[0]] {
+			if err := f(fmt.Sprintf("%s AND %s <= %s", rest, d.column(order[0]), end)); err != nil {
+				return err
+			}
+			rest = fmt.Sprintf("%s > %s", d.column(order[0]), end)
+		}
+	}
 	var previous row
 	for len(order) > 0 {
 		ends, err := d.selectRows(ctx, order,

@@ -65,7 +65,7 @@ func (r *run) checkDuplicates(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return r.settle(ctx)
 }
 
 // merge compares one table's keys in all databases.
@@ -106,7 +106,11 @@ func (m *merge) walk(ctx context.Context) error {
 		if err := s.checkVisible(ctx, s.column.Table); err != nil {
 			return err
 		}
-		if err := s.fill(ctx, "IS NOT NULL"); err != nil {
+		s.readAhead(ctx, nil, "IS NOT NULL")
+		defer s.reader.Wait()
+	}
+	for _, s := range m.streams {
+		if err := s.fill(ctx); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -65,9 +66,15 @@ func parseKey(text string) (key, error) {
 type keyStream struct {
 	*database
 	column *schema.Column
-	// ahead is what is left of the chunk in buffer. It is empty only at the end.
-	ahead, buffer []key
-	lastChunk     bool
+	// ahead is what is left of chunk. It is empty only at the end.
+	ahead, chunk []key
+	lastChunk    bool
+	done         int
+
+	// reader reads the next chunk meanwhile, into next and err.
+	reader sync.WaitGroup
+	next   []key
+	err    error
 }
 
 // read appends the keys that a condition selects, in order.
@@ -83,11 +90,26 @@ func (s *keyStream) read(ctx context.Context, keys []key, condition string) ([]k
 	return keys, err
 }
 
-func (s *keyStream) fill(ctx context.Context, condition string) (err error) {
-	s.buffer, err = s.read(ctx, s.buffer[:0], condition)
-	s.lastChunk = len(s.buffer) < chunkRows
-	s.ahead = slices.Compact(s.buffer) // the key of a partitioned table is not unique by itself
-	return err
+func (s *keyStream) readAhead(ctx context.Context, buffer []key, condition string) {
+	s.reader.Go(func() { s.next, s.err = s.read(ctx, buffer[:0], condition) })
+}
+
+// fill goes on to the next chunk, and reads the one after that into the buffer of the last.
+func (s *keyStream) fill(ctx context.Context) error {
+	s.Note(fmt.Sprintf("comparing the keys of %s: %d read", s.label(s.column.Table.Name), s.done))
+	s.reader.Wait()
+	if s.err != nil {
+		return s.err
+	}
+	spent := s.chunk
+	s.chunk, s.done, s.lastChunk = s.next, s.done+len(s.next), len(s.next) < chunkRows
+	s.ahead = slices.Compact(s.chunk) // the key of a partitioned table is not unique by itself
+	if !s.lastChunk {
+		end := s.ahead[len(s.ahead)-1]
+		s.chunkEnds[s.column] = append(s.chunkEnds[s.column], end)
+		s.readAhead(ctx, spent, "> "+end.String())
+	}
+	return nil
 }
 
 // advance drops the first key that is ahead.
@@ -96,5 +118,5 @@ func (s *keyStream) advance(ctx context.Context) error {
 		s.ahead = s.ahead[1:]
 		return nil
 	}
-	return s.fill(ctx, "> "+s.ahead[0].String())
+	return s.fill(ctx)
 }

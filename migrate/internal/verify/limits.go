@@ -22,6 +22,11 @@ func isLimit(value string) bool {
 func skipRef(c *schema.Column) string { return "--skip-ref " + prose.ShellWord(c.String()) }
 
 func (r *run) openStuck(d *database, c *schema.Column) *finding {
+	if c == integerKey(c.Table) && c.Counter != nil && !c.Wide {
+		return r.open(Stuck, d, []*schema.Column{c},
+			"The key has reached the end of "+c.Type+", by counting or through an ID that did not fit.",
+			"Widen it with `gormflake migrate prepare`, and see whether this row was meant to have another ID.")
+	}
 	remedy := "Look for code or a view that still has 32 bits"
 	if !c.Wide {
 		remedy = "The column is still " + c.Type + ": widen it, with `gormflake migrate prepare` or `apply` and " +

@@ -13,10 +13,9 @@ const (
 	// settleTime is how long a suspect has to last. It lets an application finish what takes it
 	// two transactions, such as moving a row or writing a child before its parent.
 	settleTime = 250 * time.Millisecond
-	// beyondDoubt is the count from which a finding's further rows are believed at first sight.
+	// beyondDoubt is the count from which a finding's further rows are believed at
+	// first sight. As many suspects are gathered before they are looked at again.
 	beyondDoubt = 1000
-	// maxWaiting bounds the suspects that wait to be looked at again.
-	maxWaiting = 5000
 )
 
 // suspect is a row that seems to belong to a finding.
@@ -54,7 +53,7 @@ func (q *rechecks) suspect(ctx context.Context, suspects []suspect, again look) 
 		return nil
 	}
 	q.waiting, q.count, q.latest = append(q.waiting, sighting{doubtful, again}), q.count+len(doubtful), time.Now()
-	if q.count < maxWaiting {
+	if q.count < beyondDoubt {
 		return nil
 	}
 	return q.settle(ctx)

@@ -93,6 +93,8 @@ func isUnreadable(err error) bool {
 
 // reading calls read until it no longer waits for a lock on the table, and names the table in an error.
 func (d *database) reading(ctx context.Context, t *schema.Table, read func() error) error {
+	d.busy.Lock()
+	defer d.busy.Unlock()
 	if err := d.Retry(ctx, []schema.Name{t.Name}, read); err != nil {
 		return d.Wrap(fmt.Errorf("cannot read %s: %w", t.Name, err))
 	}
@@ -146,7 +148,10 @@ func (r *run) scan(ctx context.Context, d *database, t *schema.Table, tests []ro
 	if err := d.checkVisible(ctx, t); err != nil {
 		return err
 	}
+	done := 0
 	return d.eachChunk(ctx, t, func(chunk string) error {
+		d.Note(fmt.Sprintf("checking the rows of %s: %d read", d.label(t.Name), done))
+		done += chunkRows
 		for _, test := range tests {
 			if err := r.testChunk(ctx, d, t, test, chunk); err != nil {
 				return err

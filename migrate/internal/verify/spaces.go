@@ -64,6 +64,9 @@ func (r *run) checkSpaces(ctx context.Context, store *space.Node) error {
 			moving.add(m.example())
 		}
 	}
+	if len(all) > 1 && !slices.ContainsFunc(all, func(m member) bool { return m.Version != 0 }) {
+		r.note("No database is in an ID space yet, or this user cannot see the gormflake_* tables.")
+	}
 	i := slices.IndexFunc(all, func(m member) bool { return m.Role == lease.Member && !hasHome(all, m) })
 	if i >= 0 && moving.Count == 0 {
 		r.note("The leases of %s are in %s, which was not looked at: add it with --store.", all[i].name, all[i].Home)

@@ -15,6 +15,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/space"
@@ -35,6 +36,10 @@ type database struct {
 	// number is its place among them, from 0.
 	number    int
 	shardKeys []*schema.Column
+	// chunkEnds has the last key of each full chunk that the comparison of keys has read.
+	chunkEnds map[*schema.Column][]key
+	// busy is held during a statement, because the checks of other databases look for parents here.
+	busy sync.Mutex
 }
 
 func (d *database) requested(t *schema.Table) bool { return slices.Contains(d.Tables, t) }
@@ -54,7 +59,14 @@ type run struct {
 // Run checks the databases. store, unless nil, may hold their leases.
 func Run(ctx context.Context, sessions []*engine.Session, store *space.Node, request Request) (Report, error) {
 	r := &run{overlaps: map[schema.Name]*finding{}}
+	var noting sync.Mutex
 	for i, s := range sessions {
+		note := s.Note
+		s.Note = func(text string) { // the databases are read side by side, and the caller's function need not know
+			noting.Lock()
+			defer noting.Unlock()
+			note(text)
+		}
 		d, err := describe(ctx, s, request)
 		if err != nil {
 			return Report{}, s.Wrap(err)
@@ -68,19 +80,17 @@ func Run(ctx context.Context, sessions []*engine.Session, store *space.Node, req
 	if err := r.checkSpaces(ctx, store); err != nil {
 		return Report{}, err
 	}
-	for _, phase := range []func(context.Context) error{r.checkDuplicates, r.checkRows} {
-		if err := phase(ctx); err != nil {
-			return Report{}, err
-		}
-		if err := r.settle(ctx); err != nil {
-			return Report{}, err
-		}
+	if err := r.checkDuplicates(ctx); err != nil {
+		return Report{}, err
+	}
+	if err := r.checkAllRows(ctx); err != nil {
+		return Report{}, err
 	}
 	return r.report(), nil
 }
 
 func describe(ctx context.Context, s *engine.Session, request Request) (d *database, err error) {
-	d = &database{}
+	d = &database{chunkEnds: map[*schema.Column][]key{}}
 	d.Description, err = planner.Describe(ctx, s, planner.Request{
 		Tables: request.Tables, All: len(request.Tables) == 0, Refs: request.Refs, SkipRefs: request.SkipRefs,
 	})
@@ -123,46 +133,6 @@ func (r *run) tableNames() (names []schema.Name) {
 	}
 	slices.SortFunc(names, schema.Name.Compare)
 	return slices.Compact(names)
-}
-
-// checkRows gathers each table's tests, and makes them in one pass over it.
-func (r *run) checkRows(ctx context.Context) error {
-	for _, d := range r.databases {
-		references := findReferences(d)
-		for _, t := range d.tablesToRead(references) {
-			tests, err := r.sliceTests(ctx, d, t)
-			if err != nil {
-				return err
-			}
-			tests = append(tests, r.placementTests(d, t)...)
-			for _, ref := range references[t] {
-				tests = append(tests, r.orphanTest(d, ref))
-			}
-			needed := len(tests) > 0 || d.requested(t)
-			err = r.scan(ctx, d, t, append(tests, r.limitTests(d, t, references[t])...))
-			if !needed && isUnreadable(err) {
-				r.note("%s was not searched for values at a 32-bit limit, because this user cannot read all of it.",
-					d.label(t.Name))
-			} else if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// tablesToRead returns more than the requested tables, since a column that was missed can be in any.
-func (d *database) tablesToRead(references map[*schema.Table][]reference) []*schema.Table {
-	read := map[*schema.Table]bool{}
-	for _, t := range slices.Concat(d.OwnTables(), d.Tables) {
-		read[t] = true
-	}
-	for _, c := range d.shardKeys {
-		read[c.Table] = true
-	}
-	return slices.DeleteFunc(slices.Clone(d.Catalog.Tables), func(t *schema.Table) bool {
-		return !read[t] && references[t] == nil
-	})
 }
 
 // label names a table, with its database where there are several.
