@@ -55,6 +55,7 @@ func loadDump(t *testing.T, db *testdb.DB, file string) {
 
 func migratePublicSchema(t *testing.T, db *testdb.DB, file string) {
 	loadDump(t, db, file)
+	finds(t, verified(t, everything, db))
 	schema, rows := migratetest.Schema(t, db), migratetest.Rows(t, db)
 	plan := apply(t, migrate.Request{All: true}, db).Databases[0]
 	require.Equal(t, widths.ReplaceAllString(schema, ""), widths.ReplaceAllString(migratetest.Schema(t, db), ""))

@@ -154,3 +154,22 @@ INSERT INTO marks VALUES (1, 1), (1, 2);`)
 			"old-key-overlap events.id 1", "orphan events.order_id 1", "orphan events.order_id 1")
 	}, postgres...)
 }
+
+func TestVerifyDoesNotGuessWhereAHiddenSequenceStands(t *testing.T) {
+	t.Parallel()
+	role := pgRole(t)
+	a, b := testdb.New(t, dialect.Postgres), testdb.New(t, dialect.Postgres)
+	load(t, a, bareOrders)
+	load(t, b, bareOrders)
+	apply(t, orders, a, b)
+	insertOrder(t, b, legacyID(t, a))
+	a.Run(t, "DELETE FROM orders")
+	for _, db := range []*testdb.DB{a, b} {
+		db.Run(t, "GRANT SELECT ON ALL TABLES IN SCHEMA public TO "+role)
+	}
+	readerA, readerB := *a, *b
+	readerA.DB, readerB.DB = a.Connect(t, "role="+role), b.Connect(t, "role="+role)
+	report := verified(t, everything, &readerA, &readerB)
+	finds(t, report)
+	assert.Contains(t, strings.Join(report.Notes, " "), "lacks SELECT on the sequence")
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/gormflake/gormflake/internal/testdb"
 	"github.com/gormflake/gormflake/migrate"
 	"github.com/gormflake/gormflake/migrate/internal/migratetest"
+	"github.com/gormflake/gormflake/migrate/internal/verify"
 	"github.com/gormflake/gormflake/snowflake"
 )
 
@@ -25,7 +26,7 @@ var noForeignKeys = map[dialect.Engine]string{
 
 func verified(t *testing.T, request migrate.VerifyRequest, dbs ...*testdb.DB) *migrate.Report {
 	t.Helper()
-	report, err := migratorOf(dbs...).Verify(t.Context(), request)
+	report, err := migratorOf(dbs...).Verify(verify.WithoutWriters(t.Context()), request)
 	require.NoError(t, err)
 	return report
 }

@@ -27,7 +27,7 @@ func (r *run) openStuck(d *database, c *schema.Column) *finding {
 			"The key has reached the end of "+c.Type+", by counting or through an ID that did not fit.",
 			"Widen it with `gormflake migrate prepare`, and see whether this row was meant to have another ID.")
 	}
-	remedy := "Look for code or a view that still has 32 bits"
+	remedy := "If the column was not just widened too late, look for code that still has 32 bits"
 	if !c.Wide {
 		remedy = "The column is still " + c.Type + ": widen it, with `gormflake migrate prepare` or `apply` and " +
 			"--ref " + prose.ShellWord(c.String()+"=PARENT") + " if the plan misses it"

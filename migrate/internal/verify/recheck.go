@@ -18,6 +18,13 @@ const (
 	beyondDoubt = 1000
 )
 
+type noWritersKey struct{}
+
+// WithoutWriters returns a context in which suspects are looked at again at once. It keeps tests short.
+func WithoutWriters(ctx context.Context) context.Context {
+	return context.WithValue(ctx, noWritersKey{}, true)
+}
+
 // suspect is a row that seems to belong to a finding.
 type suspect struct {
 	*finding
@@ -67,7 +74,11 @@ func (q *rechecks) settle(ctx context.Context) error {
 	if err := engine.Checkpoint(ctx, "recheck"); err != nil {
 		return err
 	}
-	if err := await.Sleep(ctx, settleTime-time.Since(q.latest)); err != nil {
+	wait := settleTime - time.Since(q.latest)
+	if ctx.Value(noWritersKey{}) != nil {
+		wait = 0
+	}
+	if err := await.Sleep(ctx, wait); err != nil {
 		return err
 	}
 	type identity struct {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/space"
 	"github.com/gormflake/gormflake/migrate/internal/planner"
@@ -18,11 +19,19 @@ func (r *run) sliceTests(ctx context.Context, d *database, t *schema.Table) (tes
 	if !found || k.From == journal.Legacy || !d.requested(t) {
 		return nil, nil
 	}
-	r.checkCounter(d, k)
+	if d.hidesCounter(ctx, k) {
+		r.note("The counter of %s was not checked, because this user lacks SELECT on the sequence %s.",
+			d.label(t.Name), k.Counter.Name)
+	} else {
+		r.checkCounter(d, k)
+	}
 	for _, owner := range r.databases {
 		theirs, found := owner.Key(t.Name)
 		if !found || owner.Space.ID != d.Space.ID || owner.Space.Slice == d.Space.Slice || owner.Space.Slice == 0 {
 			continue // checkSpaces has reported the databases whose slices mean nothing to each other
+		}
+		if owner.hidesCounter(ctx, theirs) {
+			continue
 		}
 		s := foreignSlice{owner: owner, key: theirs}
 		s.lo, s.hi = space.Band(owner.Layout, owner.Space.Slice)
@@ -40,6 +49,17 @@ func (r *run) sliceTests(ctx context.Context, d *database, t *schema.Table) (tes
 		}
 	}
 	return tests, nil
+}
+
+// hidesCounter reports whether the catalog has given a sequence's start, for want of the right to read it.
+func (d *database) hidesCounter(ctx context.Context, k planner.Key) bool {
+	record := d.Records[k.Table.Name]
+	if !k.Counts() || k.Counter.Kind != schema.Sequence || k.Counter.Next > max(record.Lo, record.Next) {
+		return false
+	}
+	return isUnreadable(d.reading(ctx, k.Table, func() error {
+		return dialect.ScanRow(ctx, d.Conn, new(int), "SELECT 1 FROM "+k.Counter.Name)
+	}))
 }
 
 func (r *run) checkCounter(d *database, k planner.Key) {

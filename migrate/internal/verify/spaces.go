@@ -55,7 +55,7 @@ func (r *run) checkSpaces(ctx context.Context, store *space.Node) error {
 		joinRemedy+" If one is a replica of the other, give only one.",
 		func(a, b member) bool { return a.ID == b.ID && (homes(a, b) || a.Slice == b.Slice && a.Slice != 0) })
 	gather(OtherSpace, "These are not in one ID space, so nothing keeps their new IDs apart.",
-		joinRemedy, func(a, b member) bool { return a.ID != b.ID && !(hasHome(all, a) && hasHome(all, b)) })
+		joinRemedy, func(a, b member) bool { return a.ID != b.ID && (!hasHome(all, a) || !hasHome(all, b)) })
 	moving := r.open(UnfinishedMove, nil, nil, "A move of the leases was cut off, and none is granted until it ends.",
 		"Run the command that began the move again.")
 	for _, m := range all {

@@ -16,7 +16,7 @@ SELECT u.rel::int8, a.attname, s.seqrelid::regclass::text,
     FROM aclexplode(q.relacl) WHERE grantee <> q.relowner) x (statement)
       WHERE statement IS NOT NULL AND a.attidentity <> ''),
   LEAST(9223372036854775807, COALESCE(CASE WHEN has_sequence_privilege(s.seqrelid, 'SELECT, USAGE')
-    AND has_schema_privilege(q.relnamespace, 'USAGE')
+    AND has_schema_privilege(q.relnamespace, 'USAGE') AND NOT (q.relpersistence = 'u' AND pg_is_in_recovery())
     THEN COALESCE(pg_sequence_last_value(s.seqrelid)::numeric + s.seqincrement,
       CASE WHEN has_sequence_privilege(s.seqrelid, 'SELECT') THEN
       substring(query_to_xml('SELECT last_value FROM ' || s.seqrelid::regclass, false, true, '')::text

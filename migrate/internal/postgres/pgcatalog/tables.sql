@@ -8,6 +8,7 @@ SELECT c.oid::int8, format('%I.%I', n.nspname, c.relname), n.nspname, c.relname,
     WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e') THEN $1::text
     WHEN NOT has_schema_privilege(n.oid, 'USAGE') THEN 'this user may not use its schema'
     WHEN NOT has_table_privilege(c.oid, 'SELECT') THEN 'this user may not read it'
+    WHEN c.relpersistence = 'u' AND pg_is_in_recovery() THEN 'it is unlogged and the server is a standby'
     WHEN n.nspname <> ALL (current_schemas(false))
       AND current_setting('search_path') <> '"$user", public' THEN 'it is outside the search path'
     ELSE '' END,
