@@ -198,7 +198,7 @@ func TestPostgresLostFenceIsReportedAndRepaired(t *testing.T) {
 		"ALTER SEQUENCE a_id_seq RESTART 1",
 		"SELECT setval('a_id_seq', 7, false)",
 		"TRUNCATE a RESTART IDENTITY",
-		"DROP FUNCTION gormflake_next",
+		"DROP FUNCTION gormflake_next()",
 		"DROP FUNCTION gormflake_key CASCADE",
 		"DROP SEQUENCE gormflake_ticks",
 		"REVOKE EXECUTE ON FUNCTION gormflake_key FROM PUBLIC",
