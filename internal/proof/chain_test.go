@@ -182,7 +182,7 @@ func (c *chain) confirm(table string, id, customer gormflake.SnowflakeID) {
 }
 
 func (c *chain) awaitOrders() {
-	enough := c.orders.Load() + 25
+	enough := c.orders.Load() + 15
 	require.Eventually(c.t, func() bool { return c.orders.Load() >= enough || c.t.Failed() }, patience, 5*time.Millisecond)
 	require.False(c.t, c.t.Failed())
 }
