@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -195,10 +196,17 @@ func (c *chain) split(databases []*testdb.DB) {
 	}
 	c.reroute(shards)
 	for i, shard := range shards {
-		for n := len(chainTables) - 1; n >= 0; n-- {
-			table := chainTables[n]
-			statement := fmt.Sprintf("DELETE FROM %s WHERE %s %% %d <> %d", table.name, table.customer, len(shards), i)
-			require.NoError(c.t, shard.Exec(statement).Error)
+		for _, table := range slices.Backward(chainTables) {
+			var ids []int64
+			strangers := shard.Table(table.name).Where(table.customer+" % ? <> ?", len(shards), i)
+			require.NoError(c.t, strangers.Pluck("id", &ids).Error)
+			// A DELETE that scans would wait for the writers' rows, and could deadlock with them.
+			require.NoError(c.t, shard.Transaction(func(tx *gorm.DB) (err error) {
+				for _, id := range ids {
+					err = cmp.Or(err, tx.Exec("DELETE FROM "+table.name+" WHERE id = ?", id).Error)
+				}
+				return err
+			}))
 		}
 	}
 }
