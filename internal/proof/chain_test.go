@@ -116,7 +116,7 @@ func (c *chain) deploy() {
 		writers.Go(func() {
 			random := rand.New(rand.NewPCG(seed, 0))
 			for ctx.Err() == nil && assert.NoError(c.t, c.sell(random)) {
-				time.Sleep(25 * time.Millisecond)
+				time.Sleep(50 * time.Millisecond)
 			}
 		})
 	}

@@ -68,6 +68,7 @@ func cloneDatabase(t *testing.T, db *testdb.DB) *testdb.DB {
 		return twin
 	}
 	dump := replicationOn[db.Engine].dump(parseURL(t, db.URL))
+	dump = slices.DeleteFunc(dump, func(arg string) bool { return arg == "--inserts" || arg == "--skip-extended-insert" })
 	load := []string{"psql", "-X", "-v", "ON_ERROR_STOP=1", twin.URL}
 	if to := parseURL(t, twin.URL); db.Engine.MySQLFamily() {
 		load = []string{"mariadb", "--no-defaults", "-h", to.Hostname(), "-P", to.Port(), "-u", to.User.Username(), twin.Name}
