@@ -91,7 +91,9 @@ func goCommand(t *testing.T, dir string, args ...string) {
 	require.NoError(t, err, "%s", output)
 }
 
-func withoutModfile() []string { return append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -modfile=") }
+func withoutModfile() []string {
+	return append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -modfile=")
+}
 
 // writeModule makes dir the reader's module, with this checkout and its requirements.
 func writeModule(t *testing.T, dir string, files map[string]string) {
