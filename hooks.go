@@ -83,7 +83,7 @@ func (p *Plugin) fillAfterHooks(db *gorm.DB) {
 		create.Fail(db, c.SelectFilled())
 	}
 	if db.Error == nil {
-		create.Fail(db, c.CheckShardKeys(false))
+		create.Fail(db, c.CheckShardKeys())
 	}
 	if db.Error == nil {
 		_ = db.AddError(c.CheckTable())

@@ -166,9 +166,9 @@ var salePaths = map[string]func(db *gorm.DB) ([]any, error){
 		return []any{row["id"]}, err
 	},
 	"hooks": func(db *gorm.DB) ([]any, error) {
-		sales := salesOf(0, 1, 2, 3)
+		sales := salesOf(0, 1, 0, 3)
 		sales[0].hook = func(s *Sale, _ *gorm.DB) { s.BuyerID = 10 }
-		sales[1].hook = func(s *Sale, _ *gorm.DB) { s.BuyerID = 11 }
+		sales[1].hook = func(s *Sale, _ *gorm.DB) { s.BuyerID += shards }
 		sales[2].hook = func(_ *Sale, tx *gorm.DB) { tx.Statement.SetColumn("BuyerID", 12) }
 		err := db.Create(&sales).Error
 		return idsOfSales(sales...), err
@@ -268,10 +268,11 @@ func TestAPresetIDMustNotLeadToAnotherShard(t *testing.T) {
 		id, err := db.plugin.NextFor(t.Context(), 3)
 		require.NoError(t, err)
 		require.ErrorContains(t, db.Create(&Sale{ID: id, BuyerID: 4}).Error, "carries shard 3, and its shard key")
-		require.ErrorContains(t, db.Save(&Sale{ID: id, BuyerID: 4}).Error, "NextFor")
+		require.ErrorContains(t, db.Save(&Sale{ID: id, BuyerID: 4, Lines: make([]SaleLine, 1)}).Error, "NextFor")
+		require.ErrorContains(t, db.Save(&Sale{ID: id, Lines: make([]SaleLine, 1)}).Error, "is empty")
 		require.ErrorContains(t, db.Create(&Sale{ID: id}).Error, "is empty")
 		require.ErrorContains(t, db.Omit("BuyerID").Create(&Sale{ID: id, BuyerID: 3}).Error, "left out")
-		require.Zero(t, db.count(t, "sales"))
+		require.Zero(t, db.count(t, "sales")+db.count(t, "sale_lines"))
 
 		band, _ := shardedLayout(t).Band()
 		moved := []Sale{{ID: id, BuyerID: 19}, {ID: 7, BuyerID: 4}, {ID: 8}, {ID: ID(band + 1), BuyerID: 4}}
@@ -309,6 +310,9 @@ func TestAStoredRowCannotChangeItsShard(t *testing.T) {
 			"table": func(db *gorm.DB, b ID) error {
 				return db.Table("sales").Where("id > 0").UpdateColumn("buyer_id", b).Error
 			},
+			"alias": func(db *gorm.DB, b ID) error {
+				return db.Table("sales AS s").Where("s.code = 'a'").Update("buyer_id", b).Error
+			},
 			"expression": func(db *gorm.DB, b ID) error {
 				return db.Model(&Sale{}).Where(sale.ID).Update("buyer_id", gorm.Expr("0 * buyer_id + ?", b)).Error
 			},
@@ -335,6 +339,7 @@ func TestAStoredRowCannotChangeItsShard(t *testing.T) {
 			}
 		}
 
+		require.ErrorContains(t, db.Model(&Sale{ID: sale.ID}).Update("BuyerID", -3).Error, "is of another shard")
 		met := again(4) // the stored row keeps its buyer
 		require.NoError(t, db.Clauses(doNothing).Create(met).Error)
 		require.Equal(t, sale.ID, met.ID)
@@ -347,17 +352,77 @@ func TestAStoredRowCannotChangeItsShard(t *testing.T) {
 	})
 }
 
-func TestMapsWithoutAModelAreWarnedOfTheirShard(t *testing.T) {
-	t.Parallel()
-	raw := testdb.New(t, dialect.SQLite)
-	known := startSales(t, raw)
-	require.NoError(t, known.AutoMigrate(&Coupon{}))
-	for db, warnings := range map[app]int{known: 0, startSales(t, raw): 1} {
-		for range 2 {
-			require.NoError(t, db.Table("coupons").Create(map[string]any{"buyer_id": 1}).Error)
+func TestAnIDThatAHookHasSeenIsNeverReplaced(t *testing.T) {
+	eachSales(t, func(t *testing.T, db app) {
+		copying := func(s Sale, change func(*Sale)) *Sale {
+			s.hook = func(s *Sale, _ *gorm.DB) {
+				s.Name = fmt.Sprint(s.ID)
+				change(s)
+			}
+			return &s
 		}
-		require.Len(t, db.log.about("any shard"), warnings)
-	}
+		keep := func(*Sale) {}
+		for _, change := range []func(*Sale){
+			func(s *Sale) { s.BuyerID = 4 },
+			func(s *Sale) { s.Buyer = &Buyer{ID: 4} },
+		} {
+			sale := copying(Sale{BuyerID: 3}, change)
+			require.ErrorContains(t, db.Create(sale).Error, "snowflakeAfterHooks")
+			require.Zero(t, sale.ID)
+		}
+		require.Zero(t, db.count(t, "sales")+db.count(t, "buyers"))
+
+		for _, sale := range []*Sale{
+			copying(Sale{BuyerID: 3}, func(s *Sale) { s.BuyerID += shards }),
+			copying(Sale{BuyerID: 3, Buyer: &Buyer{ID: 4}}, keep),
+			copying(Sale{Buyer: &Buyer{ID: 5}}, keep),
+		} {
+			require.NoError(t, db.Create(sale).Error)
+			require.Equal(t, fmt.Sprint(sale.ID), sale.Name)
+		}
+		unsaved := copying(Sale{BuyerID: 3, Buyer: &Buyer{ID: 4}}, keep)
+		require.NoError(t, db.Omit("Buyer").Create(unsaved).Error)
+		require.Equal(t, fmt.Sprint(unsaved.ID), unsaved.Name)
+
+		waiting := copying(Sale{BuyerID: 3, Buyer: &Buyer{}}, keep)
+		require.NoError(t, db.Create(waiting).Error)
+		require.Equal(t, "0", waiting.Name)
+
+		late := LateCoupon{BuyerID: 3}
+		require.NoError(t, db.Table("coupons").Create(&late).Error)
+		require.EqualValues(t, 4, late.ID%shards)
+		db.requireOnShards(t)
+	})
+}
+
+// LateCoupon has a hook that moves it to another shard.
+type LateCoupon struct {
+	ID      ID `gorm:"snowflakeShard:BuyerID;snowflakeAfterHooks"`
+	BuyerID int32
+}
+
+func (c *LateCoupon) BeforeCreate(*gorm.DB) error {
+	c.BuyerID++
+	return nil
+}
+
+func TestMapsWithoutAModelCannotGetAnIDOfAnyShard(t *testing.T) {
+	eachSales(t, func(t *testing.T, known app) {
+		fresh := startSales(t, known.raw)
+		row := map[string]any{"buyer_id": 1}
+		require.ErrorContains(t, fresh.Table("coupons").Create(row).Error, "WithModels")
+		require.Equal(t, map[string]any{"buyer_id": 1}, row)
+		require.Zero(t, known.count(t, "coupons"))
+
+		require.NoError(t, known.Table("coupons").Create(row).Error)
+		require.NoError(t, fresh.Table("coupons").Create(map[string]any{"id": 7, "buyer_id": 1}).Error)
+		require.NoError(t, fresh.Table("buyers").Create(map[string]any{"name": "no integer"}).Error)
+		require.Equal(t, 1, known.count(t, "buyers WHERE id > ?", int64(lowestSnowflake)))
+		require.NoError(t, fresh.Model(&Coupon{}).Create(map[string]any{"buyer_id": 2}).Error)
+		require.NoError(t, fresh.Table("coupons").Create(map[string]any{"buyer_id": 3}).Error)
+		require.Equal(t, 4, known.count(t, "coupons"))
+		known.requireOnShards(t)
+	})
 }
 
 type keyed[Key any] struct {

@@ -12,6 +12,7 @@ import (
 	"gorm.io/gorm/clause"
 	"gorm.io/plugin/dbresolver"
 
+	"github.com/gormflake/gormflake"
 	"github.com/gormflake/gormflake/compat/models"
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/testdb"
@@ -169,5 +170,47 @@ func TestDBResolverKeepsEachSourcesStage(t *testing.T) {
 		require.False(t, getsSnowflake(dbresolver.Use("b")))
 		require.NoError(t, both.Run(t.Context(), request))
 		require.True(t, getsSnowflake(dbresolver.Use("b")))
+	})
+}
+
+type Sale struct {
+	ID      gormflake.SnowflakeID `gorm:"snowflakeShard:BuyerID"`
+	BuyerID int64
+	Code    *string `gorm:"size:20;unique"`
+}
+
+func TestDBResolverKeepsRowsOnTheirShards(t *testing.T) {
+	layout, err := snowflake.ParseLayout("epoch=2024-01-01,time=41,worker=8,sequence=10,shard=4")
+	require.NoError(t, err)
+	testdb.Each(t, func(t *testing.T, primary *testdb.DB) {
+		key := map[dialect.Engine]string{
+			dialect.SQLite: "integer PRIMARY KEY AUTOINCREMENT", dialect.Postgres: "bigserial PRIMARY KEY",
+			dialect.MySQL: "bigint AUTO_INCREMENT PRIMARY KEY", dialect.MariaDB: "bigint AUTO_INCREMENT PRIMARY KEY",
+		}[primary.Engine]
+		primary.Run(t, "CREATE TABLE sales (id "+key+", buyer_id bigint, code varchar(20) UNIQUE)")
+		request := migrate.Request{Action: migrate.Prepare, Tables: []string{"sales"}, Layout: &layout}
+		require.NoError(t, migrate.New(primary.DB).Run(t.Context(), request))
+
+		replica := testdb.New(t, primary.Engine) // it has no table, so any query that reaches it fails
+		db := open(t, dialector(primary))
+		require.NoError(t, db.Use(newPlugin(t)))
+		require.NoError(t, db.Use(dbresolver.Register(dbresolver.Config{
+			Sources: []gorm.Dialector{dialector(primary)}, Replicas: []gorm.Dialector{dialector(replica)},
+		})))
+		bare := db.Session(&gorm.Session{SkipDefaultTransaction: true})
+		require.NoError(t, bare.Create(&Sale{BuyerID: 3}).Error)
+		request = migrate.Request{Action: migrate.Switch, Tables: []string{"sales"}, Force: true}
+		require.NoError(t, migrate.New(primary.DB).Run(t.Context(), request))
+
+		byCode := clause.OnConflict{Columns: []clause.Column{{Name: "code"}}, UpdateAll: true}
+		for code, session := range map[string]*gorm.DB{"bare": bare, "transaction": db} {
+			sale := Sale{BuyerID: 3, Code: &code}
+			require.NoError(t, session.Create(&sale).Error)
+			require.ErrorContains(t, session.Model(&sale).Update("buyer_id", 4).Error, "another shard")
+			moved := session.Clauses(byCode).Create(&Sale{BuyerID: 4, Code: &code})
+			require.ErrorContains(t, moved.Error, "another shard")
+			require.NoError(t, session.Clauses(byCode).Create(&Sale{BuyerID: 19, Code: &code}).Error)
+		}
+		require.EqualValues(t, 2, primary.Int(t, "SELECT COUNT(*) FROM sales WHERE id % 16 = 3 AND buyer_id = 19"))
 	})
 }

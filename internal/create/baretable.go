@@ -1,6 +1,7 @@
 package create
 
 import (
+	"errors"
 	"time"
 
 	"gorm.io/gorm"
@@ -34,9 +35,10 @@ func (cr *Creator) modelOf(stmt *gorm.Statement) (*model.Model, error) {
 	}
 	// Only a model can say that a key comes from a named source.
 	if key.TakesSnowflakes || key.Required && len(cr.Models.Sources) == 0 && anyLacks(stmt, key.model.Fields[0]) {
-		if m == nil && cr.Generator.Layout().ShardBits > 0 {
-			cr.warnOnce(stmt, "a map gets a key of any shard, because no model of its table is known "+
-				"to name a shard key: name the model with Model or gormflake.WithModels")
+		filled, r := key.model.Fields[0], rowsOf(stmt)
+		if m == nil && key.OtherIntegers && cr.Generator.Layout().ShardBits > 0 && r.countEmpty(filled) > 0 {
+			return nil, filled.Wrap(errors.New("the layout has shard bits, and no model of the table is known " +
+				"to say whether a map's ID follows a shard key: name the model with Model or gormflake.WithModels"))
 		}
 		return cr.Models.WithKey(m, key.model), nil
 	}

@@ -38,12 +38,13 @@ type Creation struct {
 	insert   *insert     // while the INSERT of maps or of an upsert runs
 	own      *ownTransaction
 
-	schema    *schema.Schema // the statement's own, while the model's InsertSchema stands in
-	selects   []string       // the statement's own, while a longer selection stands in
-	omits     []string       // likewise
-	repeats   bool           // a row is in the batch twice
-	completed bool           // CompleteInsert has run
-	committed bool           // the rows were inserted outside a transaction, so they stay
+	schema       *schema.Schema // the statement's own, while the model's InsertSchema stands in
+	selects      []string       // the statement's own, while a longer selection stands in
+	omits        []string       // likewise
+	parentsSaved bool           // GORM has saved the belongs-to parents, and copied their keys
+	repeats      bool           // a row is in the batch twice
+	completed    bool           // CompleteInsert has run
+	committed    bool           // the rows were inserted outside a transaction, so they stay
 }
 
 // Build lets a Creation be stored as a clause. GORM never calls it.
@@ -224,6 +225,7 @@ func (c *Creation) Insert(db *gorm.DB, step func(*gorm.DB), direct bool) {
 // PrepareInsert changes the statement so that GORM leaves the filled IDs as they are. Unless
 // the step is direct, the INSERT is intercepted, because it may yet be made an upsert.
 func (c *Creation) PrepareInsert(db *gorm.DB, direct bool) {
+	c.parentsSaved = true
 	if Fail(db, c.SelectFilled()) { // another plugin may have changed the selection
 		return
 	}

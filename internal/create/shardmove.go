@@ -44,9 +44,15 @@ func (cr *Creator) checkUpdate(stmt *gorm.Statement, f *model.Field) error {
 	if gen := cr.generatorOf(f); gen == nil || gen.Layout().ShardBits == 0 {
 		return nil
 	}
+	if err := cr.checkSave(stmt, f); err != nil {
+		return err
+	}
 	value := assignedValue(stmt, f.ShardKey)
 	if !isSQL(value) {
 		key := toShardKey(value)
+		if negative, _ := toID(value); negative < 0 {
+			key = negative
+		}
 		if key == 0 || cr.staysOnShard(stmt, f, key) { // a row that loses its key is still where its ID leads
 			return nil
 		}
@@ -60,6 +66,20 @@ func (cr *Creator) checkUpdate(stmt *gorm.Statement, f *model.Field) error {
 		return err
 	}
 	return cr.refuseMove(stmt, f, value, conditions...)
+}
+
+// checkSave refuses a new row whose ID is at odds with its key. The Create to which Save
+// falls back would do so too, but only after the update has committed the row's children.
+func (cr *Creator) checkSave(stmt *gorm.Statement, f *model.Field) error {
+	r := structRows(stmt, stmt.ReflectValue)
+	if !slices.Contains(stmt.Selects, "*") || r.count != 1 || r.validate() != nil {
+		return nil
+	}
+	id, key := r.id(0, f), r.shardKey(0, f)
+	if !cr.misleads(f, id, key) || !r.settable() || stmt.Dest != r.at(0).Addr().Interface() {
+		return nil
+	}
+	return cr.refuseNew(stmt, f, map[int64]int64{id: key})
 }
 
 // lockBeforeReading lets a transaction on SQLite write after it has read.
@@ -125,7 +145,7 @@ func (cr *Creator) staysOnShard(stmt *gorm.Statement, f *model.Field, key int64)
 		return false
 	}
 	for row := range r.count {
-		if id := r.id(row, f); id == 0 || cr.misleads(f, id, key) {
+		if id := r.id(row, f); id == 0 || cr.misleads(f, id, max(key, 0)) {
 			return false
 		}
 	}
@@ -212,7 +232,7 @@ func (cr *Creator) errMove(f *model.Field, id int64) error {
 func (c *Creation) upsertSets(f *model.Field) bool {
 	conflict, _ := c.stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
 	if conflict.UpdateAll {
-		return !f.PrimaryKey && c.sends(f)
+		return !f.PrimaryKey && c.sends(f.DBName)
 	}
 	return !conflict.DoNothing && slices.ContainsFunc(conflict.DoUpdates, assigns(f))
 }

@@ -3,6 +3,7 @@ package model
 import (
 	"iter"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
@@ -30,7 +31,7 @@ func TableNamed(db *gorm.DB, name string) catalog.Table {
 	return catalog.Table{DB: db.Statement.ConnPool, Engine: EngineOf(db), Name: name, SQL: db.Statement.Quote(name)}
 }
 
-// TableOf returns the table that a Create writes to, without any alias.
+// TableOf returns the table that a Create or an update writes to, without any alias.
 func TableOf(stmt *gorm.Statement) catalog.Table {
 	name, expr := TargetOf(stmt)
 	table := TableNamed(stmt.DB, name)
@@ -41,7 +42,7 @@ func TableOf(stmt *gorm.Statement) catalog.Table {
 		}
 		unquoted, sql = unquoted+token.Value, sql+token.Text
 	}
-	if sql != "" && !table.Engine.IgnoresTableExpr() {
+	if sql != "" && (!table.Engine.IgnoresTableExpr() || slices.Contains(stmt.BuildClauses, "UPDATE")) {
 		table.Name, table.SQL = unquoted, sql
 	}
 	return table

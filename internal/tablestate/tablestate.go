@@ -148,14 +148,21 @@ type Key struct {
 	TakesSnowflakes bool
 	// Required says that every row must bring a key of its own, as in a table that was made for a SnowflakeID.
 	Required bool
+	// OtherIntegers says that the table has a column that could be a shard key.
+	OtherIntegers bool
 }
 
 // KeyColumn returns the primary key, which has no name unless it is one integer column.
 func (t Table) KeyColumn(ctx context.Context) (key catalog.Column, tableFound bool, err error) {
+	key, columns, err := t.keyAndColumns(ctx)
+	return key, len(columns) > 0, err
+}
+
+func (t Table) keyAndColumns(ctx context.Context) (key catalog.Column, columns map[string]catalog.Column, err error) {
 	if t.InTransaction {
 		_ = t.LockForWriting(ctx, "") // it fails for a view, which has no key
 	}
-	columns, err := t.Columns(ctx)
+	columns, err = t.Columns(ctx)
 	var parts []catalog.Column
 	for _, column := range columns {
 		if column.Primary {
@@ -165,19 +172,22 @@ func (t Table) KeyColumn(ctx context.Context) (key catalog.Column, tableFound bo
 	if len(parts) == 1 && strings.Contains(parts[0].Type, "int") {
 		key = parts[0]
 	}
-	return key, len(columns) > 0, err
+	return key, columns, err
 }
 
 // Key returns nil for a table that cannot be read, since the INSERT will say why.
 func (t Table) Key(ctx context.Context) (*Key, error) {
-	column, found, _ := t.KeyColumn(ctx)
+	column, columns, _ := t.keyAndColumns(ctx)
 	switch {
-	case !found:
+	case len(columns) == 0:
 		return nil, nil
 	case column.Name == "" || column.Narrow(t.Engine):
 		return &Key{}, nil
 	}
 	key := &Key{Column: column.Name, NoCounter: t.Engine.NeedsAutoIncrement() && !column.AutoIncrement}
+	for _, other := range columns {
+		key.OtherIntegers = key.OtherIntegers || !other.Primary && strings.Contains(other.Type, "int")
+	}
 	stage, err := t.stage(ctx)
 	if err != nil {
 		return nil, err
