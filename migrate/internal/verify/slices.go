@@ -127,7 +127,7 @@ func (s foreignSlice) next(ctx context.Context) (next int64, err error) {
 	return next, err
 }
 
-// foreignRowsTest tells the rows that the owner's counter has yet to reach from those that it gave, and which were moved.
+// foreignRowsTest tells the rows that the owner's counter has yet to reach from those that it gave before their move.
 func (r *run) foreignRowsTest(d *database, id *schema.Column, s foreignSlice, where string) rowTest {
 	columns := []*schema.Column{id}
 	risk, remedy := "and will give them again.", resliceRemedy(s.key)
