@@ -25,12 +25,14 @@ type Source interface {
 type Option func(*config)
 
 type config struct {
-	listed  []any
-	layout  *snowflake.Layout
-	logger  *slog.Logger
-	shared  *snowflake.Generator
-	sources map[string]model.Source
-	err     error
+	listed []any
+	layout *snowflake.Layout
+	logger *slog.Logger
+	shared *snowflake.Generator
+	// keyspace is nil unless WithLeaseKeyspace was given.
+	keyspace *string
+	sources  map[string]model.Source
+	err      error
 }
 
 // WithModels fills the primary keys of models that cannot be edited, such as
@@ -64,6 +66,10 @@ func WithGenerator(gen *snowflake.Generator) Option {
 		}
 	}
 }
+
+// WithLeaseKeyspace names the unsharded keyspace that holds the leases, for an application on a
+// sharded keyspace of Vitess. On any other database it has no effect.
+func WithLeaseKeyspace(name string) Option { return func(c *config) { c.keyspace = &name } }
 
 // WithSource fills the fields tagged `gorm:"snowflake:NAME"` from source. Its
 // owner closes source.

@@ -14,6 +14,7 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/internal/create"
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/model"
 	"github.com/gormflake/gormflake/internal/tablestate"
 	"github.com/gormflake/gormflake/lease"
@@ -150,12 +151,18 @@ func (p *Plugin) openGenerator(ctx context.Context, db *gorm.DB) (*snowflake.Gen
 			"give it a GetDBConn method: %w", err)
 	}
 	p.creator.Pool = pool
-	if p.shared != nil {
-		return p.shared, tablestate.Join(ctx, p.shared, pool)
+	var store lease.Store
+	switch {
+	case p.keyspace != nil:
+		store, err = sqllease.InKeyspace(ctx, pool, *p.keyspace)
+	case p.shared == nil:
+		store, err = sqllease.New(ctx, pool)
 	}
-	store, err := sqllease.New(ctx, pool)
 	if err != nil {
 		return nil, err
+	}
+	if p.shared != nil {
+		return p.shared, tablestate.Join(ctx, p.shared, pool)
 	}
 	options := []snowflake.Option{snowflake.WithLogger(p.logger)}
 	if p.layout != nil {
@@ -164,6 +171,11 @@ func (p *Plugin) openGenerator(ctx context.Context, db *gorm.DB) (*snowflake.Gen
 	gen, err := snowflake.New(ctx, store, options...)
 	if errors.Is(err, snowflake.ErrNotHome) {
 		err = fmt.Errorf("%w (make a generator on the home's store, and pass it to gormflake.WithGenerator)", err)
+	}
+	if err == nil && p.keyspace != nil { // an unsharded keyspace must not start leases of its own later
+		if err := tablestate.Join(ctx, gen, pool); err != nil && !errors.Is(err, dialect.ErrNoLeaseKeyspace) {
+			return nil, errors.Join(err, gen.Close())
+		}
 	}
 	return gen, err
 }

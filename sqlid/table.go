@@ -39,6 +39,7 @@ func (k *Keys) open(ctx context.Context, on tablestate.Table) (*table, error) {
 	if known, ok := k.tables.Load(name); ok {
 		return known.(*table), nil
 	}
+	on = k.database.Place(ctx, on)
 	key, found, err := on.KeyColumn(ctx)
 	switch {
 	case err != nil:

@@ -151,7 +151,11 @@ func (cr *Creator) tableID(stmt *gorm.Statement) tableID {
 
 func (cr *Creator) table(stmt *gorm.Statement) tablestate.Table {
 	inTransaction := model.InTransaction(stmt)
-	return tablestate.Table{Table: model.TableOf(stmt), InTransaction: inTransaction, Generator: cr.Generator}
+	t := tablestate.Table{Table: model.TableOf(stmt), InTransaction: inTransaction, Generator: cr.Generator}
+	if stmt.DryRun || cr.MayBeMock {
+		return t
+	}
+	return cr.Database(cr.routedPool(stmt)).Place(stmt.Context, t)
 }
 
 // CheckTable refuses a table that cannot take the IDs, each time until it can. Two first inserts

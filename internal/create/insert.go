@@ -117,6 +117,7 @@ func (in *insert) buildValues(c clause.Clause, builder clause.Builder) {
 		}
 		c.Expression = in.chooseRows()
 		in.keepStoredIDs()
+		in.spareVindexes()
 		in.extendReturning()
 		in.takeOverSending()
 	}

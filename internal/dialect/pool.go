@@ -19,6 +19,8 @@ type Pool struct {
 	Engine Engine
 	// ManualCommit is set if the DSN or the server turned autocommit off.
 	ManualCommit bool
+	// Vitess is set if the pool leads to a vtgate.
+	Vitess bool
 
 	roundTrip atomic.Int64 // how long the latest transaction took to end, as a time.Duration
 }
@@ -31,9 +33,12 @@ func NewPool(ctx context.Context, db *sql.DB) (*Pool, error) {
 	}
 	p := &Pool{DB: db, Engine: engine}
 	if engine.MySQLFamily() {
-		if err := db.QueryRowContext(ctx, "SELECT @@autocommit = 0").Scan(&p.ManualCommit); err != nil {
+		const query = "SELECT @@autocommit = 0, version(), COALESCE(@@version_comment, '')"
+		r := Release{Engine: engine}
+		if err := db.QueryRowContext(ctx, query).Scan(&p.ManualCommit, &r.Version, &r.Comment); err != nil {
 			return nil, fmt.Errorf("cannot query the database: %w", err)
 		}
+		p.Vitess = r.IsVitess()
 	}
 	return p, nil
 }
@@ -42,9 +47,13 @@ func NewPool(ctx context.Context, db *sql.DB) (*Pool, error) {
 // Callers name that in every statement, because the application may run USE or
 // SET search_path on the connections that they borrow. With shared, a new table on
 // PostgreSQL goes to public if it can, where other users and search paths find it.
+// On Vitess it goes to the keyspace that holds the leases.
 func (p *Pool) Locate(ctx context.Context, table string, shared bool) (schema string, err error) {
 	if p.Engine == SQLite {
 		return "main", nil
+	}
+	if p.Vitess && shared {
+		return p.leaseKeyspace(ctx)
 	}
 	query, args := "SELECT COALESCE(DATABASE(), '')", []any(nil)
 	missing := "no database is selected: add its name to the DSN"

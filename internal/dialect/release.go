@@ -39,8 +39,6 @@ var lookalikes = []struct {
 }{
 	{"TiDB", regexp.MustCompile(`(?i)\bTiDB\b`)},
 	{"OceanBase", regexp.MustCompile(`(?i)OceanBase`)},
-	// Where version() comes from the MySQL behind it, only the comment gives Vitess away.
-	{"Vitess or PlanetScale", regexp.MustCompile(`(?i)-Vitess|-PlanetScale|Version: .*\(Git (revision|branch)`)},
 	{"YugabyteDB", regexp.MustCompile(`-YB-\d`)},
 }
 

@@ -25,8 +25,6 @@ func TestWhichReleasesMigrate(t *testing.T) {
 		{engine: my, version: "8.0.11-TiDB-v8.5.3-serverless", refusal: "is TiDB"},
 		{engine: my, version: "8.0.30", comment: "TiDB Server (Apache License 2.0)", refusal: "is TiDB"},
 		{engine: my, version: "5.7.25-OceanBase_CE-v4.3.5.6", refusal: "is OceanBase"},
-		{engine: my, version: "8.0.40-Vitess", refusal: "is Vitess"},
-		{engine: my, version: "8.0.22", comment: "Version: 10.0.0 (Git revision a577cc4da)", refusal: "is Vitess"},
 		{engine: maria, version: "10.11.19-MariaDB-0+deb12u1"},
 		{engine: maria, version: "5.5.5-10.11.2-MariaDB"},
 		{engine: maria, version: "11.4.2-MariaDB", warning: "(MariaDB 10.11)"},
@@ -49,6 +47,16 @@ func TestWhichReleasesMigrate(t *testing.T) {
 		require.NoError(t, err, c.version)
 		require.Contains(t, warning, c.warning, c.version)
 		require.Equal(t, c.warning == "", warning == "", c.version)
+	}
+}
+
+func TestVitessIsRecognised(t *testing.T) {
+	for release, vitess := range map[[2]string]bool{
+		{"8.0.40-Vitess", ""}: true, {"8.0.22", "Version: 10.0.0 (Git revision a577cc4da)"}: true,
+		{"8.4.2", "Source distribution"}: false,
+	} {
+		r := dialect.Release{Engine: dialect.MySQL, Version: release[0], Comment: release[1]}
+		require.Equal(t, vitess, r.IsVitess(), release)
 	}
 }
 

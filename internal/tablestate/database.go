@@ -11,6 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/await"
 	"github.com/gormflake/gormflake/internal/dialect"
+	"github.com/gormflake/gormflake/internal/dialect/catalog"
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/writers"
 	"github.com/gormflake/gormflake/snowflake"
@@ -23,6 +24,8 @@ const overtakeWait = 5 * time.Second
 // Database is what one process knows about the tables of one database.
 type Database struct {
 	prepared  []string // the tables that were at that stage when Start ran
+	pool      *sql.DB
+	proxy     atomic.Pointer[proxy]
 	generator *snowflake.Generator
 	reporter  *writers.Reporter
 	watches   sync.Map     // place and table name to *Watch
@@ -31,11 +34,12 @@ type Database struct {
 
 // NewDatabase sends no query.
 func NewDatabase(pool *sql.DB, generator *snowflake.Generator) *Database {
-	return &Database{generator: generator, reporter: writers.NewReporter(pool, generator)}
+	return &Database{pool: pool, generator: generator, reporter: writers.NewReporter(pool, generator)}
 }
 
 // Start lets a migration see the process even before its first insert. It takes a connection from the pool.
 func (d *Database) Start(ctx context.Context, pool *sql.DB, engine dialect.Engine) {
+	d.Place(ctx, Table{Table: catalog.Table{DB: pool, Engine: engine}})
 	d.reporter.Start(ctx)
 	rows, _ := journal.Read(ctx, pool, engine) // the first insert reads it again, and reports a failure
 	for _, row := range rows {

@@ -3,9 +3,11 @@ package tablestate
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"sync"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/lease/sqllease"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -20,6 +22,9 @@ const transactionWait = time.Second
 // Join makes a database a member of gen's ID space.
 func Join(ctx context.Context, gen *snowflake.Generator, pool *sql.DB) error {
 	store, err := sqllease.New(ctx, pool)
+	if keyspace := dialect.KeyspaceOf(gen.Store()); keyspace != "" && errors.Is(err, dialect.ErrNoLeaseKeyspace) {
+		store, err = sqllease.InKeyspace(ctx, pool, keyspace)
+	}
 	if err != nil {
 		return err
 	}

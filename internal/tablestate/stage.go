@@ -13,6 +13,9 @@ import (
 // stage returns the table's stage. The journal is wherever the migration's DSN led, which is the table's
 // own schema or, as far as can be known, where the caller's connection leads, or would without its search_path.
 func (t Table) stage(ctx context.Context) (journal.Stage, error) {
+	if route, err := t.route(ctx); err != nil || route.Sharded { // a sharded keyspace has no journal
+		return journal.Legacy, err
+	}
 	schema, name, err := t.Locate(ctx)
 	stage := journal.Legacy
 	if err == nil {

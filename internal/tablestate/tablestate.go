@@ -23,6 +23,8 @@ type Table struct {
 	catalog.Table
 	InTransaction bool
 	Generator     *snowflake.Generator
+
+	vitess bool // see Database.Place
 }
 
 // Column is a column that the caller fills.
@@ -110,6 +112,13 @@ func (t Table) checkKeys(ctx context.Context, c Column, stored catalog.Column) (
 func (t Table) checkCounter(ctx context.Context, c Column, stored catalog.Column) (warning string, err error) {
 	if t.Engine.UsesSequences() {
 		return "", nil
+	}
+	route, err := t.route(ctx)
+	if err != nil {
+		return "", err
+	}
+	if route.Sequence != "" {
+		return t.checkSequence(ctx, route.Sequence)
 	}
 	band, _ := t.Generator.Layout().Band()
 	counter, err := t.Counter(ctx, stored)

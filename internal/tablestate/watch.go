@@ -28,6 +28,7 @@ var processStart = time.Now()
 // to the switch. It is safe for concurrent use, and holds no lock while it queries.
 type Watch struct {
 	*Database
+	routed
 	name          string
 	engine        dialect.Engine
 	present, band int64 // the lowest ID of the moment when the watch began, and of the legacy band
@@ -86,6 +87,10 @@ func (w *Watch) read(ctx context.Context, t Table, key string, fence bool) error
 		if err := t.LockForWriting(ctx, key); dialect.Is(err, dialect.LockTimeout) { // Check reports any other
 			return err
 		}
+	}
+	t = w.Place(ctx, t)
+	if decides, err := w.readRoute(ctx, t, key); decides || err != nil {
+		return err
 	}
 	stage, err := t.stage(ctx)
 	if err != nil && (!w.Dormant() || t.InTransaction && t.Engine.FailureAbortsTransaction()) {

@@ -81,7 +81,7 @@ func (r *Reporter) startPolling(b *board) bool {
 			b, err = openBoard(ctx, r.db, false)
 		}
 		defer b.close()
-		if b != nil && err == nil {
+		if b != nil && err == nil && b.exists(ctx) {
 			r.poll(ctx, b)
 		} else {
 			_ = await.Sleep(ctx, pollEvery) // the next insert after that tries again

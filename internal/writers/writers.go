@@ -79,6 +79,15 @@ func (b *board) close() {
 	}
 }
 
+// exists is false on Vitess before a prepare, since a sequence gives keys there even without one.
+func (b *board) exists(ctx context.Context) bool {
+	if !b.Vitess {
+		return true
+	}
+	found, _ := b.HasTable(ctx, b.schema, Table)
+	return found
+}
+
 func (b *board) name() string { return b.Engine.Quote(b.schema, Table) }
 
 func (b *board) row(process string) dialect.Rows {

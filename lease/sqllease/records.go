@@ -52,6 +52,7 @@ func (t *spaceTable) Space(ctx context.Context) (lease.Space, error) {
 	if len(spaces) == 0 {
 		return lease.Space{}, err
 	}
+	t.table.note(spaces[0])
 	return spaces[0], nil
 }
 
@@ -60,6 +61,10 @@ func (t *spaceTable) SwapSpace(ctx context.Context, old int64, s lease.Space) er
 	if s.Sealed {
 		sealed = 1
 	}
-	return t.table.swap(ctx, old, 1, s.Format, s.ID, s.Merged, s.Layout,
+	err := t.table.swap(ctx, old, 1, s.Format, s.ID, s.Merged, s.Layout,
 		s.Floor, sealed, string(s.Role), s.Home, s.Slice, s.Slices, s.Version)
+	if err == nil {
+		t.table.note(s)
+	}
+	return err
 }

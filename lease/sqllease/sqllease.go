@@ -27,7 +27,13 @@ import (
 
 // New returns the store in db, whose engine it finds out itself. The store
 // borrows connections from db, which must reach the primary, and needs no closing.
+// For a sharded Vitess keyspace it is the store that [InKeyspace] has chosen.
 func New(ctx context.Context, db *sql.DB) (lease.Store, error) {
+	return open(ctx, db, func(pool *dialect.Pool) (string, error) { return pool.Locate(ctx, dialect.SpaceTable, true) })
+}
+
+// open returns the store in the schema that locate chooses.
+func open(ctx context.Context, db *sql.DB, locate func(*dialect.Pool) (string, error)) (lease.Store, error) {
 	if db == nil {
 		return nil, errors.New("sqllease: the *sql.DB is nil")
 	}
@@ -39,10 +45,14 @@ func New(ctx context.Context, db *sql.DB) (lease.Store, error) {
 		return newSQLite(ctx, db)
 	}
 	d := &database{Pool: pool}
-	if d.schema, err = pool.Locate(ctx, dialect.SpaceTable, true); err != nil {
+	if d.schema, err = locate(pool); err != nil {
 		return nil, fmt.Errorf("sqllease: %w", err)
 	}
-	return &store{spaceTable: newSpaceTable(d), workerTable: newWorkerTable(d), database: d}, nil
+	s := &store{spaceTable: newSpaceTable(d), workerTable: newWorkerTable(d), database: d}
+	if err := s.checkOpening(ctx); err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 type store struct {

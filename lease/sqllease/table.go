@@ -14,7 +14,8 @@ import (
 // database runs the store's statements on a pool.
 type database struct {
 	*dialect.Pool
-	schema string // empty on SQLite
+	schema string                 // empty on SQLite
+	homeOf atomic.Pointer[string] // the ID space whose home this was when its record was last seen
 }
 
 func (d *database) explain(action string, err error) error {
@@ -54,6 +55,9 @@ func (t *table) fail(action string, err error) error {
 
 func (t *table) create(ctx context.Context) error {
 	if found, err := t.exists(ctx); found || err != nil {
+		return err
+	}
+	if err := t.checkSoleHome(ctx); err != nil {
 		return err
 	}
 	var both []dialect.NewTable

@@ -31,6 +31,20 @@ func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
 	return c, err
 }
 
+// InspectTables reads the tables, columns and keys of the connection's database, which is what a proxy lets through.
+func (e *Engine) InspectTables(ctx context.Context) (*schema.Catalog, error) {
+	r := reader{
+		conn: e.Conn, Catalog: &schema.Catalog{Schema: e.Database}, fences: map[schema.Name]fence{},
+		database: e.Database, in: ddl.Literal(e.Database),
+	}
+	for _, read := range []func(context.Context) error{r.tables, r.columns, r.keys} {
+		if err := read(ctx); err != nil {
+			return nil, fmt.Errorf("cannot read the schema: %w", err)
+		}
+	}
+	return r.Catalog, nil
+}
+
 func (e *Engine) readCatalog(ctx context.Context) (*schema.Catalog, error) {
 	databases, err := e.tiedDatabases(ctx)
 	if err != nil {

@@ -109,11 +109,15 @@ func newKeys(ctx context.Context, tables []watched) ([][]int64, error) {
 	from := make([]int64, len(tables))
 	last := func(t watched) int64 { return min(t.Counter.Next, math.MaxInt64-leap) + leap }
 	for i, t := range tables {
-		highest, err := rowReader{t.Session}.highest(ctx, t.Column, t.Counter.Next, last(t))
+		next := t.Counter.Next
+		if t.Counter.Kind == schema.External { // it gives keys from a block that it has reserved below
+			next = max(1, next-leap)
+		}
+		highest, err := rowReader{t.Session}.highest(ctx, t.Column, next, last(t))
 		if err != nil {
 			return nil, t.Wrap(err)
 		}
-		from[i] = max(t.Counter.Next, highest+1)
+		from[i] = max(next, highest+1)
 	}
 	if err := await.Sleep(ctx, WatchTime); err != nil {
 		return nil, err

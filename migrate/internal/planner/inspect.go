@@ -24,6 +24,9 @@ type inventory struct {
 }
 
 func inspect(ctx context.Context, s *engine.Session) (*inventory, error) {
+	if proxy, found := s.Engine.(engine.Proxy); found {
+		return inspectProxy(ctx, s, proxy)
+	}
 	var catalog *schema.Catalog
 	var exists, hasRekeyed bool
 	var rows []journal.Row

@@ -13,6 +13,7 @@
 //
 // Each action has a file (prepare.go, switch.go, enable.go, finish.go, rollback.go, rekey.go) that calls
 // the phases and writes steps to a script. The script is the only value that changes.
+// proxy.go has all actions for Vitess.
 package planner
 
 import (
@@ -20,6 +21,7 @@ import (
 	"context"
 	"errors"
 	"regexp"
+	"slices"
 
 	"github.com/gormflake/gormflake/internal/space"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
@@ -100,11 +102,20 @@ func (j job) plan(ctx context.Context, sessions []*engine.Session) (*Plan, error
 		}
 		p.addDatabase(inv)
 	}
+	if slices.ContainsFunc(p.Scripts, isProxy) {
+		if err := planThroughProxy(ctx, j, p); err != nil {
+			return nil, err
+		}
+		return p, p.complete(ctx, j.Action)
+	}
 	actions := map[Action]func(context.Context, job, *Plan) error{
 		Prepare: planPrepare, Switch: planSwitch, Enable: planEnable, Finish: planFinish, Rollback: planRollback,
 		Rekey: planRekey,
 	}
 	if err := actions[cmp.Or(j.Action, Enable)](ctx, j, p); err != nil {
+		return nil, err
+	}
+	if err := p.each(func(s *Script) error { return checkNotAShard(ctx, j, s) }); err != nil {
 		return nil, err
 	}
 	return p, p.complete(ctx, j.Action)

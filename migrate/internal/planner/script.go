@@ -11,6 +11,7 @@ import (
 
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/ptr"
+	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
@@ -40,6 +41,8 @@ type Script struct {
 	Grants  []string
 
 	plan *Plan
+	// store, if set, has the database's record of its ID space in place of the database itself.
+	store lease.Store
 	// records and hasJournal describe the journal as the steps so far will leave it.
 	records    map[schema.Name]state.Record
 	hasJournal bool

@@ -50,7 +50,10 @@ func (s sharedSpace) floor() (floor int64) {
 func surveySpace(ctx context.Context, j job, p *Plan) (*space.Survey, error) {
 	var nodes []space.Node
 	err := p.each(func(s *Script) error {
-		store, err := sqllease.New(ctx, s.Pool)
+		store, err := s.store, error(nil)
+		if store == nil {
+			store, err = sqllease.New(ctx, s.Pool)
+		}
 		nodes = append(nodes, space.Node{Name: s.Name, Store: store})
 		return err
 	})

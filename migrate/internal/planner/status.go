@@ -3,11 +3,13 @@ package planner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/space"
 	"github.com/gormflake/gormflake/lease"
@@ -103,6 +105,9 @@ func readOwnSpace(ctx context.Context, s *engine.Session) (own ownSpace, err err
 	own.layout = snowflake.Default()
 	own.nextFault = sync.OnceValues(func() (string, error) { return findNextFault(ctx, s.Engine, own) })
 	store, err := sqllease.New(ctx, s.Pool)
+	if errors.Is(err, dialect.ErrNoLeaseKeyspace) {
+		return own, nil
+	}
 	if err == nil {
 		own.Space, err = store.Space(ctx)
 	}
@@ -215,6 +220,10 @@ func tableStatus(ctx context.Context, inv *inventory, k Key, own ownSpace) (s Ta
 		s.Used = max(s.Used, float64(c.Next-1)/float64(cmp.Or(c.Limit, own)))
 	}
 	s.Used = min(s.Used, 1)
+	if _, proxy := inv.Engine.(engine.Proxy); proxy {
+		s.Drift, err = proxyDrift(ctx, inv, k)
+		return s, err
+	}
 	s.Drift, err = findDrift(ctx, inv, k, own)
 	return s, err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/gormflake/gormflake/migrate/internal/mysql"
 	"github.com/gormflake/gormflake/migrate/internal/postgres"
 	"github.com/gormflake/gormflake/migrate/internal/sqlite"
+	"github.com/gormflake/gormflake/migrate/internal/vitess"
 )
 
 // engines is the one place that chooses an engine's package.
@@ -71,6 +72,9 @@ func (r *Runner) open(ctx context.Context, s *engine.Session) (err error) {
 	if err != nil {
 		return err
 	}
+	if release.IsVitess() {
+		return r.add(ctx, s, vitess.New(s))
+	}
 	untested, err := release.CheckMigrates()
 	if err != nil {
 		return err
@@ -83,7 +87,11 @@ func (r *Runner) open(ctx context.Context, s *engine.Session) (err error) {
 		return fmt.Errorf("a migration needs %d connections, and the pool allows %d: raise SetMaxOpenConns",
 			chosen.connections, limit)
 	}
-	s.Engine = chosen.open(s)
+	return r.add(ctx, s, chosen.open(s))
+}
+
+func (r *Runner) add(ctx context.Context, s *engine.Session, e engine.Engine) (err error) {
+	s.Engine = e
 	r.Sessions = append(r.Sessions, s)
 	s.Setup, err = s.Engine.Connect(ctx)
 	return err

@@ -144,6 +144,8 @@ const (
 	Highest CounterKind = "highest"
 	// Sequence takes no notice.
 	Sequence CounterKind = "sequence"
+	// External takes no notice either, and is a proxy's: the database does not know of it.
+	External CounterKind = "external"
 )
 
 // Counter is what fills a key when an insert gives none. The journal stores it.

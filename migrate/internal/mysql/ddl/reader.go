@@ -85,7 +85,7 @@ func (r *Reader) Retype(ctx context.Context, g *engine.Group, t *schema.Table) (
 	var clauses, columns []string
 	for _, retype := range g.RetypesOf(t) {
 		if c := t.Column(retype.Column); c != nil {
-			clause, err := r.Modify(ctx, c, retype.Type, c.Counter != nil)
+			clause, err := r.Modify(ctx, c, retype.Type, c.Counter != nil && c.Counter.Kind != schema.External)
 			if err != nil {
 				return nil, err
 			}
