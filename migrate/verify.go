@@ -127,6 +127,12 @@ func (m *Migrator) Verify(ctx context.Context, request VerifyRequest) (*Report, 
 		return nil, err
 	}
 	defer r.Close()
+	for _, s := range r.Sessions {
+		if _, proxy := s.Engine.(engine.Proxy); proxy {
+			return nil, s.Wrap(errors.New("verify compares the shards, and vtgate shows them as one: give a --dsn for " +
+				"each shard's own MySQL, and the keyspace of the leases as --store. See docs/vitess.md"))
+		}
+	}
 	var store *space.Node
 	if m.Store != nil {
 		store = &space.Node{Name: cmp.Or(m.StoreName, "the given store"), Store: m.Store}

@@ -112,11 +112,13 @@ func (t *table) insertAtStage(ctx context.Context, on tablestate.Table, shardKey
 			return stored, err
 		}
 	}
-	var err error
 	id := make([]int64, 1)
-	if shardKey == 0 {
+	filled, err := t.watch.FillFromSequence(ctx, on.DB, id)
+	switch {
+	case filled || err != nil:
+	case shardKey == 0:
 		err = t.watch.Fill(ctx, id)
-	} else {
+	default:
 		err = t.watch.FillFor(ctx, id, []int64{shardKey})
 	}
 	if err != nil {

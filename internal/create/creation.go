@@ -97,9 +97,12 @@ func (c *Creation) draw(f *model.Field, n int, keys []int64) (ids []int64, err e
 		source = c.creator.Generator
 	}
 	ids = make([]int64, n)
-	if keys == nil {
+	filled, err := c.fillFromSequence(f, ids)
+	switch {
+	case filled || err != nil:
+	case keys == nil:
 		err = source.Fill(c.stmt.Context, ids)
-	} else {
+	default:
 		err = source.(model.ShardSource).FillFor(c.stmt.Context, ids, keys)
 	}
 	if err != nil {
