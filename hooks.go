@@ -42,6 +42,7 @@ func (p *Plugin) register(db *gorm.DB) error {
 	return errors.Join(err,
 		db.Callback().Raw().Before("gorm:raw").Register(moveCallback, p.creator.NoticeMove),
 		db.Callback().Row().Before("gorm:row").Register(moveCallback, p.creator.NoticeMove),
+		db.Callback().Row().Before("gorm:row").Register("gormflake:name_keyspace", p.creator.NameKeyspace),
 		onCreate.Before("gorm:before_create").Register(fillCallback, p.fillBeforeHooks),
 		onCreate.Before(saveParents).Register(roundedCallback, p.creator.RefuseRounded),
 		onCreate.Before(saveParents).Register("gormflake:fill_after_hooks", p.fillAfterHooks),

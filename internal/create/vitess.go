@@ -2,7 +2,9 @@ package create
 
 import (
 	"slices"
+	"strings"
 
+	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/internal/model"
@@ -14,6 +16,17 @@ func (c *Creation) fillFromSequence(f *model.Field, ids []int64) (bool, error) {
 		return false, nil
 	}
 	return c.watch.FillFromSequence(c.stmt.Context, c.stmt.ConnPool, ids)
+}
+
+// NameKeyspace runs before a query. GORM's MySQL driver looks the database's name up among the server's, where
+// Vitess has another, such as vt_shop. It would find no table then, and a second AutoMigrate would fail.
+func (cr *Creator) NameKeyspace(db *gorm.DB) {
+	const lookUp = "SELECT SCHEMA_NAME from Information_schema.SCHEMATA where SCHEMA_NAME LIKE "
+	if stmt := db.Statement; strings.HasPrefix(stmt.SQL.String(), lookUp) && cr.table(stmt).OnVitess() {
+		stmt.SQL.Reset()
+		stmt.SQL.WriteString("SELECT SUBSTRING_INDEX(DATABASE(), '@', 1)")
+		stmt.Vars = nil
+	}
 }
 
 // spareVindexes rewrites an upsert that sets a vindex column to itself, which vtgate refuses. That is

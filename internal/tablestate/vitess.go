@@ -43,6 +43,9 @@ func (d *Database) Place(ctx context.Context, t Table) Table {
 	return t
 }
 
+// OnVitess reports whether Place has found the table behind vtgate.
+func (t Table) OnVitess() bool { return t.vitess }
+
 // route returns the zero Route on any database but Vitess.
 func (t Table) route(ctx context.Context) (dialect.Route, error) {
 	if !t.vitess {

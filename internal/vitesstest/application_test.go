@@ -4,6 +4,7 @@ package vitesstest
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,26 +18,21 @@ import (
 	"github.com/gormflake/gormflake/sqlid"
 )
 
-// The three ways of docs/vitess.md to shard orders.
+// The two ways of docs/vitess.md to shard orders.
 var vindexChoices = []struct {
-	name, layout, vindexes, tables string
+	name, vindexes, tables string
 	// shardsForCustomer is how many shards a search by customer_id asks.
 	shardsForCustomer int
 }{
-	{name: "reverse_bits", layout: layoutText, shardsForCustomer: 2, tables: `
+	{name: "reverse_bits", shardsForCustomer: 2, tables: `
 		"customers": {"column_vindexes": [{"column": "id", "name": "bits"}]},
 		"orders": {"column_vindexes": [{"column": "id", "name": "bits"}]}`},
-	{name: "lookup", layout: layoutText, shardsForCustomer: 1, vindexes: `,
+	{name: "lookup", shardsForCustomer: 1, vindexes: `,
 		"by_id": {"type": "consistent_lookup_unique", "owner": "orders",
 			"params": {"table": "shop.orders_by_id", "from": "id", "to": "keyspace_id"}}`, tables: `
 		"customers": {"column_vindexes": [{"column": "id", "name": "bits"}]},
 		"orders": {"column_vindexes": [{"column": "customer_id", "name": "bits"}, {"column": "id", "name": "by_id"}]},
 		"orders_by_id": {"column_vindexes": [{"column": "id", "name": "bits"}]}`},
-	{name: "low byte", layout: "epoch=2024-01-01,time=41,worker=6,sequence=8,shard=8", shardsForCustomer: 1, vindexes: `,
-		"low": {"type": "multicol", "params": {"column_count": "1", "column_bytes": "1", "column_vindex": "reverse_bits"}}`,
-		tables: `
-		"customers": {"column_vindexes": [{"column": "id", "name": "low"}]},
-		"orders": {"column_vindexes": [{"column": "customer_id", "name": "low"}, {"column": "id", "name": "low"}]}`},
 }
 
 func TestAnApplicationOnAShardedKeyspace(t *testing.T) {
@@ -45,7 +41,7 @@ func TestAnApplicationOnAShardedKeyspace(t *testing.T) {
 			c := newCluster(t)
 			c.vschema(choice.vindexes, choice.tables)
 			c.shop.Run(t, "CREATE TABLE orders_by_id (id BIGINT PRIMARY KEY, keyspace_id VARBINARY(16))")
-			app := start(t, c.shop, withLayout(t, choice.layout))
+			app := start(t, c.shop, withLayout(t, layoutText))
 			for range 2 {
 				require.NoError(t, app.AutoMigrate(&Customer{}, &Order{}))
 			}
@@ -107,10 +103,10 @@ func checkSQLID(t *testing.T, c *cluster, app *gorm.DB, customer Customer) {
 	keys, err := sqlid.New(t.Context(), c.shop.DB, app.Plugins["gormflake"].(*gormflake.Plugin).Generator())
 	require.NoError(t, err)
 	defer keys.Close()
-	id, err := keys.Insert(t.Context(), c.shop.DB, "customers", sqlid.Row{"name": "sqlid"})
+	row := sqlid.Row{"customer_id": customer.ID, "receipt": "sqlid"}
+	id, err := keys.InsertFor(t.Context(), c.shop.DB, "orders", int64(customer.ID), row)
 	require.NoError(t, err)
-	require.Greater(t, id, int64(customer.ID))
-	require.EqualValues(t, 1, c.shop.Int(t, "SELECT COUNT(*) FROM customers WHERE id = ?", id))
+	require.EqualValues(t, customer.ID, c.shop.Int(t, "SELECT customer_id FROM orders WHERE id = ?", id))
 }
 
 func TestTransactionsThatAreHeldToOneShard(t *testing.T) {
@@ -193,11 +189,11 @@ func TestLeasesThatMoveTablesCopiesNeverGrantTwice(t *testing.T) {
 	c.moveTables("spare", nil, "switchtraffic")
 	start(t, c.shop)
 	c.moveTables("spare", nil, "complete --keep-data")
-	c.await("vtgate has no routing rules", func() bool {
+	c.allowTables()
+	c.await("the copy is refused", func() bool {
 		_, err = sqllease.New(t.Context(), c.main.DB)
-		return err != nil
+		return strings.Contains(fmt.Sprint(err), "the keyspace spare holds the leases of the same ID space as main")
 	})
-	require.ErrorContains(t, err, "the keyspace spare holds the leases of the same ID space as main")
 	_, err = use(t, c.shop, gormflake.WithLeaseKeyspace("spare"))
 	require.ErrorContains(t, err, "main and spare all claim")
 

@@ -3,13 +3,16 @@
 package vitesstest
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"net/url"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -35,9 +38,8 @@ const mainPrimary, lowerShard, upperShard = 1, 2, 3
 // cluster is the Vitess of scripts/vitess. The tests use it one after the other.
 type cluster struct {
 	testing.TB
-	port    int
-	script  string
-	command string
+	port   int
+	script string
 	// These are connections through vtgate.
 	main, shop, spare *testdb.DB
 }
@@ -51,6 +53,7 @@ func newCluster(t testing.TB) *cluster {
 	require.NoError(t, err)
 	c.main, c.shop, c.spare = c.open(0, "main"), c.open(0, "shop"), c.open(0, "spare")
 	c.ctl("ApplyRoutingRules", "--rules", "{}")
+	c.allowTables()
 	for keyspace, db := range map[string]*testdb.DB{"main": c.main, "shop": c.shop, "spare": c.spare} {
 		for _, row := range table(t, db, "SHOW TABLES") {
 			if !strings.HasPrefix(row[0], "_vt") {
@@ -88,7 +91,7 @@ func (c *cluster) ctl(arguments ...string) string {
 
 func (c *cluster) await(what string, done func() bool) {
 	c.Helper()
-	for deadline := time.Now().Add(3 * time.Minute); !done(); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(90 * time.Second); !done(); time.Sleep(50 * time.Millisecond) {
 		require.True(c, time.Now().Before(deadline), "waited in vain until "+what)
 	}
 }
@@ -128,15 +131,28 @@ func (c *cluster) moveTables(target string, choice []string, steps ...string) {
 	}
 }
 
+// allowTables lets main and spare use the tables again that a MoveTables has taken from them.
+func (c *cluster) allowTables() {
+	for _, keyspace := range []string{"main", "spare"} {
+		if strings.Contains(c.ctl("GetShard", keyspace+"/0"), "denied_tables") {
+			c.ctl("SetShardTabletControl", "--remove", keyspace+"/0", "primary")
+		}
+		c.ctl("RefreshStateByShard", keyspace+"/0")
+	}
+}
+
+// buildCommand puts the command into the cluster's folder.
+var buildCommand = sync.OnceValues(func() (string, error) {
+	path := filepath.Join(filepath.Dir(os.Getenv("GORMFLAKE_TEST_VITESS_RUN")), "gormflake")
+	return path, exec.CommandContext(context.Background(), "go", "build", "-o", path, "../../cmd/gormflake").Run()
+})
+
 // gormflake runs the command, and returns all that it has printed.
 func (c *cluster) gormflake(arguments ...string) (string, error) {
 	c.Helper()
-	if c.command == "" {
-		c.command = filepath.Join(c.TempDir(), "gormflake")
-		output, err := exec.CommandContext(c.Context(), "go", "build", "-o", c.command, "../../cmd/gormflake").CombinedOutput()
-		require.NoError(c, err, "%s", output)
-	}
-	output, err := exec.CommandContext(c.Context(), c.command, arguments...).CombinedOutput()
+	command, err := buildCommand()
+	require.NoError(c, err)
+	output, err := exec.CommandContext(c.Context(), command, arguments...).CombinedOutput()
 	c.Logf("gormflake %s\n%s", strings.Join(arguments, " "), output)
 	require.NotRegexp(c, `Error \d{4}|rpc error|VT\d{5}`, string(output), "a raw error of the driver")
 	return string(output), err
