@@ -80,7 +80,8 @@ func TestTheRouteFromASequence(t *testing.T) {
 	c.vschema("", fromSequence+`, "items": {"column_vindexes": [{"column": "sku", "name": "bits"}]}`)
 	c.shop.Run(t, "CREATE TABLE orders (id INT PRIMARY KEY, "+ordersColumns+")", oldInsert,
 		"CREATE TABLE items (sku BIGINT, order_id INT NOT NULL COMMENT 'kept', PRIMARY KEY (sku, order_id))",
-		"INSERT INTO items (sku, order_id) VALUES (1, 1)")
+		"INSERT INTO items (sku, order_id) VALUES (1, 1)", "CREATE TABLE unrouted (id INT PRIMARY KEY, order_id INT)")
+	c.refuses("give it a primary vindex", "migrate", "status", "--dsn", c.shop.URL, "unrouted")
 	migrate := func(verb string, more ...string) []string {
 		return append([]string{"migrate", verb, "--dsn", c.shop.URL, "orders"}, more...)
 	}

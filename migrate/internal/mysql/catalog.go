@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -103,6 +104,9 @@ func (r *reader) eachRow(ctx context.Context, query string, otherColumns []any, 
 	})
 }
 
+// vitessTable matches the shadows and the dropped tables that Vitess keeps for a while.
+var vitessTable = regexp.MustCompile(`^_vt_\w+_[0-9a-f]{32}_\d{14}_?$`)
+
 func (r *reader) tables(ctx context.Context) error {
 	var name, storage string
 	var rows, bytes int64
@@ -112,7 +116,7 @@ func (r *reader) tables(ctx context.Context) error {
 		WHERE table_schema = ` + r.in + `
 		AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY table_name`
 	return engine.Query(ctx, r.conn, query, []any{&name, &rows, &bytes, &next, &storage}, func() {
-		if schema.Own(name) {
+		if schema.Own(name) || vitessTable.MatchString(name) {
 			return
 		}
 		t := &schema.Table{Name: r.Name(r.database, name), Visible: r.database == r.Schema, Rows: rows, Bytes: bytes}

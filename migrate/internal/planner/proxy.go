@@ -45,6 +45,9 @@ func inspectProxy(ctx context.Context, s *engine.Session, proxy engine.Proxy) (*
 
 // sampleApart is sample without a join, which could not cross shards.
 func (r rowReader) sampleApart(ctx context.Context, c, key *schema.Column) (s refs.Sample, err error) {
+	if c.Table.Outside != "" { // its rows are out of the proxy's reach
+		return s, nil
+	}
 	top, err := r.highest(ctx, key, 0, c.Max)
 	if err != nil {
 		return s, err
@@ -236,6 +239,14 @@ func writeProxyStages(j job, s *Script) error {
 	s.plan.warn(about(hazard.OldWritersFail, closed, "From the switch on, an insert into %s that gives no ID fails, "+
 		"unless it goes through gormflake. So does one into any table of another keyspace that shares its sequence. "+
 		"If you have forgotten a writer, `gormflake migrate apply` lets it in again in a moment."))
+	return nil
+}
+
+// checkReadable refuses the status of a table whose rows are out of a proxy's reach.
+func checkReadable(inv *inventory, k Key) error {
+	if _, proxy := inv.Engine.(engine.Proxy); proxy && k.Table.Outside != "" {
+		return fmt.Errorf("%s has no stage: %s", k.name(), k.Table.Outside)
+	}
 	return nil
 }
 

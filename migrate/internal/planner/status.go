@@ -193,6 +193,9 @@ func withStrays(ctx context.Context, s *engine.Session, all []TableStatus,
 func tableStatus(ctx context.Context, inv *inventory, k Key, own ownSpace) (s TableStatus, err error) {
 	s = TableStatus{Database: inv.Name, Table: k.name().String(), Key: k.Name, Type: k.Type, Stage: k.From}
 	s.key = shardKey{k, inv.rows()}
+	if err := checkReadable(inv, k); err != nil {
+		return s, err
+	}
 	lo, hi := own.layout.Band()
 	limit := min(k.Max, lo)
 	if !k.takesSnowflakes() { // as in highestKey

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gormflake/gormflake/internal/dialect"
 	"github.com/gormflake/gormflake/internal/journal"
@@ -86,10 +85,14 @@ func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
 	}
 	e.sequences, e.rows = map[*schema.Column]dialect.VitessSequence{}, nil
 	for _, t := range catalog.Tables {
-		if strings.HasPrefix(t.Name.Table, "_vt") {
-			t.Outside = "it belongs to Vitess"
-		} else if key := refs.KeyOf(t); key != nil && key.Kind == schema.Integer {
-			if err := e.inspectKey(ctx, key); err != nil {
+		route, err := e.vtgate().Route(ctx, e.Quote(t.Name))
+		if err != nil {
+			t.Outside = "vtgate has no route to it: give it a primary vindex in the VSchema"
+		} else if route.Keyspace != keyspace {
+			t.Outside = "a MoveTables routes it to " + route.Keyspace + ": name that keyspace in the DSN"
+		}
+		if key := refs.KeyOf(t); key != nil && key.Kind == schema.Integer {
+			if err := e.inspectKey(ctx, key, route); err != nil {
 				return nil, err
 			}
 		}
@@ -101,20 +104,17 @@ func (e *Engine) Inspect(ctx context.Context) (*schema.Catalog, error) {
 }
 
 // inspectKey gives a key its sequence for a counter, or else an obstacle if gormflake cannot take it as it is.
-func (e *Engine) inspectKey(ctx context.Context, key *schema.Column) error {
-	route, err := e.vtgate().Route(ctx, e.Quote(key.Table.Name))
+func (e *Engine) inspectKey(ctx context.Context, key *schema.Column, route dialect.Route) (err error) {
 	var sequence *dialect.VitessSequence
-	if err == nil && route.Sequence != "" {
+	if route.Sequence != "" {
 		if sequence, err = e.vtgate().Sequence(ctx, route.Sequence); err != nil {
 			return err
 		}
 	}
 	stage := journal.Legacy
 	switch {
-	case err != nil:
-		key.Obstacle = "vtgate has no route to it: give it a primary vindex in the VSchema"
-	case route.Keyspace != e.mysql.Database:
-		key.Obstacle = "a MoveTables routes it to " + route.Keyspace + ": complete that, and name its keyspace in the DSN"
+	case key.Table.Outside != "":
+		key.Obstacle = key.Table.Outside
 	case sequence != nil:
 		key.Counter = &schema.Counter{Kind: schema.External, Name: sequence.String()}
 		err := dialect.ScanRow(ctx, e.session.Pool, &key.Counter.Next, "SELECT next_id FROM "+sequence.SQL())
