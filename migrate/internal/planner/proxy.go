@@ -156,6 +156,10 @@ func checkWide(ctx context.Context, j job, s *Script) error {
 			if c.Wide || c.Kind != schema.Integer || slices.Contains(narrow, c) || j.Force && c != k.Column {
 				continue
 			}
+			if c.Table.Outside != "" {
+				return fmt.Errorf("%s may hold the IDs of %s, and %s, or rule it out with --skip-ref",
+					c, k.name(), c.Table.Outside)
+			}
 			narrow = append(narrow, c)
 			g.Retypes = append(g.Retypes, engine.Retype{ColumnName: c.FullName(), Type: s.Engine.WideType(c)})
 			if !slices.Contains(g.Tables, c.Table) {
