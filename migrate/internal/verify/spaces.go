@@ -30,7 +30,13 @@ func (m member) example() Example {
 func (r *run) checkSpaces(ctx context.Context, store *space.Node) error {
 	var all []member
 	for _, d := range r.databases {
-		all = append(all, member{d.Name, d.Space})
+		shard, err := d.Dialect.BehindVitess(ctx, d.Conn)
+		if err != nil {
+			return d.Wrap(err)
+		}
+		if !shard || d.Space.Version != 0 { // a shard of Vitess has its record in another keyspace
+			all = append(all, member{d.Name, d.Space})
+		}
 	}
 	if store != nil && !slices.ContainsFunc(all, func(m member) bool { return m.name == store.Name }) {
 		record, err := store.Store.Space(ctx)
