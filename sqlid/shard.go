@@ -30,7 +30,7 @@ func (k *Keys) InsertFor(ctx context.Context, q Querier, table string, shardKey 
 	if err != nil {
 		return 0, cannotInsert(table, err)
 	}
-	id, err := t.insert(ctx, on, shardKey, insert)
+	id, err := t.insert(ctx, on, shardKey, statement{run: insert, plain: true})
 	if err != nil || tx == nil {
 		return id, err
 	}
@@ -52,7 +52,7 @@ func (k *Keys) InsertWithFor(ctx context.Context, q Querier, table string, shard
 	if err != nil {
 		return 0, cannotInsert(table, err)
 	}
-	return t.insert(ctx, on, shardKey, insert)
+	return t.insert(ctx, on, shardKey, statement{run: insert})
 }
 
 var errNoTransaction = errors.New("it is prepared, and outside a transaction its switch could give " +

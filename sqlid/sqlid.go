@@ -63,7 +63,7 @@ func (k *Keys) Insert(ctx context.Context, q Querier, table string, row Row) (in
 	if err != nil {
 		return 0, cannotInsert(table, err)
 	}
-	return t.insert(ctx, on, 0, insert)
+	return t.insert(ctx, on, 0, statement{run: insert, plain: true})
 }
 
 // InsertFunc stores one row under the key id, or leaves the key to the database if id is zero.
@@ -83,7 +83,7 @@ func (k *Keys) InsertWith(ctx context.Context, q Querier, table string, insert I
 	if err != nil {
 		return 0, cannotInsert(table, err)
 	}
-	return t.insert(ctx, on, 0, insert)
+	return t.insert(ctx, on, 0, statement{run: insert})
 }
 
 func cannotInsert(table string, err error) error {

@@ -74,9 +74,15 @@ func (k *Keys) open(ctx context.Context, on tablestate.Table) (*table, error) {
 var errNoKey = fmt.Errorf("the insert returned no key: either it stored no row, "+
 	"or its model does not mark the key as auto-increment (%w)", sql.ErrNoRows)
 
-// insert runs an InsertFunc as the table's stage demands, and again if it meets the fence.
+// statement is an insert of one row.
+type statement struct {
+	run   InsertFunc
+	plain bool // it is known to be no upsert
+}
+
+// insert runs a statement as the table's stage demands, and again if it meets the fence.
 // shardKey is 0 for a row that has none.
-func (t *table) insert(ctx context.Context, on tablestate.Table, shardKey int64, insert InsertFunc) (int64, error) {
+func (t *table) insert(ctx context.Context, on tablestate.Table, shardKey int64, insert statement) (int64, error) {
 	stored, err := t.insertAtStage(ctx, on, shardKey, insert)
 	if err == nil && stored == 0 {
 		err = errNoKey
@@ -87,7 +93,7 @@ func (t *table) insert(ctx context.Context, on tablestate.Table, shardKey int64,
 	return stored, nil
 }
 
-func (t *table) insertAtStage(ctx context.Context, on tablestate.Table, shardKey int64, insert InsertFunc) (
+func (t *table) insertAtStage(ctx context.Context, on tablestate.Table, shardKey int64, insert statement) (
 	int64, error,
 ) {
 	if t.watch.Due() {
@@ -100,6 +106,11 @@ func (t *table) insertAtStage(ctx context.Context, on tablestate.Table, shardKey
 			return 0, err
 		}
 	}
+	if t.watch.Dormant() && t.watch.Dragged() {
+		if err := t.watch.CheckCounter(ctx, on, t.key); err != nil {
+			return 0, err
+		}
+	}
 	if t.watch.Dormant() {
 		if !t.counted {
 			return 0, errors.New("it is prepared, and has no auto-increment to give keys until the switch: " +
@@ -107,7 +118,10 @@ func (t *table) insertAtStage(ctx context.Context, on tablestate.Table, shardKey
 		}
 		// A row that has a key is never inserted again, whatever failed after it. No key and
 		// no error is how MariaDB's INSERT IGNORE meets the fence.
-		stored, err := t.leaveKey(on, insert)
+		stored, err := t.leaveKey(on, insert.run)
+		if err == nil && t.watch.AmongSnowflakes(stored) {
+			err = t.watch.RefuseDragged(ctx, on, t.key, stored, insert.plain)
+		}
 		if stored != 0 || !t.watch.MetFence(ctx, on, t.key, err) {
 			return stored, err
 		}
@@ -124,7 +138,7 @@ func (t *table) insertAtStage(ctx context.Context, on tablestate.Table, shardKey
 	if err != nil {
 		return 0, err
 	}
-	return insert(id[0])
+	return insert.run(id[0])
 }
 
 // leaveKey leaves the key to the database, and notes it as this process's, even if insert panics.

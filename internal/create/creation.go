@@ -287,6 +287,7 @@ func (c *Creation) CompleteInsert(db *gorm.DB, step func(*gorm.DB), direct bool)
 	if in != nil {
 		in.resolveOnce()
 	}
+	c.refuseDragged(db, in)
 	c.endTransaction(db)
 	if c.report != (writers.Insert{}) {
 		c.reportKeys(db, in)

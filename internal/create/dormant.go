@@ -121,13 +121,37 @@ func (c *Creation) checkKeys() error {
 			large = append(large, id)
 		}
 	}
-	if large == nil {
+	var err error
+	switch {
+	case len(c.left) > 0 && c.watch.Dragged() && !c.stmt.DryRun:
+		err = c.watch.CheckCounter(c.stmt.Context, c.creator.table(c.stmt), key.DBName)
+	case large == nil:
 		return nil
 	}
-	if err := c.watch.CheckLarge(c.stmt.Context, c.creator.table(c.stmt), key.DBName, large); err != nil {
+	if err == nil && large != nil {
+		err = c.watch.CheckLarge(c.stmt.Context, c.creator.table(c.stmt), key.DBName, large)
+	}
+	if err != nil {
 		return key.Wrap(err)
 	}
 	return c.adoptMode()
+}
+
+// refuseDragged fails a dormant INSERT that got its keys from a counter among the snowflakes.
+func (c *Creation) refuseDragged(db *gorm.DB, in *insert) {
+	if c.report == (writers.Insert{}) || db.Error != nil {
+		return
+	}
+	key := c.key()
+	i := slices.IndexFunc(c.left, func(row int) bool { return c.watch.AmongSnowflakes(c.id(row, key)) })
+	if i < 0 {
+		return
+	}
+	isNew := c.count == 1 && !isUpsert(c.stmt) && (in == nil || !in.upsert && !in.guessed)
+	err := c.watch.RefuseDragged(c.stmt.Context, c.creator.table(c.stmt), key.DBName, c.id(c.left[i], key), isNew)
+	if err != nil {
+		Fail(db, key.Wrap(err))
+	}
 }
 
 // leaveKeys begins a dormant INSERT, and reports whether GORM by itself would read the keys back rightly.

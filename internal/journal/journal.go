@@ -4,6 +4,7 @@ package journal
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -57,7 +58,7 @@ type Row struct {
 	Kind         Kind
 	Schema, Name string
 	Stage        Stage
-	Detail       string // JSON, which belongs to package migrate
+	Detail       string // JSON, which package migrate writes
 }
 
 // Read returns every row, or none if there is no journal.
@@ -65,25 +66,25 @@ func Read(ctx context.Context, db dialect.Querier, engine dialect.Engine) ([]Row
 	return read(ctx, db, engine, "", "ORDER BY kind, schema_name, table_name")
 }
 
-// StageOf returns the stage of a table in the journal of the schema in, or for "" in the one that an
+// RowOf returns the row of a table in the journal of the schema in, or for "" in the one that an
 // unqualified name leads to. schemas are the names that a row may have for the table's schema.
-// It runs no statement that fails where there is no journal.
-func StageOf(
+// Without a row the stage is Legacy. It runs no statement that fails where there is no journal.
+func RowOf(
 	ctx context.Context, db dialect.BasicQuerier, engine dialect.Engine, in, table string, schemas ...string,
-) (Stage, error) {
+) (Row, error) {
 	const where = "WHERE kind = ? AND LOWER(table_name) = LOWER(?)"
 	rows, err := read(ctx, db, engine, in, where, string(KindTable), table)
-	stage := Legacy
+	found := Row{Stage: Legacy}
 	for _, row := range rows {
 		switch {
 		case !slices.Contains(schemas, row.Schema):
 		case row.Name == table:
-			return row.Stage, nil
+			return row, nil
 		default:
-			stage = row.Stage
+			found = row
 		}
 	}
-	return stage, err
+	return found, err
 }
 
 func read(ctx context.Context, db dialect.BasicQuerier, engine dialect.Engine, in, clause string, args ...any) (
@@ -139,6 +140,28 @@ func (r Row) Put(engine dialect.Engine) string {
 func (r Row) Delete(engine dialect.Engine) string {
 	return fmt.Sprintf("DELETE FROM %s WHERE kind = '%s' AND schema_name = %s AND table_name = %s",
 		Table, r.Kind, engine.Literal(r.Schema), engine.Literal(r.Name))
+}
+
+// Leap is a gap between keys that deleted rows do not explain.
+const Leap = 1 << 32
+
+// LastSmall returns about the highest key that a counter can have given before any snowflake, from the
+// table's recorded counter, floor and end of range.
+func LastSmall(next, floor, hi int64) int64 {
+	return min(max(next, floor, hi), math.MaxInt64-2*Leap) + Leap
+}
+
+// LastSmall is [LastSmall] for the row's table. A damaged row sets no limit.
+func (r Row) LastSmall() int64 {
+	var detail struct {
+		Next  int64 `json:"next,string"`
+		Floor int64 `json:"floor,string"`
+		Hi    int64 `json:"hi,string"`
+	}
+	if err := json.Unmarshal([]byte(r.Detail), &detail); err != nil {
+		return math.MaxInt64
+	}
+	return LastSmall(detail.Next, detail.Floor, detail.Hi)
 }
 
 // SmallKeyLimit returns the highest key that a counter reaches by itself, given a snowflake of today.

@@ -10,64 +10,69 @@ import (
 	"github.com/gormflake/gormflake/internal/writers"
 )
 
-// stage returns the table's stage. The journal is wherever the migration's DSN led, which is the table's
-// own schema or, as far as can be known, where the caller's connection leads, or would without its search_path.
 func (t Table) stage(ctx context.Context) (journal.Stage, error) {
+	row, err := t.record(ctx)
+	return row.Stage, err
+}
+
+// record returns the table's row. The journal is wherever the migration's DSN led, which is the table's
+// own schema or, as far as can be known, where the caller's connection leads, or would without its search_path.
+func (t Table) record(ctx context.Context) (journal.Row, error) {
 	if route, err := t.route(ctx); err != nil || route.Sharded { // a sharded keyspace has no journal
-		return journal.Legacy, err
+		return journal.Row{Stage: journal.Legacy}, err
 	}
 	schema, name, err := t.Locate(ctx)
-	stage := journal.Legacy
+	row := journal.Row{Stage: journal.Legacy}
 	if err == nil {
-		stage, err = t.stageIn(ctx, schema, name, "", schema)
+		row, err = t.recordIn(ctx, schema, name, "", schema)
 	}
-	if err == nil && stage == journal.Legacy && schema != "" {
-		stage, err = t.stageIn(ctx, "", name, schema)
+	if err == nil && row.Stage == journal.Legacy && schema != "" {
+		row, err = t.recordIn(ctx, "", name, schema)
 	}
-	if err == nil && stage == journal.Legacy && schema != "" {
+	if err == nil && row.Stage == journal.Legacy && schema != "" {
 		var usual string
 		if usual, err = t.BypassedSchema(ctx); usual != "" {
-			stage, err = t.stageIn(ctx, usual, name, schema)
+			row, err = t.recordIn(ctx, usual, name, schema)
 		}
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot tell whether %s was migrated: %w", t.Name, err)
+		return journal.Row{}, fmt.Errorf("cannot tell whether %s was migrated: %w", t.Name, err)
 	}
-	return stage, nil
+	return row, nil
 }
 
-// stageIn reads one journal. One that the user may not read counts as empty, unless prepare has run there.
-func (t Table) stageIn(ctx context.Context, in, name string, schemas ...string) (journal.Stage, error) {
+// recordIn reads one journal. One that the user may not read counts as empty, unless prepare has run there.
+func (t Table) recordIn(ctx context.Context, in, name string, schemas ...string) (journal.Row, error) {
 	table := catalog.Table{DB: t.DB, Engine: t.Engine, Name: journal.Table, SQL: t.Engine.Quote(in, journal.Table)}
-	stage, hidden := journal.Legacy, false
+	row, hidden := journal.Row{Stage: journal.Legacy}, false
 	var err error
 	if t.Engine.FailureAbortsTransaction() {
 		columns, err := table.Columns(ctx)
 		column, found := columns["stage"]
 		if !found {
-			return stage, err
+			return row, err
 		}
 		hidden = column.Unreadable
 	}
 	if !hidden {
-		stage, err = journal.StageOf(ctx, t.DB, t.Engine, in, name, schemas...)
+		row, err = journal.RowOf(ctx, t.DB, t.Engine, in, name, schemas...)
 	}
 	switch {
 	case !t.Engine.HidesPrivileges():
 	case dialect.Is(err, dialect.MissingPrivilege):
 		hidden, err = true, nil
-	case err == nil && stage == journal.Legacy:
+	case err == nil && row.Stage == journal.Legacy:
 		var found bool
 		found, err = t.Engine.HasTableIn(ctx, t.DB, in, journal.Table)
 		hidden = !found
 	}
 	if !hidden || err != nil {
-		return stage, err
+		return row, err
 	}
 	prepared, err := catalog.WasPrepared(ctx, t.DB, t.Engine, in, writers.Table)
 	if prepared {
 		err = fmt.Errorf("`gormflake migrate prepare` has run in this database, and this user may not read the "+
 			"journal: run GRANT SELECT ON %s TO app_user, with the user's name", table.SQL)
 	}
-	return stage, err
+	return row, err
 }

@@ -37,6 +37,7 @@ type Watch struct {
 	due        atomic.Int64 // when the stage must be read again, as a time since processStart
 	prepared   atomic.Bool
 	switched   atomic.Bool
+	dragged    atomic.Bool
 	step       atomic.Int64
 	uniqueKeys atomic.Pointer[[]catalog.Key]
 }

@@ -154,7 +154,7 @@ var onward = map[journal.Stage]string{journal.Prepared: "switch", journal.Widene
 
 // lastSmall returns about the highest key that a table's counter can have given before any snowflake.
 func lastSmall(k Key) int64 {
-	return min(max(k.record.Next, k.record.Floor, k.record.Hi), math.MaxInt64-2*leap) + leap
+	return journal.LastSmall(k.record.Next, k.record.Floor, k.record.Hi)
 }
 
 // strayKey returns the highest key that has reached a widened or prepared table too early, or 0.

@@ -162,8 +162,7 @@ func writeAbort(ctx context.Context, s *Script, work *engine.Work) error {
 	return err
 }
 
-// leap is a gap between keys that deleted rows do not explain.
-const leap = 1 << 32
+const leap = journal.Leap
 
 // restoreCounter plans a key's return to its original counter. to is the key's type afterwards.
 func restoreCounter(ctx context.Context, inv *inventory, k Key, to string) (
