@@ -23,7 +23,8 @@ func (r Release) IsVitess() bool {
 // BehindVitess reports whether a server that is reached directly is one of Vitess's.
 func (e Engine) BehindVitess(ctx context.Context, db BasicQuerier) (behind bool, err error) {
 	if e == MySQL {
-		err = ScanRow(ctx, db, &behind, "SELECT COUNT(*) > 0 FROM information_schema.schemata WHERE schema_name = '_vt'")
+		const query = "SELECT COUNT(*) > 0 FROM information_schema.schemata WHERE schema_name = '_vt'"
+		err = ScanRow(ctx, db, &behind, query)
 	}
 	return behind, err
 }

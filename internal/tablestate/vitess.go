@@ -86,7 +86,7 @@ func (w *Watch) readRoute(ctx context.Context, t Table, key string) (decides boo
 	return true, err
 }
 
-// refuseShardCounters is stricter than the warning on one server, where the primary key would at least stop a duplicate.
+// refuseShardCounters is stricter than the warning on one server, whose primary key at least stops a duplicate.
 func (t Table) refuseShardCounters(ctx context.Context, key string) error {
 	columns, err := t.Columns(ctx)
 	if stored := columns[strings.ToLower(key)]; stored.AutoIncrement {

@@ -41,7 +41,7 @@ func TestAnApplicationOnAShardedKeyspace(t *testing.T) {
 			c := newCluster(t)
 			c.vschema(choice.vindexes, choice.tables)
 			c.shop.Run(t, "CREATE TABLE orders_by_id (id BIGINT PRIMARY KEY, keyspace_id VARBINARY(16))")
-			app := start(t, c.shop, withLayout(t, layoutText))
+			app := start(t, c.shop, withLayout(t))
 			for range 2 {
 				require.NoError(t, app.AutoMigrate(&Customer{}, &Order{}))
 			}
@@ -81,17 +81,19 @@ func checkUpserts(t *testing.T, app *gorm.DB, customers []Customer) {
 	t.Helper()
 	for i, upsert := range []clause.Expression{
 		addTotal, clause.OnConflict{UpdateAll: true}, clause.OnConflict{DoNothing: true},
-		clause.OnConflict{DoUpdates: clause.AssignmentColumns([]string{"id", "total"})}, clause.Insert{Modifier: "IGNORE"},
+		clause.OnConflict{DoUpdates: clause.AssignmentColumns([]string{"id", "total"})},
+		clause.Insert{Modifier: "IGNORE"},
 	} {
 		var orders []Order
 		for _, customer := range customers {
-			orders = append(orders,
-				Order{CustomerID: customer.ID, Receipt: "first"}, Order{CustomerID: customer.ID, Receipt: fmt.Sprint(i)})
+			orders = append(orders, Order{CustomerID: customer.ID, Receipt: "first"},
+				Order{CustomerID: customer.ID, Receipt: fmt.Sprint(i)})
 		}
 		require.NoError(t, app.Clauses(upsert).Create(&orders).Error, "%+v", upsert)
 		for j, order := range orders {
 			var stored Order
-			require.NoError(t, app.Take(&stored, "customer_id = ? AND receipt = ?", order.CustomerID, order.Receipt).Error)
+			err := app.Take(&stored, "customer_id = ? AND receipt = ?", order.CustomerID, order.Receipt).Error
+			require.NoError(t, err)
 			require.Equal(t, stored.ID, order.ID, "%+v", upsert)
 			require.Equal(t, j%2 == 0, order.ID == customers[j/2].Orders[0].ID)
 		}
@@ -114,7 +116,7 @@ func TestTransactionsThatAreHeldToOneShard(t *testing.T) {
 	c.sequence(1)
 	c.vschema("", fromSequence)
 	c.shop.Run(t, "CREATE TABLE orders (id BIGINT PRIMARY KEY, "+ordersColumns+")")
-	app := start(t, c.open(0, "shop", "transaction_mode='single'"), withLayout(t, layoutText))
+	app := start(t, c.open(0, "shop", "transaction_mode='single'"), withLayout(t))
 	order := newOrders(1)
 	require.NoError(t, app.Create(&order).Error)
 	require.EqualValues(t, 1, order[0].ID)
@@ -169,7 +171,7 @@ func TestCountersOnTheShardsAreRefused(t *testing.T) {
 	c := newCluster(t)
 	c.vschema("", byCustomer)
 	c.shop.Run(t, "CREATE TABLE orders (id BIGINT AUTO_INCREMENT PRIMARY KEY, "+ordersColumns+")")
-	app := start(t, c.shop, withLayout(t, layoutText))
+	app := start(t, c.shop, withLayout(t))
 	require.ErrorContains(t, app.Create(newOrders(2)).Error, "MODIFY `id` bigint NOT NULL")
 	c.refuses("each shard counts its keys by itself", "migrate", "prepare", "--dsn", c.shop.URL, "orders", "--yes")
 	c.shop.Run(t, "ALTER TABLE `orders` MODIFY `id` bigint NOT NULL")
@@ -209,7 +211,7 @@ func TestLeasesThatMoveTablesCopiesNeverGrantTwice(t *testing.T) {
 func TestWritersRunThroughRestartsOfVtgate(t *testing.T) {
 	c := newCluster(t)
 	c.vschema("", byCustomer)
-	require.NoError(t, start(t, c.shop, withLayout(t, layoutText)).AutoMigrate(&Order{}))
+	require.NoError(t, start(t, c.shop, withLayout(t)).AutoMigrate(&Order{}))
 	l := c.newLoad()
 	for range 3 {
 		l.write(start(t, c.shop))

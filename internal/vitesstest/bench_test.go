@@ -28,7 +28,7 @@ func BenchmarkInserts(b *testing.B) {
 	c.shop.Run(b, "CREATE TABLE orders (id BIGINT PRIMARY KEY, "+ordersColumns+")",
 		"CREATE TABLE flakes (id BIGINT PRIMARY KEY, "+ordersColumns+")")
 	shop := c.open(0, "shop", "interpolateParams=true")
-	plain, app := openGORM(b, shop), start(b, shop, withLayout(b, layoutText))
+	plain, app := openGORM(b, shop), start(b, shop, withLayout(b))
 	for _, size := range []int{1, 100} {
 		b.Run(fmt.Sprint("rows=", size), func(b *testing.B) {
 			var times [2][]time.Duration

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -110,7 +111,8 @@ func (c *cluster) vschema(vindexes, tables string) {
 
 // sequence creates main.orders_seq.
 func (c *cluster) sequence(next int64) {
-	c.main.Run(c, "CREATE TABLE orders_seq (id INT PRIMARY KEY, next_id BIGINT, cache BIGINT) COMMENT 'vitess_sequence'",
+	c.main.Run(c,
+		"CREATE TABLE orders_seq (id INT PRIMARY KEY, next_id BIGINT, cache BIGINT) COMMENT 'vitess_sequence'",
 		fmt.Sprintf("INSERT INTO orders_seq VALUES (0, %d, 1000)", next))
 	c.ctl("ApplyVSchema", "--vschema", `{"tables": {"orders_seq": {"type": "sequence"}}}`, "main")
 }
@@ -120,7 +122,8 @@ func (c *cluster) moveTables(target string, choice []string, steps ...string) {
 	c.Helper()
 	workflow := []string{"MoveTables", "--workflow", "move", "--target-keyspace", target}
 	if choice != nil {
-		c.ctl(append(append(workflow, "create", "--source-keyspace", "main", "--tablet-types", "PRIMARY"), choice...)...)
+		create := []string{"create", "--source-keyspace", "main", "--tablet-types", "PRIMARY"}
+		c.ctl(slices.Concat(workflow, create, choice)...)
 		c.await("the copy is done", func() bool {
 			status := c.ctl(append(workflow, "status")...)
 			return strings.Contains(status, "Status: Running") && !strings.Contains(status, "Copying")
@@ -212,9 +215,9 @@ func start(t testing.TB, db *testdb.DB, options ...gormflake.Option) *gorm.DB {
 	return app
 }
 
-func withLayout(t testing.TB, text string) gormflake.Option {
+func withLayout(t testing.TB) gormflake.Option {
 	t.Helper()
-	layout, err := snowflake.ParseLayout(text)
+	layout, err := snowflake.ParseLayout(layoutText)
 	require.NoError(t, err)
 	return gormflake.WithLayout(layout)
 }

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"log/slog"
 	"regexp"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -33,7 +32,8 @@ func TestTheRouteFromOneMySQL(t *testing.T) {
 	l.write(start(t, c.main))
 	l.write(start(t, c.main))
 	l.progress()
-	require.Contains(t, c.succeeds("migrate", "switch", "--dsn", primary.URL, "orders", "--yes"), "all through gormflake")
+	switched := c.succeeds("migrate", "switch", "--dsn", primary.URL, "orders", "--yes")
+	require.Contains(t, strings.Join(strings.Fields(switched), " "), "all through gormflake")
 	l.progress()
 	require.Empty(t, l.failed())
 
@@ -115,7 +115,7 @@ func TestTheRouteFromASequence(t *testing.T) {
 	require.NoError(t, err)
 	defer keys.Close()
 	insert := func(receipt string) int64 {
-		id, err := keys.Insert(t.Context(), c.shop.DB, "orders", sqlid.Row{"customer_id": 1, "receipt": receipt})
+		id, err := keys.InsertFor(t.Context(), c.shop.DB, "orders", 1, sqlid.Row{"customer_id": 1, "receipt": receipt})
 		require.NoError(t, err)
 		return id
 	}
@@ -126,8 +126,7 @@ func TestTheRouteFromASequence(t *testing.T) {
 	require.Zero(t, c.shop.Int(t, "SELECT COUNT(*) FROM orders WHERE id >= ?", firstSnowflake))
 
 	c.succeeds(migrate("switch", "--yes")...)
-	c.shop.Run(t, "DELETE FROM orders WHERE id = "+strconv.FormatInt(insert("after"), 10)+" AND id > 1 << 50")
-	require.Zero(t, c.shop.Int(t, "SELECT COUNT(*) FROM orders WHERE receipt = 'after'"))
+	require.Greater(t, insert("after"), int64(firstSnowflake))
 	l.progress()
 	checkOldWriter := func(stage string, works bool) {
 		t.Helper()
@@ -157,7 +156,7 @@ func TestApplyReachesARunningProcess(t *testing.T) {
 	c.sequence(1)
 	c.vschema("", fromSequence)
 	c.shop.Run(t, "CREATE TABLE orders (id BIGINT PRIMARY KEY, "+ordersColumns+")")
-	app := start(t, c.shop, withLayout(t, layoutText))
+	app := start(t, c.shop, withLayout(t))
 	getsSnowflake := func() bool {
 		orders := newOrders(1)
 		require.NoError(t, app.Create(&orders).Error)
@@ -183,7 +182,7 @@ func TestASequenceAmongTheSnowflakesIsNotUsed(t *testing.T) {
 	c := newCluster(t)
 	c.vschema("", byCustomer)
 	c.shop.Run(t, "CREATE TABLE orders (id BIGINT PRIMARY KEY, "+ordersColumns+")")
-	require.NoError(t, start(t, c.shop, withLayout(t, layoutText)).Create(newOrders(2)).Error)
+	require.NoError(t, start(t, c.shop, withLayout(t)).Create(newOrders(2)).Error)
 	next := c.shop.Int(t, "SELECT MAX(id) FROM orders") + 1
 	c.sequence(next)
 	c.vschema("", fromSequence)

@@ -268,7 +268,7 @@ func proxyDrift(ctx context.Context, inv *inventory, k Key) ([]string, error) {
 	return nil, err
 }
 
-// checkNotAShard refuses to take, on a shard's own MySQL, a key that its proxy may fill. No fence there would stop that.
+// checkNotAShard refuses, on a shard's own MySQL, a key that its proxy may fill. No fence there would stop that.
 func checkNotAShard(ctx context.Context, j job, s *Script) error {
 	uncounted := func(k Key) bool { return k.Counter == nil && !k.takesSnowflakes() }
 	i := slices.IndexFunc(s.Keys, uncounted)

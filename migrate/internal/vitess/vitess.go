@@ -131,7 +131,8 @@ func (e *Engine) inspectKey(ctx context.Context, key *schema.Column, route diale
 		stage = journal.Finished
 	}
 	if stage != journal.Legacy {
-		e.rows = append(e.rows, journal.Row{Kind: journal.KindTable, Name: key.Table.Name.Table, Stage: stage, Detail: "{}"})
+		row := journal.Row{Kind: journal.KindTable, Name: key.Table.Name.Table, Stage: stage, Detail: "{}"}
+		e.rows = append(e.rows, row)
 	}
 	return nil
 }
@@ -189,7 +190,8 @@ func (e *Engine) PlanStore(ctx context.Context, home lease.Store) (lease.Store, 
 		return own, nil, err
 	case errors.Is(err, dialect.ErrNoLeaseKeyspace):
 		return home, []engine.Step{{
-			Summary: "Record that the keyspace " + keyspace + " holds the leases of " + e.mysql.Database, Locks: "nothing",
+			Summary: "Record that the keyspace " + keyspace + " holds the leases of " + e.mysql.Database,
+			Locks:   "nothing",
 			Run: func(ctx context.Context) error {
 				_, err := sqllease.InKeyspace(ctx, e.session.Pool, keyspace)
 				return err
