@@ -2,8 +2,10 @@ package create
 
 import (
 	"errors"
+	"strings"
 	"time"
 
+	"github.com/jinzhu/inflection"
 	"gorm.io/gorm"
 
 	"github.com/gormflake/gormflake/internal/dialect"
@@ -60,7 +62,7 @@ func (cr *Creator) keyOf(stmt *gorm.Statement) (tableKey, error) {
 		return known, nil
 	}
 	table := cr.table(stmt)
-	key, err := table.Key(stmt.Context)
+	key, err := table.Key(stmt.Context, namesAnotherTable)
 	if key == nil {
 		return tableKey{}, err
 	}
@@ -70,6 +72,14 @@ func (cr *Creator) keyOf(stmt *gorm.Statement) (tableKey, error) {
 	known.Key, known.read = key, time.Now()
 	cr.keys.Store(id, known)
 	return known, nil
+}
+
+// namesAnotherTable tells settings.user_id, whose values are the keys of users, from orders.order_id.
+func namesAnotherTable(table, column string) bool {
+	plain := func(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+	owner, isID := strings.CutSuffix(plain(column), "id")
+	table = plain(table)
+	return isID && !strings.HasSuffix(table, owner) && !strings.HasSuffix(table, inflection.Plural(owner))
 }
 
 // ForgetRefusedKey follows a failed INSERT without a model. If the table asked for a key, keyOf looks at it again.

@@ -16,7 +16,7 @@ func TestPackagesPullInOnlyWhatTheyNeed(t *testing.T) {
 	gorm := []string{"gorm.io/gorm", "github.com/jinzhu/inflection", "github.com/jinzhu/now", "golang.org/x/text"}
 	for path, allowed := range map[string][]string{
 		"":                gorm,
-		"/migrate":        {"github.com/jinzhu/inflection", "golang.org/x/text"},
+		"/migrate":        {"github.com/jinzhu/inflection", "golang.org/x/sync", "golang.org/x/text"},
 		"/snowflake":      nil,
 		"/lease":          nil,
 		"/lease/sqllease": nil,

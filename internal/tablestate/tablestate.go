@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jinzhu/inflection"
-
 	"github.com/gormflake/gormflake/internal/dialect/catalog"
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/snowflake"
@@ -185,7 +183,8 @@ func (t Table) keyAndColumns(ctx context.Context) (key catalog.Column, columns m
 }
 
 // Key returns nil for a table that cannot be read, since the INSERT will say why.
-func (t Table) Key(ctx context.Context) (*Key, error) {
+// A key without a counter is left to the caller if isReference says that its values are another table's.
+func (t Table) Key(ctx context.Context, isReference func(table, column string) bool) (*Key, error) {
 	column, columns, _ := t.keyAndColumns(ctx)
 	switch {
 	case len(columns) == 0:
@@ -205,7 +204,7 @@ func (t Table) Key(ctx context.Context) (*Key, error) {
 	if key.TakesSnowflakes || stage != journal.Legacy || !isInteger(column) {
 		return key, nil
 	}
-	if !column.HasCounter && t.namesAnotherTable(column.Name) {
+	if !column.HasCounter && isReference(t.Name, column.Name) {
 		return key, nil
 	}
 	holds := t.holdsSnowflakes(ctx, column)
@@ -218,14 +217,6 @@ func (t Table) Key(ctx context.Context) (*Key, error) {
 	}
 	key.TakesSnowflakes, key.Required = holds && !own, !column.HasCounter && !own
 	return key, nil
-}
-
-// namesAnotherTable tells settings.user_id, whose values are the keys of users, from orders.order_id.
-func (t Table) namesAnotherTable(column string) bool {
-	plain := func(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
-	owner, isID := strings.CutSuffix(plain(column), "id")
-	table := plain(t.Name)
-	return isID && !strings.HasSuffix(table, owner) && !strings.HasSuffix(table, inflection.Plural(owner))
 }
 
 // holdsSnowflakes reports whether the highest key is one that the generator could have issued.
