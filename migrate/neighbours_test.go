@@ -106,18 +106,43 @@ func TestACounterInANeighboursSliceIsRepaired(t *testing.T) {
 	})
 }
 
-func TestRepairingOneShardLeavesItsNeighbourReported(t *testing.T) {
+func TestARepairNeedsTheNeighbour(t *testing.T) {
 	atEachStage(t, func(t *testing.T, db *testdb.DB, request migrate.Request) {
 		shards := shardsOf(t, db, 2)
 		a, b := shards[0], shards[1]
 		apply(t, request, a, b)
 		collide(t, b, a)
-		assert.Contains(t, warningsOf(apply(t, request, a)), "again with every shard")
+		require.ErrorContains(t, migratorOf(a).Run(t.Context(), request), "with a --dsn for every shard")
+		assert.Contains(t, driftOf(t, a)[0], "in slice 2")
+
+		forced := request
+		forced.Force = true
+		apply(t, forced, a) // as 07fe940 did
 		assert.Contains(t, driftOf(t, a, b)[1], "which the counter in "+b.Name+" has yet to give")
 		apply(t, request, a, b)
 		assert.Equal(t, []string{"", ""}, driftOf(t, a, b))
 		requireApart(t, a, b)
 	})
+}
+
+func TestARowThatMovesBetweenShardsWithoutSlices(t *testing.T) {
+	parallel(t, func(t *testing.T, db *testdb.DB) {
+		shards := shardsOf(t, db, 2)
+		a, b := shards[0], shards[1]
+		insertOrder(t, a, 10)
+		insertOrder(t, b, 1_000_020)
+		apply(t, prepareShards, a, b)
+		insertOrder(t, a, 500)
+		require.EqualValues(t, 1_000_021, legacyID(t, b), "they are far enough apart to be left alone")
+		finds(t, verified(t, everything, a, b))
+
+		moveOrder(t, 1_000_020, b, a)
+		assert.Contains(t, driftOf(t, a, b)[0], "counts on from 1000021, so both give the same IDs: run prepare")
+		finds(t, verified(t, everything, a, b), "counter-in-other-slice orders.id 1")
+		apply(t, migrate.Request{}, a, b)
+		requireApart(t, a, b)
+		finds(t, verified(t, everything, a, b))
+	}, dialect.SQLite, dialect.MySQL, dialect.MariaDB)
 }
 
 func TestTheRepairOfASliceCanBeCutOffUnderWrites(t *testing.T) {

@@ -72,6 +72,7 @@ type Request struct {
 
 	// Force makes Switch go ahead without looking for writers that would fail,
 	// and Rekey although its updates fire triggers, or rows of one shard are in several databases.
+	// It makes Prepare and Enable move a counter out of a slice that none of the databases has.
 	Force bool `json:"force,omitempty"`
 
 	// ShardKeys names the columns by which tables are sharded, each as TABLE.COLUMN. Under a layout with shard
@@ -94,8 +95,8 @@ func (r Request) Validate() error {
 		return errors.New("give either tables or --all, not both")
 	case !selects && (action != Enable || columnOptions):
 		return errors.New("no table is given: name one, or use --all")
-	case r.Force && action != Switch && action != Rekey:
-		return fmt.Errorf("--force goes only with switch and rekey, and not with %s", action)
+	case r.Force && (action == Finish || action == Rollback):
+		return fmt.Errorf("--force does not go with %s", action)
 	case len(r.ShardKeys) > 0 && action != Rekey:
 		return fmt.Errorf("--shard-key goes with rekey, and not with %s", action)
 	case action == Prepare && (r.WidenOnly || r.NoBand):

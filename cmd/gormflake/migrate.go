@@ -92,6 +92,8 @@ func addMigrateFlags(cmd *cobra.Command, action migrate.Action) *migrateFlags {
 	if action != migrate.Enable && action != migrate.Prepare {
 		return f
 	}
+	flags.BoolVar(&f.request.Force, "force", false,
+		"move a counter out of a slice that no --dsn has, because a shard has left it")
 	flags.StringArrayVar(&f.request.Refs, "ref", nil, "add a reference that the plan misses, as `TABLE.COLUMN=PARENT`")
 	flags.StringArrayVar(&f.request.SkipRefs, "skip-ref", nil,
 		"rule out a `TABLE.COLUMN` that only looks like a reference")

@@ -1,12 +1,15 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
+	"github.com/gormflake/gormflake/internal/dialect/catalog"
 	"github.com/gormflake/gormflake/internal/journal"
 	"github.com/gormflake/gormflake/internal/space"
+	"github.com/gormflake/gormflake/migrate/internal/engine"
 	"github.com/gormflake/gormflake/migrate/internal/hazard"
 	"github.com/gormflake/gormflake/migrate/internal/schema"
 	"github.com/gormflake/gormflake/snowflake"
@@ -91,6 +94,47 @@ func findIntruder(ctx context.Context, owner shardKey, all []shardKey) (string, 
 	return "", nil
 }
 
+// countsWithoutRange reports whether prepare has left a counter where it was, and a row can drag it.
+func (k Key) countsWithoutRange() bool {
+	return k.From == journal.Prepared && k.record.Lo == 0 && !k.Table.Fenced && !k.Overshoots() &&
+		k.Counter != nil && k.Counter.Kind == schema.Dragged
+}
+
+// NearKey returns a key that the holder has given, or gives next, and that k's counter is about to reach, or 0.
+// That is how a moved row shows in shards that were too far apart to get ranges. s is the holder's database.
+func NearKey(ctx context.Context, k, holder Key, s *engine.Session) (int64, error) {
+	if !k.countsWithoutRange() || !holder.countsWithoutRange() || k.Counter.Next > holder.Counter.Next {
+		return 0, nil
+	}
+	step, err := catalog.Table{DB: s.Conn, Engine: s.Dialect}.CounterStep(ctx)
+	if err != nil || step > 1 { // they count in turns
+		return 0, err
+	}
+	taken, err := rowReader{s}.lowest(ctx, holder.Column, k.Counter.Next, holder.Counter.Next)
+	taken = cmp.Or(taken, holder.Counter.Next)
+	if err != nil || taken-k.Counter.Next >= farApart/10 {
+		return 0, err
+	}
+	return taken, nil
+}
+
+// findCloseNeighbour is findIntruder for a counter that has no range.
+func findCloseNeighbour(ctx context.Context, k shardKey, all []shardKey) (string, error) {
+	for _, other := range all {
+		if other.rows == k.rows {
+			continue
+		}
+		id, err := NearKey(ctx, k.Key, other.Key, other.rows.Session)
+		if err != nil {
+			return "", other.rows.Wrap(err)
+		}
+		if id != 0 {
+			return fmt.Sprintf("the counter is at %d, and %s counts on from %d", k.Counter.Next, other.rows.Name, id), nil
+		}
+	}
+	return "", nil
+}
+
 // findReslices returns the databases, by index, that need a new slice.
 func findReslices(ctx context.Context, j job, p *Plan, shared sharedSpace) (reslice []int, err error) {
 	byTable := map[schema.Name][]shardKey{}
@@ -108,7 +152,13 @@ func findReslices(ctx context.Context, j job, p *Plan, shared sharedSpace) (resl
 		needed := given[i] != 0 && outgrows(slices.Concat(s.Keys, placed), shared.layout, given[i])
 		for _, k := range placed {
 			if slice := ForeignSlice(k, shared.layout); slice != 0 && slice <= shared.handedOut {
-				p.warn(strayCounterWarning(s, k, slice, slices.Contains(given, slice)))
+				// After a run that was cut off, only the owner's table may still name the slice.
+				owns := func(other shardKey) bool { return other.record.Slice == slice }
+				if !slices.Contains(given, slice) && !slices.ContainsFunc(byTable[k.name()], owns) && !j.Force {
+					return nil, absentOwnerError(s, k, slice)
+				}
+				needed = true
+				p.warn(strayCounterWarning(s, k, slice))
 			}
 			intruder, err := findIntruder(ctx, shardKey{k, s.rows()}, byTable[k.name()])
 			if err != nil {
@@ -144,15 +194,18 @@ func (j job) placedKeys(s *Script, slice int) (keys []Key) {
 	return keys
 }
 
-func strayCounterWarning(s *Script, k Key, slice int, ownerIsGiven bool) hazard.Hazard {
-	text := fmt.Sprintf("The counter of %s%s stands in slice %d, which is another database's. ",
-		k.name(), s.where(), slice)
-	if !ownerIsGiven {
-		text += "That one is not given, and its counter may yet reach IDs that this one has given: " +
-			"run the command again with every shard. "
-	}
-	return hazard.SharedSlice.On(k.name().String(), text+"Moving rows between shards does that: "+
-		"switch the table before you move more, since no row can drag a fenced counter.")
+// absentOwnerError refuses half a repair, after which neither database alone would show that IDs still repeat.
+// No record says which slices have been left for good, so only the user can tell that none is absent.
+func absentOwnerError(s *Script, k Key, slice int) error {
+	return fmt.Errorf("the counter of %s%s stands in slice %d, whose database is not given and would go on to "+
+		"repeat the IDs from there: run the command again with a --dsn for every shard. If you have given them all, "+
+		"the slice is one that a shard has left: add --force", k.name(), s.where(), slice)
+}
+
+func strayCounterWarning(s *Script, k Key, slice int) hazard.Hazard {
+	return hazard.SharedSlice.On(k.name().String(), fmt.Sprintf("The counter of %s%s stands in slice %d, which is "+
+		"another database's. Moving rows between shards does that: switch the table before you move more, since no "+
+		"row can drag a fenced counter.", k.name(), s.where(), slice))
 }
 
 // outgrows reports whether a row from another shard has dragged a counter past the database's slice.
@@ -172,10 +225,15 @@ func addIntruders(ctx context.Context, all []TableStatus) error {
 		}
 	}
 	for i, t := range all {
-		if t.key.Column == nil || !t.key.Counts() {
-			continue
+		var intruder string
+		var err error
+		switch {
+		case t.key.Column == nil:
+		case t.key.Counts():
+			intruder, err = findIntruder(ctx, t.key, byTable[t.Table])
+		case len(t.Drift) == 0: // a clone has been reported as such
+			intruder, err = findCloseNeighbour(ctx, t.key, byTable[t.Table])
 		}
-		intruder, err := findIntruder(ctx, t.key, byTable[t.Table])
 		if err != nil {
 			return err
 		}

@@ -33,6 +33,9 @@ func (r *run) sliceTests(ctx context.Context, d *database, t *schema.Table) (tes
 		if owner.hidesCounter(ctx, theirs) {
 			continue
 		}
+		if err := r.checkDistance(ctx, owner, theirs, d, k); err != nil {
+			return nil, err
+		}
 		s := foreignSlice{owner: owner, key: theirs}
 		s.lo, s.hi = space.Band(owner.Layout, owner.Space.Slice)
 		s.band = true
@@ -89,6 +92,22 @@ func (r *run) checkCounter(d *database, k planner.Key) {
 			"A row that is moved here from another shard does that.", slice, whose),
 		resliceRemedy(k)+" Switch the table before you move more rows, since none can drag a fenced counter.",
 	).add(example)
+}
+
+// checkDistance reports a prepared counter without a slice that is about to reach the keys of the holder.
+func (r *run) checkDistance(ctx context.Context, d *database, k planner.Key, holder *database, held planner.Key) error {
+	var id int64
+	err := holder.reading(ctx, held.Table, func() (err error) {
+		id, err = planner.NearKey(ctx, k, held, holder.Session)
+		return err
+	})
+	if id != 0 {
+		r.open(CounterInSlice, d, []*schema.Column{k.Column},
+			fmt.Sprintf("The counter is about to reach %d, from where %s counts on, so both give the same IDs. "+
+				"A row that is moved here from that shard does that.", id, holder.Name), resliceRemedy(k),
+		).add(Example{[]string{d.Name}, fmt.Sprintf("the next %s is %d", k.Name, k.Counter.Next)})
+	}
+	return err
 }
 
 func resliceRemedy(k planner.Key) string {
