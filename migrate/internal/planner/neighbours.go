@@ -218,8 +218,9 @@ func outgrows(keys []Key, layout snowflake.Layout, slice int) bool {
 
 // addIntruders adds to the tables' drift what only the comparison of several databases shows.
 func addIntruders(ctx context.Context, all []TableStatus) error {
-	byTable := map[string][]shardKey{}
+	byTable, drifted := map[string][]shardKey{}, map[string]bool{}
 	for _, t := range all {
+		drifted[t.Table] = drifted[t.Table] || len(t.Drift) > 0
 		if t.key.Column != nil {
 			byTable[t.Table] = append(byTable[t.Table], t.key)
 		}
@@ -231,7 +232,7 @@ func addIntruders(ctx context.Context, all []TableStatus) error {
 		case t.key.Column == nil:
 		case t.key.Counts():
 			intruder, err = findIntruder(ctx, t.key, byTable[t.Table])
-		case len(t.Drift) == 0: // a clone has been reported as such
+		case !drifted[t.Table]: // a clone has been reported as such, with its own remedy
 			intruder, err = findCloseNeighbour(ctx, t.key, byTable[t.Table])
 		}
 		if err != nil {
