@@ -28,14 +28,14 @@ func TestADraggedCountersKeysAreRefused(t *testing.T) {
 		db := startBlog(t, raw)
 		require.NoError(t, db.Create(&Label{Name: "small"}).Error)
 		moved := moveSnowflake(t, raw, db)
-		bare := &gorm.Session{SkipDefaultTransaction: true}
+		bare, stored := &gorm.Session{SkipDefaultTransaction: true}, Label{Name: "moved"}
 		upsert := clause.OnConflict{Columns: []clause.Column{{Name: "name"}}, UpdateAll: true}
 		for name, create := range map[string]func(*gorm.DB) *gorm.DB{
 			"batch":          func(tx *gorm.DB) *gorm.DB { return tx.Create(&[]Label{{Name: "a"}, {Name: "b"}}) },
 			"map":            func(tx *gorm.DB) *gorm.DB { return tx.Model(&Label{}).Create(map[string]any{"name": "a"}) },
 			"association":    func(tx *gorm.DB) *gorm.DB { return tx.Create(&Post{Labels: []Label{{Name: "a"}}}) },
 			"no transaction": func(tx *gorm.DB) *gorm.DB { return tx.Session(bare).Create(&Label{Name: "a"}) },
-			"stored row":     func(tx *gorm.DB) *gorm.DB { return tx.Session(bare).Clauses(upsert).Create(&Label{Name: "moved"}) },
+			"stored row":     func(tx *gorm.DB) *gorm.DB { return tx.Session(bare).Clauses(upsert).Create(&stored) },
 		} {
 			require.ErrorContains(t, create(startBlog(t, raw).DB).Error, "has dragged its counter", name)
 			require.EqualValues(t, 2, db.count(t, "labels"), name)
