@@ -72,8 +72,8 @@ func TestVerifyTakesNoMoreMemoryForMoreRows(t *testing.T) { //nolint:paralleltes
 			fmt.Sprint("orphan items.order_id ", 1<<doublings/8))
 		return bytes
 	}
-	// Holding the further keys alone would take 8 MB.
-	assert.Less(t, peak(19), peak(15)+1<<20)
+	// Holding the further keys alone would take 8 MB. How many chunks are in flight at a sample varies by about 1 MB.
+	assert.Less(t, peak(19), peak(15)+3<<20)
 }
 
 func TestVerifyReportsOnlyWhatLasts(t *testing.T) {
