@@ -119,6 +119,9 @@ func (t *table) insertAtStage(ctx context.Context, on tablestate.Table, shardKey
 		// A row that has a key is never inserted again, whatever failed after it. No key and
 		// no error is how MariaDB's INSERT IGNORE meets the fence.
 		stored, err := t.leaveKey(on, insert.run)
+		if err == nil {
+			err = t.watch.RefuseRerouted(ctx, on, t.key)
+		}
 		if err == nil && t.watch.AmongSnowflakes(stored) {
 			err = t.watch.RefuseDragged(ctx, on, t.key, stored, insert.plain)
 		}
@@ -127,7 +130,7 @@ func (t *table) insertAtStage(ctx context.Context, on tablestate.Table, shardKey
 		}
 	}
 	id := make([]int64, 1)
-	filled, err := t.watch.FillFromSequence(ctx, on.DB, id)
+	filled, err := t.watch.FillFromSequence(ctx, on, id)
 	switch {
 	case filled || err != nil:
 	case shardKey == 0:

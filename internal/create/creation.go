@@ -277,6 +277,7 @@ func (c *Creation) CompleteInsert(db *gorm.DB, step func(*gorm.DB), direct bool)
 		c.insert = nil
 		in.restoreStatement()
 	}
+	c.refuseRerouted(db)
 	if step != nil && c.metFence(db, in) {
 		if in == nil {
 			delete(c.stmt.Clauses, "RETURNING") // GORM added it

@@ -149,9 +149,14 @@ func (cr *Creator) tableID(stmt *gorm.Statement) tableID {
 	return tableID{name: name, expr: expr, pool: cr.routedPool(stmt)}
 }
 
-func (cr *Creator) table(stmt *gorm.Statement) tablestate.Table {
+// unplaced returns the statement's table on the statement's own connection.
+func (cr *Creator) unplaced(stmt *gorm.Statement) tablestate.Table {
 	inTransaction := model.InTransaction(stmt)
-	t := tablestate.Table{Table: model.TableOf(stmt), InTransaction: inTransaction, Generator: cr.Generator}
+	return tablestate.Table{Table: model.TableOf(stmt), InTransaction: inTransaction, Generator: cr.Generator}
+}
+
+func (cr *Creator) table(stmt *gorm.Statement) tablestate.Table {
+	t := cr.unplaced(stmt)
 	if stmt.DryRun || cr.MayBeMock {
 		return t
 	}

@@ -8,6 +8,7 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/internal/model"
+	"github.com/gormflake/gormflake/internal/writers"
 )
 
 // fillFromSequence reports whether a Vitess sequence has given the IDs, as it does to a key until the switch.
@@ -15,7 +16,17 @@ func (c *Creation) fillFromSequence(f *model.Field, ids []int64) (bool, error) {
 	if c.watch == nil || !c.watch.OnSequence() || f != c.key() || f.Source != nil || c.stmt.DryRun {
 		return false, nil
 	}
-	return c.watch.FillFromSequence(c.stmt.Context, c.stmt.ConnPool, ids)
+	return c.watch.FillFromSequence(c.stmt.Context, c.creator.unplaced(c.stmt), ids)
+}
+
+// refuseRerouted fails a dormant INSERT whose keys did not come from the counter of one MySQL.
+func (c *Creation) refuseRerouted(db *gorm.DB) {
+	if c.report == (writers.Insert{}) || len(c.left) == 0 || db.Error != nil || !c.watch.OnVitess() {
+		return
+	}
+	if err := c.watch.RefuseRerouted(c.stmt.Context, c.creator.unplaced(c.stmt), c.key().DBName); err != nil {
+		Fail(db, c.key().Wrap(err))
+	}
 }
 
 // NameKeyspace runs before a query. GORM's MySQL driver looks the database's name up among the server's, where

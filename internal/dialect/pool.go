@@ -19,8 +19,8 @@ type Pool struct {
 	Engine Engine
 	// ManualCommit is set if the DSN or the server turned autocommit off.
 	ManualCommit bool
-	// Vitess is set if the pool leads to a vtgate.
-	Vitess bool
+	// Vitess is set if the pool leads to a vtgate, and OldVitess in its place if that passes for plain MySQL.
+	Vitess, OldVitess bool
 
 	roundTrip atomic.Int64 // how long the latest transaction took to end, as a time.Duration
 }
@@ -38,7 +38,8 @@ func NewPool(ctx context.Context, db *sql.DB) (*Pool, error) {
 		if err := db.QueryRowContext(ctx, query).Scan(&p.ManualCommit, &r.Version, &r.Comment); err != nil {
 			return nil, fmt.Errorf("cannot query the database: %w", err)
 		}
-		p.Vitess = r.IsVitess()
+		p.OldVitess = r.IsVitess() && Vtgate{db}.isOld(ctx)
+		p.Vitess = r.IsVitess() && !p.OldVitess
 	}
 	return p, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -32,11 +33,22 @@ func (e Engine) BehindVitess(ctx context.Context, db BasicQuerier) (behind bool,
 // Vtgate is a connection to Vitess.
 type Vtgate struct{ DB BasicQuerier }
 
+// errOldVitess means a vtgate that cannot tell its keyspaces. Generators take it for plain MySQL,
+// which is right on an unsharded keyspace. On a sharded one their tables then have no vindex.
+var errOldVitess = errors.New("this needs Vitess 19 or later, whose vtgate answers SHOW VSCHEMA KEYSPACES. " +
+	"On an older one only the plugin, sqlid and the leases work, and only on an unsharded keyspace")
+
+// isOld leaves any other failure for the next query to report.
+func (v Vtgate) isOld(ctx context.Context) bool {
+	_, err := v.Keyspaces(ctx)
+	return errors.Is(err, errOldVitess)
+}
+
 // Detect reports whether the connection does lead to Vitess, and if so whether its transactions are held to one shard.
 func (v Vtgate) Detect(ctx context.Context) (vitess, singleShard bool, err error) {
 	var release, mode string
 	err = ScanRow(ctx, v.DB, &release, "SELECT CONCAT_WS(' ', version(), @@version_comment)")
-	if err != nil || !vitessMark.MatchString(release) {
+	if err != nil || !vitessMark.MatchString(release) || v.isOld(ctx) {
 		return false, false, err
 	}
 	err = ScanRow(ctx, v.DB, &mode, "SELECT @@transaction_mode")
@@ -65,6 +77,9 @@ func (v Vtgate) Keyspace(ctx context.Context) (string, error) {
 // Keyspaces tells for each of the cluster's keyspaces whether it is sharded.
 func (v Vtgate) Keyspaces(ctx context.Context) (sharded map[string]bool, err error) {
 	rows, err := v.show(ctx, "SHOW VSCHEMA KEYSPACES")
+	if err != nil && strings.Contains(err.Error(), "syntax error") { // Vitess has no code for it
+		return nil, errOldVitess
+	}
 	sharded = map[string]bool{}
 	for _, row := range rows {
 		sharded[row[0]] = row[1] == "true"

@@ -2,6 +2,7 @@ package tablestate
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"math"
 	"slices"
@@ -10,7 +11,6 @@ import (
 	"time"
 
 	"github.com/gormflake/gormflake/internal/dialect"
-	"github.com/gormflake/gormflake/internal/dialect/catalog"
 	"github.com/gormflake/gormflake/internal/journal"
 )
 
@@ -37,14 +37,22 @@ func (d *Database) Place(ctx context.Context, t Table) Table {
 		}
 	}
 	t.vitess = p != nil && p.vitess
-	if t.vitess && p.singleShard {
+	if t.vitess && p.singleShard && !isFull(d.pool.Stats()) { // transactions that hold every connection would wait forever
 		t.DB = d.pool
 	}
 	return t
 }
 
+func isFull(s sql.DBStats) bool { return s.MaxOpenConnections > 0 && s.InUse >= s.MaxOpenConnections }
+
 // OnVitess reports whether Place has found the table behind vtgate.
 func (t Table) OnVitess() bool { return t.vitess }
+
+// OnVitess reports whether Place has found the database to be Vitess.
+func (d *Database) OnVitess() bool {
+	p := d.proxy.Load()
+	return p != nil && p.vitess
+}
 
 // route returns the zero Route on any database but Vitess.
 func (t Table) route(ctx context.Context) (dialect.Route, error) {
@@ -86,6 +94,22 @@ func (w *Watch) readRoute(ctx context.Context, t Table, key string) (decides boo
 	return true, err
 }
 
+// RefuseRerouted follows a dormant INSERT that has succeeded. It fails if a MoveTables or a new VSchema has come
+// since the last Read: a sequence and the counters of shards do not count as one MySQL does, so the keys that were
+// worked out may be wrong. A look beforehand would not do, since vtgate holds an INSERT back while traffic moves.
+func (w *Watch) RefuseRerouted(ctx context.Context, t Table, key string) error {
+	t.vitess = w.OnVitess() // on the insert's own connection, which leads to the same vtgate
+	rerouted, err := w.readRoute(ctx, t, key)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w. The rows of this insert stay unless its transaction is rolled back", err)
+	case rerouted:
+		return fmt.Errorf("vtgate has just put %s on shards or on a sequence, so the keys of this insert are not "+
+			"known, and its rows stay unless its transaction is rolled back: roll back and try again", t.Name)
+	}
+	return nil
+}
+
 // refuseShardCounters is stricter than the warning on one server, whose primary key at least stops a duplicate.
 func (t Table) refuseShardCounters(ctx context.Context, key string) error {
 	columns, err := t.Columns(ctx)
@@ -103,6 +127,9 @@ func (t Table) refuseShardCounters(ctx context.Context, key string) error {
 func (w *Watch) readSequence(ctx context.Context, t Table, key, name string) error {
 	sequence, err := dialect.Vtgate{DB: t.DB}.Sequence(ctx, name)
 	if err != nil || !givesKeys(sequence) {
+		return err
+	}
+	if stage, err := t.stage(ctx); err != nil || journal.TakesSnowflakes(stage) { // it was migrated on its own MySQL
 		return err
 	}
 	highest, err := t.Extreme(ctx, "MAX", key, math.MaxInt64)
@@ -136,23 +163,24 @@ func (t Table) checkSequence(ctx context.Context, name string) (warning string, 
 // OnSequence reports whether the keys are to come from [Watch.FillFromSequence].
 func (w *Watch) OnSequence() bool { return w.sequence.Load() != nil }
 
-// FillFromSequence fills ids on the caller's connection, unless it finds the table switched.
-func (w *Watch) FillFromSequence(ctx context.Context, db dialect.BasicQuerier, ids []int64) (filled bool, err error) {
+// FillFromSequence fills ids on the table's connection, unless it finds the table switched.
+func (w *Watch) FillFromSequence(ctx context.Context, t Table, ids []int64) (filled bool, err error) {
 	sequence := w.sequence.Load()
 	if sequence == nil {
 		return false, nil
 	}
 	if now := time.Since(processStart); int64(now) >= w.recheck.Load() { // `migrate apply` closes no sequence
 		w.recheck.Store(int64(now + journal.RecheckEvery))
-		reader := w.Place(ctx, Table{Table: catalog.Table{DB: db}}).DB
-		latest, err := dialect.Vtgate{DB: reader}.Reread(ctx, *sequence)
-		if err == nil && !givesKeys(latest) {
+		placed := w.Place(ctx, t)
+		stage, _ := placed.stage(ctx) // the next look makes up for one that fails
+		latest, err := dialect.Vtgate{DB: placed.DB}.Reread(ctx, *sequence)
+		if journal.TakesSnowflakes(stage) || err == nil && !givesKeys(latest) {
 			w.sequence.Store(nil)
 			return false, nil
 		}
 	}
 	report := w.reporter.Begin()
-	first, err := dialect.Vtgate{DB: db}.Draw(ctx, *sequence, len(ids))
+	first, err := dialect.Vtgate{DB: t.DB}.Draw(ctx, *sequence, len(ids))
 	if err != nil {
 		report.End(w.name, nil, 0)
 		return false, fmt.Errorf("the sequence %s has failed: %w", sequence, err)

@@ -15,7 +15,7 @@ import (
 // On any database but Vitess it is just New.
 func InKeyspace(ctx context.Context, db *sql.DB, keyspace string) (lease.Store, error) {
 	return open(ctx, db, func(pool *dialect.Pool) (string, error) {
-		if !pool.Vitess {
+		if !pool.Vitess && !pool.OldVitess {
 			return pool.Locate(ctx, dialect.SpaceTable, true)
 		}
 		keyspace = strings.Trim(strings.TrimSuffix(strings.TrimSpace(keyspace), "@primary"), "`")

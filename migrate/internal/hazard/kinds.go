@@ -82,6 +82,10 @@ var (
 		"old-writers-fail", Warning,
 		"Inserts that give no ID will fail", "Move every writer to gormflake first.",
 	}
+	UnseenSequence = Kind{
+		"unseen-sequence", Warning,
+		"A Vitess sequence stays open", "If the VSchema has one, or the keyspace is sharded, migrate through vtgate.",
+	}
 	LargeIDsForAll = Kind{
 		"large-ids-for-all", Warning,
 		"Old writers will get IDs that need 64 bits", "Have every writer hold IDs in 64 bits first.",

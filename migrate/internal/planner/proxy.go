@@ -269,17 +269,28 @@ func proxyDrift(ctx context.Context, inv *inventory, k Key) ([]string, error) {
 }
 
 // checkNotAShard refuses, on a shard's own MySQL, a key that its proxy may fill. No fence there would stop that.
+// A key with auto-increment may have a sequence as well, of which the MySQL knows nothing, so that is a warning.
 func checkNotAShard(ctx context.Context, j job, s *Script) error {
-	uncounted := func(k Key) bool { return k.Counter == nil && !k.takesSnowflakes() }
-	i := slices.IndexFunc(s.Keys, uncounted)
-	if i < 0 || j.WidenOnly || j.Action == Rollback {
+	if len(s.Keys) == 0 || j.WidenOnly || j.Action == Rollback {
 		return nil
 	}
 	behind, err := s.Dialect.BehindVitess(ctx, s.Conn)
-	if behind {
-		return fmt.Errorf("this MySQL serves Vitess, and %s has no auto-increment, so its keys may come from a "+
-			"sequence that only vtgate shows: give the DSN of the keyspace on vtgate, or leave that table out. "+
-			"See docs/vitess.md", s.Keys[i].name())
+	if !behind {
+		return err
 	}
-	return err
+	var counted []schema.Name
+	for _, k := range s.Keys {
+		switch {
+		case k.Counter == nil && !k.takesSnowflakes():
+			return fmt.Errorf("this MySQL serves Vitess, and %s has no auto-increment, so its keys may come from a "+
+				"sequence that only vtgate shows: give the DSN of the keyspace on vtgate, or leave that table out. "+
+				"See docs/vitess.md", k.name())
+		case k.Counter != nil:
+			counted = append(counted, k.name())
+		}
+	}
+	s.plan.warn(about(hazard.UnseenSequence, counted, "This MySQL serves Vitess, and cannot see the VSchema. If that "+
+		"gives %s a sequence, the sequence stays open for old writers: run `prepare` and `switch` through vtgate "+
+		"instead. If this MySQL is one of several shards, do so in any case."))
+	return nil
 }
