@@ -32,6 +32,7 @@ func parseMySQL(text string) (*Target, error) {
 	if err != nil { // its text can quote the password
 		return nil, malformed
 	}
+	address.DBName = strings.TrimSuffix(address.DBName, "@primary") // Vitess's default, spelled out
 	var query []string
 	for text := range strings.SplitSeq(parts[2], "&") {
 		if strings.Contains(text, "=") { // the driver skips the others

@@ -37,7 +37,8 @@ func (d *Database) Place(ctx context.Context, t Table) Table {
 		}
 	}
 	t.vitess = p != nil && p.vitess
-	if t.vitess && p.singleShard && !isFull(d.pool.Stats()) { // transactions that hold every connection would wait forever
+	// Transactions that hold every connection would wait forever for another.
+	if t.vitess && p.singleShard && !isFull(d.pool.Stats()) {
 		t.DB = d.pool
 	}
 	return t

@@ -143,7 +143,7 @@ func TestTheWrongKeyspaceIsRefused(t *testing.T) {
 	require.ErrorContains(t, err, "the leases of the keyspace shop are in main")
 	_, err = use(t, c.shop, gormflake.WithGenerator(generatorOn(t, c, "spare")))
 	require.ErrorContains(t, err, "their IDs could collide")
-	for _, db := range []string{c.main.URL, c.shop.URL} {
+	for _, db := range []string{c.main.URL, c.shop.URL, c.open(0, "shop@primary").Source} {
 		require.Regexp(t, `^\d{15,}\n$`, c.succeeds("next", "--dsn", db))
 		require.Contains(t, c.succeeds("workers", "--dsn", db), "WORKER")
 	}
