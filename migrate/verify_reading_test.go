@@ -27,7 +27,7 @@ func numbered(doublings int) string {
 // Each table is longer than a chunk, and a row that two chunks or none had would change a count.
 func TestVerifyReadsEveryRowOnceWhateverThePrimaryKey(t *testing.T) {
 	parallel(t, func(t *testing.T, db *testdb.DB) {
-		text, opaque, opaqueValue := "CONCAT('a''\\\\', id)", "binary(16)", "UNHEX(MD5(id))"
+		text, opaque, opaqueValue := "CONCAT('a''\\\\', id)", "binary(32)", "UNHEX(SHA2(id, 256))"
 		switch db.Engine {
 		case dialect.SQLite:
 			text, opaque, opaqueValue = `'a''\' || id`, "blob", "randomblob(16)"
