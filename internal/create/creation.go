@@ -10,7 +10,6 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/writers"
 )
 
 // creationKey finds a Creation among its statement's clauses, which are cheaper to search than
@@ -290,7 +289,7 @@ func (c *Creation) CompleteInsert(db *gorm.DB, step func(*gorm.DB), direct bool)
 	}
 	c.refuseDragged(db, in)
 	c.endTransaction(db)
-	if c.report != (writers.Insert{}) {
+	if c.reporting() {
 		c.reportKeys(db, in)
 	}
 	c.committed = db.Error == nil && !model.InTransaction(c.stmt)

@@ -139,7 +139,7 @@ func (c *Creation) checkKeys() error {
 
 // refuseDragged fails a dormant INSERT that got its keys from a counter among the snowflakes.
 func (c *Creation) refuseDragged(db *gorm.DB, in *insert) {
-	if c.report == (writers.Insert{}) || db.Error != nil {
+	if !c.reporting() || db.Error != nil {
 		return
 	}
 	key := c.key()
@@ -173,15 +173,18 @@ func (c *Creation) isLeft(row int) bool {
 // metFence reports whether the INSERT failed, or with IGNORE stored none of the rows that
 // have no key, because the table was switched. in is nil unless the INSERT was intercepted.
 func (c *Creation) metFence(db *gorm.DB, in *insert) bool {
-	if len(c.left) == 0 || c.report == (writers.Insert{}) || db.Error == nil && (in == nil || !in.ignoredAll()) {
+	if len(c.left) == 0 || !c.reporting() || db.Error == nil && (in == nil || !in.ignoredAll()) {
 		return false
 	}
 	return c.watch.MetFence(c.stmt.Context, c.creator.table(c.stmt), c.key().DBName, db.Error)
 }
 
+// reporting says that a dormant INSERT has begun, and its keys have yet to be reported.
+func (c *Creation) reporting() bool { return c.report != (writers.Insert{}) }
+
 // dropReport ends a dormant INSERT that stored no key of the database's.
 func (c *Creation) dropReport() {
-	if c.report != (writers.Insert{}) {
+	if c.reporting() {
 		c.watch.End(c.report, nil, 0)
 		c.report = writers.Insert{}
 	}

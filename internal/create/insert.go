@@ -48,6 +48,12 @@ func isUpsert(stmt *gorm.Statement) bool {
 	return verb.Modifier != "" || stmt.Clauses["ON CONFLICT"].Expression != nil // a modifier such as IGNORE
 }
 
+// onConflict returns what a statement does on a conflict, which is empty unless it has GORM's own clause.
+func onConflict(stmt *gorm.Statement) clause.OnConflict {
+	conflict, _ := stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
+	return conflict
+}
+
 // intercept makes GORM call buildValues when it builds the statement.
 func intercept(c *Creation, db *gorm.DB) *insert {
 	in, stmt := &insert{Creation: c, db: db}, c.stmt
@@ -86,7 +92,7 @@ func (in *insert) restoreStatement() {
 	}
 	in.restoreClause("RETURNING")
 	c, upsert := stmt.Clauses["ON CONFLICT"]
-	before, _ := in.original.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
+	before := onConflict(&in.original)
 	if _, known := c.Expression.(clause.OnConflict); !upsert || !known {
 		return
 	}
@@ -111,7 +117,7 @@ func (in *insert) buildValues(c clause.Clause, builder clause.Builder) {
 	if values, ok := c.Expression.(clause.Values); ok && len(values.Values) == in.count {
 		verb, _ := in.stmt.Clauses["INSERT"].Expression.(clause.Insert)
 		in.values, in.upsert, in.modified = values, isUpsert(in.stmt), verb.Modifier != ""
-		in.conflict, _ = in.stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
+		in.conflict = onConflict(in.stmt)
 		if len(in.left) > 0 {
 			in.askForKeys()
 		}

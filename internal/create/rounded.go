@@ -33,7 +33,7 @@ func (cr *Creator) RefuseRounded(db *gorm.DB) {
 			cr.checkValue(stmt, name, value)
 		}
 	}
-	conflict, _ := stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
+	conflict := onConflict(stmt)
 	for _, update := range conflict.DoUpdates {
 		cr.checkValue(stmt, update.Column.Name, update.Value)
 	}

@@ -230,7 +230,7 @@ func (cr *Creator) errMove(f *model.Field, id int64) error {
 
 // upsertSets reports whether an upsert may change a field of a stored row.
 func (c *Creation) upsertSets(f *model.Field) bool {
-	conflict, _ := c.stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
+	conflict := onConflict(c.stmt)
 	if conflict.UpdateAll {
 		return !f.PrimaryKey && c.sends(f.DBName)
 	}
@@ -242,7 +242,7 @@ func (c *Creation) upsertedKey(row int, f *model.Field) int64 {
 	if !c.upsertSets(f.ShardKey) {
 		return 0
 	}
-	conflict, _ := c.stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
+	conflict := onConflict(c.stmt)
 	if i := slices.IndexFunc(conflict.DoUpdates, assigns(f.ShardKey)); i >= 0 && !isSQL(conflict.DoUpdates[i].Value) {
 		return toShardKey(conflict.DoUpdates[i].Value)
 	}
@@ -254,7 +254,7 @@ func (c *Creation) mayMove(f *model.Field) bool {
 	if !f.IsSharded() || c.creator.MayBeMock || !c.upsertSets(f.ShardKey) {
 		return false
 	}
-	conflict, _ := c.stmt.Clauses["ON CONFLICT"].Expression.(clause.OnConflict)
+	conflict := onConflict(c.stmt)
 	byPrimaryKey := len(conflict.Columns) == 0 && conflict.OnConstraint == "" && f.PrimaryKey
 	settled := byPrimaryKey || hasColumn(conflict.Columns, f.DBName) || hasColumn(conflict.Columns, f.ShardKey.DBName)
 	return !settled || model.EngineOf(c.stmt.DB).UsesOnDuplicateKey()

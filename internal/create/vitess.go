@@ -8,7 +8,6 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormflake/gormflake/internal/model"
-	"github.com/gormflake/gormflake/internal/writers"
 )
 
 // fillFromSequence reports whether a Vitess sequence has given the IDs, as it does to a key until the switch.
@@ -21,7 +20,7 @@ func (c *Creation) fillFromSequence(f *model.Field, ids []int64) (bool, error) {
 
 // refuseRerouted fails a dormant INSERT whose keys did not come from the counter of one MySQL.
 func (c *Creation) refuseRerouted(db *gorm.DB) {
-	if c.report == (writers.Insert{}) || len(c.left) == 0 || db.Error != nil || !c.watch.OnVitess() {
+	if !c.reporting() || len(c.left) == 0 || db.Error != nil || !c.watch.OnVitess() {
 		return
 	}
 	if err := c.watch.RefuseRerouted(c.stmt.Context, c.creator.unplaced(c.stmt), c.key().DBName); err != nil {
