@@ -10,8 +10,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
+
+	"github.com/gormflake/gormflake/internal/spaceformat"
 )
 
 var (
@@ -67,21 +68,8 @@ const ReservedCeiling = 253402300799999
 func (w Worker) Reserved() bool { return w.Ceiling >= ReservedCeiling }
 
 // Format is the version of the records that this release writes, unless the
-// layout has shard bits. See [FormatFor].
-const Format = 1
-
-// shardFormat adds nothing to Format but shard bits in the layout.
-const shardFormat = 2
-
-// FormatFor returns the format for the record of a space with the given
-// [Space.Layout]. Shard bits take a later one, so that a release which does not
-// know them asks to be upgraded, and does not take the record for damaged.
-func FormatFor(layout string) int {
-	if strings.Contains(layout, ",shard=") {
-		return shardFormat
-	}
-	return Format
-}
+// layout has shard bits.
+const Format = spaceformat.Plain
 
 // Role is a store's part in its ID space.
 type Role string
@@ -125,7 +113,7 @@ type Space struct {
 // CheckFormat refuses a record that a later release wrote, whose rules this one
 // could break without knowing.
 func (s Space) CheckFormat() error {
-	if known := FormatFor(s.Layout); s.Format > known {
+	if known := spaceformat.For(s.Layout); s.Format > known {
 		return fmt.Errorf("the ID space is stored in format %d "+
 			"and this release of gormflake knows only format %d: upgrade gormflake",
 			s.Format, known)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gormflake/gormflake/internal/spaceformat"
 	"github.com/gormflake/gormflake/lease"
 )
 
@@ -24,7 +25,7 @@ func openSpace(ctx context.Context, store lease.Store, c *config, now time.Time)
 			if c.layout != nil {
 				space.Layout = c.layout.String()
 			}
-			space.Format = lease.FormatFor(space.Layout)
+			space.Format = spaceformat.For(space.Layout)
 		}
 		layout, err := usableLayout(space, c.layout, now)
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormflake/gormflake/internal/spaceformat"
 	"github.com/gormflake/gormflake/lease"
 	"github.com/gormflake/gormflake/snowflake"
 )
@@ -34,7 +35,7 @@ func (s *Survey) Plan(layout snowflake.Layout, floor int64, reslice ...int) (*Pl
 	if last, _ := layout.Range(layout.End().Add(-layout.Tick), layout.End()); max(floor, s.Floor) >= last {
 		return nil, fmt.Errorf("no ID of the layout %s is above %d: choose another layout", layout, max(floor, s.Floor))
 	}
-	format := lease.FormatFor(layout.String())
+	format := spaceformat.For(layout.String())
 	home := lease.Space{
 		Format: format, Layout: layout.String(), Floor: max(floor, s.Floor), Sealed: s.Sealed, Role: lease.Home,
 	}
